@@ -64,13 +64,7 @@ def stack():
 # as long as a session, and librdkafka allows no rebalance that is shorter.
 @pytest.mark.parametrize(
     ("client", "cluster", "session_ms", "rebalance_ms"),
-    [
-        pytest.param(
-            *("kafka-python", "broker", 20_000, 4_000),
-            marks=pytest.mark.xfail(reason="the group sometimes stalls; cause unknown", strict=False),
-        ),
-        ("confluent", "faulty", 6_000, 6_000),
-    ],
+    [("kafka-python", "broker", 20_000, 4_000), ("confluent", "faulty", 6_000, 6_000)],
 )
 def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(
     request, tmp_path, stack, client, cluster, session_ms, rebalance_ms

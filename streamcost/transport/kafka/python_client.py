@@ -83,14 +83,15 @@ class PythonClient(logging.Handler):
         return _Inspector(self._make(KafkaConsumer, group_id=self._group, metadata_max_age_ms=2000), topics)
 
     def member(self, topic: str, listener: Listener) -> "_Member":
+        assignor = CooperativeStickyAssignor()
         consumer = self._make(
             KafkaConsumer,
             group_id=self._group,
             group_instance_id=self._instance,
             metadata_max_age_ms=5000,
-            partition_assignment_strategy=[CooperativeStickyAssignor],
+            partition_assignment_strategy=[assignor],
         )
-        consumer.subscribe([topic], listener=_Rebalances(consumer, listener))
+        consumer.subscribe([topic], listener=_Rebalances(consumer, assignor, listener))
         return _Member(consumer)
 
     def _make(self, kind: Any, **overrides: Any) -> Any:
@@ -284,8 +285,8 @@ class _Member:
 class _Rebalances(AsyncConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the library's I/O thread, where a blocking commit would raise."""
 
-    def __init__(self, consumer: Any, listener: Listener) -> None:
-        self._consumer, self._listener = consumer, listener
+    def __init__(self, consumer: Any, assignor: Any, listener: Listener) -> None:
+        self._consumer, self._assignor, self._listener = consumer, assignor, listener
 
     async def on_partitions_assigned(self, partitions: Collection[Any]) -> None:
         self._consumer.pause(*partitions)
@@ -299,4 +300,7 @@ class _Rebalances(AsyncConsumerRebalanceListener):  # type: ignore[misc]
                 await self._consumer.commit_async(_offsets_of(commits))
 
     async def on_partitions_lost(self, partitions: Collection[Any]) -> None:
+        # The library would still claim them at the next join. The leader would then hold one back until
+        # this member gave it up, which it never would, and nobody would read that partition.
+        self._assignor.member_assignment = None
         self._listener.lost({partition.partition for partition in partitions})

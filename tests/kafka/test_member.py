@@ -1,0 +1,57 @@
+"""A seat in a consumer group, through kafka-python."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+from streamcost.config import parse_config
+from streamcost.transport.kafka.client import BrokerAwayError, client_for
+from tests.support.brokers import eventually
+from tests.support.daemon import as_toml
+
+
+class Holdings:
+    def __init__(self):
+        self.numbers, self.losses = set(), 0
+
+    def assigned(self, numbers):
+        self.numbers |= numbers
+
+    def revoked(self, numbers):
+        self.numbers -= numbers
+        return {}
+
+    def lost(self, numbers):
+        self.numbers -= numbers
+        self.losses += 1
+
+
+def test_no_partition_is_left_without_an_owner_after_a_member_was_thrown_out(broker):
+    kafka = broker.kafka_section(4, options={"heartbeat_interval_ms": 300, "max_poll_interval_ms": 2_000})
+    client, first, second = client_for(parse_config(as_toml({"kafka": kafka}))), Holdings(), Holdings()
+
+    def poll_until(member, condition):
+        def probe():
+            with suppress(BrokerAwayError):
+                member.poll(0.2)
+            return condition()
+
+        eventually(probe, timeout=20, every=0)
+
+    def shared():
+        return len(first.numbers) == len(second.numbers) == 2
+
+    with (
+        closing(client.member(kafka["events"], first)) as one,
+        closing(client.member(kafka["events"], second)) as other,
+        ThreadPoolExecutor() as beside,
+    ):
+        poll_until(one, lambda: len(first.numbers) == 4)
+        # What the library does when a broker answers that the member's generation has passed.
+        coordinator = one._consumer._coordinator
+        joining = beside.submit(poll_until, other, shared)
+        eventually(coordinator.need_rejoin)
+        coordinator.reset_generation(coordinator._generation.member_id)
+        poll_until(one, shared)
+        joining.result()
+        assert first.losses
+        assert first.numbers | second.numbers == {0, 1, 2, 3}
