@@ -35,7 +35,7 @@ class Checkup(Saved):
 
     def observe(self, events: Sequence[Message], features: Features, stakes: Floats) -> None:
         expected = 0
-        for layout, count in collections.Counter(event.layout for event in events).items():
+        for layout, count in collections.Counter([event.layout for event in events]).items():
             expected += count * (len(layout.plain) + len(layout.categories))
             if len(self._fields) < _MAX_FIELDS:
                 self._fields.update(dict.fromkeys(layout.names, count))

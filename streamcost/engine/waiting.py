@@ -35,7 +35,8 @@ FACTS = np.dtype(
 )
 Facts = NDArray[Any]
 
-EventRow = tuple[int, str, float | None, bytes]
+Body = bytes | bytearray
+EventRow = tuple[int, str, float | None, Body]
 """Count, key, when its wait began, and body: facts, features, and the fields that its costs still need."""
 
 
@@ -78,9 +79,11 @@ class Scored:
         return Scored(self.facts[rows], self.features.take(rows))
 
 
-def bodies(events: Scored, cost_inputs: Sequence[bytes]) -> list[bytes]:
+def bodies(events: Scored, cost_inputs: Sequence[bytes]) -> list[Body]:
     events.facts["sizes"] = np.column_stack([bag.sizes * 8 for bag in events.features])
-    return list(map(b"".join, zip(_heads(events.facts), *events.features.pack(), cost_inputs, strict=True)))
+    filled = [bag.pack() for bag in events.features if len(bag.keys)]
+    # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
+    return list(map(bytearray().join, zip(_heads(events.facts), *filled, cost_inputs, strict=True)))
 
 
 def with_facts(rows: Sequence[EventRow], facts: Facts) -> list[EventRow]:
@@ -107,7 +110,7 @@ def need_outcome(rows: Sequence[EventRow], facts: Facts) -> Mask:
     return np.asarray([len(row[3]) for row in rows] > FACTS.itemsize + facts["sizes"].sum(axis=1))
 
 
-def cost_inputs_of(row: EventRow, sizes: NDArray[Any]) -> bytes:
+def cost_inputs_of(row: EventRow, sizes: NDArray[Any]) -> Body:
     return row[3][FACTS.itemsize + int(sizes.sum()) :]
 
 

@@ -60,12 +60,18 @@ class CostRules:
             for formula, name in zip(stated, DEFAULT_FIELDS, strict=True)
         ]
         self._late = [not self.outcome_fields.isdisjoint(fields) for fields in self._inputs]
-        self._early = [_unknown if late else f for late, f in zip(self._late, self._evaluators, strict=True)]
+        self._constants = [f.root if f and isinstance(f.root, float) else math.nan for f in stated]
+        self._early = [
+            (which, evaluate)
+            for which, evaluate in enumerate(self._evaluators)
+            if math.isnan(self._constants[which]) and not self._late[which]
+        ]
         self.need_outcome = any(self._late)
 
     def at_scoring(self, values: Values, places: Places) -> Costs:
-        fn, fp, tp, tn = self._early
-        costs = [fn(values, places), fp(values, places), tp(values, places), tn(values, places)]
+        costs = self._constants.copy()
+        for which, evaluate in self._early:
+            costs[which] = evaluate(values, places)
         if not math.hypot(*costs) <= LARGEST:
             for which, cost in enumerate(costs):
                 if not self._late[which]:
@@ -110,10 +116,6 @@ class CostRules:
                 return lambda values, places: apply(first(values, places), second(values, places))
             case _:
                 return lambda values, places: node
-
-
-def _unknown(values: Values, places: Places) -> float:
-    return math.nan
 
 
 def _field(name: str, fallback: float | None) -> _Evaluate:

@@ -1,7 +1,9 @@
 """From a record to an event, a label, or the reason why it is neither."""
 
 import math
+import struct
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -14,7 +16,7 @@ from streamcost.events.layout import ABSENT, Layout, Roles
 from streamcost.events.parse import BadRecord, parse
 from streamcost.events.records import EventId, Fields, Record
 from streamcost.events.scalars import spelled_out
-from streamcost.events.template import Values, template
+from streamcost.events.template import Template, Values, template
 from streamcost.events.times import read_time
 from streamcost.events.values import LabelWords
 
@@ -27,8 +29,11 @@ class Message(Struct, gc=False):
     """A decoded record. With both features and a label, what it is depends on whether its id is waiting."""
 
     record: Record
-    values: Values
     layout: Layout
+    numbers: bytes | None
+    """Its plain values as doubles, if all of them are numbers."""
+    kept: Values | None
+    """None where they are seldom needed: holding a step's values costs more than decoding a few again."""
     id: EventId | None
     """As it was given; None when the record has none."""
     key: str
@@ -39,6 +44,10 @@ class Message(Struct, gc=False):
     """None when the record has no features; the fault, when it cannot be an event for its costs."""
     count: int
     """How many records came before it in the whole stream."""
+
+    @property
+    def values(self) -> Values:
+        return self.kept or astuple(cast("Template", self.layout.template)(self.record.value))
 
     @property
     def fields(self) -> Fields:
@@ -55,12 +64,12 @@ class Decoder:
         self._cached_characters = 0
         self._latest, self._run = Layout([], self._roles, None), 0
         self._templated = self._latest
-        self._template: Callable[[bytes], Struct] | None = None
 
     def decode(self, record: Record, count: int) -> Message:
         """Raises BadRecord."""
         source = record.labels
-        values, layout = self._read(record)
+        templated = self._read_by_template(record)
+        values, layout = (templated, self._templated) if templated else self._read(record)
 
         event_id = values[layout.id]
         key = str(event_id) if type(event_id) is int else _key(event_id)
@@ -92,8 +101,13 @@ class Decoder:
                 costs = fault
         elif label is None or not key:
             raise self._neither(layout, source, label)
+        try:
+            numbers = layout.pack(*layout.plain_values(values))
+        except struct.error:
+            numbers = None
+        kept = None if templated and numbers and layout.only_numbers else values
         return Message(
-            record, values, layout, event_id, key or _own_key(record, count),
+            record, layout, numbers, kept, event_id, key or _own_key(record, count),
             record.timestamp if time is None else time, label, costs, count,
         )  # fmt: skip
 
@@ -121,27 +135,28 @@ class Decoder:
                 warn(f"baselines.{name}: some events have no field {field!r}; they count as not flagged")
         return flags
 
-    def _read(self, record: Record) -> tuple[Values, Layout]:
+    def _read_by_template(self, record: Record) -> Values | None:
         """Most records have the same fields as many before them. Either way gives the same result."""
-        content, source, limits = record.value, record.labels, self._config.limits
-        if (
-            self._template
-            and type(content) is bytes
-            and source is self._templated.source
-            and len(content) <= limits.record_bytes
-        ):
-            try:
-                return astuple(self._template(content)), self._templated
-            except ValueError:
-                pass
+        content, layout = record.value, self._templated
+        fits = type(content) is bytes and len(content) <= self._config.limits.record_bytes
+        try:
+            if fits and layout.template and record.labels is layout.source:
+                return astuple(layout.template(content))
+        except ValueError:
+            pass
+        return None
 
-        fields = parse(content, limits)
+    def _read(self, record: Record) -> tuple[Values, Layout]:
+        content, source = record.value, record.labels
+        fields = parse(content, self._config.limits)
         if (names := list(fields)) != self._latest.names or source is not self._latest.source:
             self._latest, self._run = self._layout(names, source), 0
         self._run += 1
-        if self._run == _RUN_FOR_A_TEMPLATE and type(content) is bytes and (new := template(names, content)):
-            self._template, self._templated = new, self._latest
-        return (*fields.values(), None), self._latest
+        layout = self._latest
+        if self._run == _RUN_FOR_A_TEMPLATE and type(content) is bytes:
+            layout.template = layout.template or template(names, content)
+            self._templated = layout if layout.template else self._templated
+        return (*fields.values(), None), layout
 
     def _layout(self, names: list[str], source: LabelSource | None) -> Layout:
         if (layout := self._layouts.get(signature := (source, *names))) is None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamcost.events.decoder import Message
-from streamcost.events.features import Bag, Features, Floats, Keys, key_of
+from streamcost.events.features import Bag, Features, Floats, Indices, Keys, key_of
 from streamcost.events.scalars import read_amount, spelled_out
 from streamcost.events.text import Text, count_words
 from streamcost.events.values import read_number
@@ -26,22 +26,17 @@ _Category = tuple[int, int, int]
 
 
 def extract(events: Sequence[Message]) -> Features:
-    values: list[Any] = []
-    categories: list[_Category] = []
-    for event in events:
-        values += event.layout.plain_values(event.values)
+    layouts = [event.layout for event in events]
     plain = Bag.of_sizes(
-        [len(event.layout.plain) for event in events],
-        np.frombuffer(b"".join([event.layout.plain_keys for event in events]), np.uint32),
+        [len(layout.plain) for layout in layouts],
+        np.frombuffer(b"".join([layout.plain_keys for layout in layouts]), np.uint32),
         np.empty(0),
     )
-    try:
-        numbers = _packed(values)
-    except struct.error:
-        numbers = _sort_out(values, plain, categories)
+    categories: list[_Category] = []
+    numbers = _numbers(events, plain, categories)
 
     texts: list[Text] = []
-    if any(layout.categories or layout.text for layout in {event.layout for event in events}):
+    if any(layout.categories or layout.text for layout in set(layouts)):
         for row, event in enumerate(events):
             texts += texts_of(event, row)
             for place in event.layout.categories:
@@ -61,9 +56,21 @@ def texts_of(event: Message, row: int) -> list[Text]:
     return [Text(row, event.layout.keys[place], _as_text(event.values[place])) for place in event.layout.text]
 
 
-def _packed(numbers: list[Any]) -> Floats:
-    """Unlike numpy, this refuses strings and None, and it is twice as fast."""
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+def _numbers(events: Sequence[Message], plain: Bag, categories: list[_Category]) -> Floats:
+    packed = np.frombuffer(b"".join([event.numbers for event in events if event.numbers]))
+    if len(packed) == len(plain.keys):
+        return packed
+    values: list[Any] = []
+    for event in events:
+        if event.numbers is None:
+            values += event.layout.plain_values(event.values)
+    mixed = np.repeat([event.numbers is None for event in events], plain.sizes)
+    numbers = np.empty(len(mixed))
+    numbers[~mixed], numbers[mixed] = (
+        packed,
+        _sort_out(values, plain.rows[mixed], plain.keys[mixed], categories),
+    )
+    return numbers
 
 
 def _as_text(value: object) -> str:
@@ -72,10 +79,10 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else spelled_out(value)
 
 
-def _sort_out(values: list[Any], plain: Bag, categories: list[_Category]) -> Floats:
+def _sort_out(values: list[Any], rows: Indices, fields: Keys, categories: list[_Category]) -> Floats:
     """The numbers among mixed values, NaN for the rest; those that are categories join `categories`."""
     odd = [entry for entry, value in enumerate(values) if type(value) not in _NUMERIC]
-    for entry, row, field in zip(odd, plain.rows[odd].tolist(), plain.keys[odd].tolist(), strict=True):
+    for entry, row, field in zip(odd, rows[odd].tolist(), fields[odd].tolist(), strict=True):
         value = values[entry]
         values[entry] = math.nan
         if type(value) is str:
@@ -88,7 +95,7 @@ def _sort_out(values: list[Any], plain: Bag, categories: list[_Category]) -> Flo
             else:
                 values[entry] = len(value)
     try:
-        return _packed(values)
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # Twice as fast as np.array.
     except struct.error:  # A whole number too large for a float.
         return np.array(list(map(read_amount, values)))
 

@@ -70,7 +70,12 @@ class Bag:
     @functools.cached_property
     def rows(self) -> Indices:
         """The event that each entry belongs to."""
-        return np.repeat(np.arange(len(self)), self.sizes)
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @functools.cached_property
+    def width(self) -> int | None:
+        """The number of entries of every event, if that is the same for all."""
+        return int(self.sizes[0]) if len(self) and (self.sizes == self.sizes[0]).all() else None
 
     def span(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
@@ -80,7 +85,7 @@ class Bag:
             return Bag.empty(len(rows), self.values.dtype.type)
         sizes = self.sizes[rows]
         offsets = _offsets(sizes)
-        entries = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], sizes)
+        entries = np.arange(offsets[-1]) + (self.offsets[rows] - offsets[:-1]).repeat(sizes)
         return Bag(offsets, self.keys[entries], self.values[entries])
 
     def with_values(self, values: NDArray[Any]) -> "Bag":
@@ -104,11 +109,13 @@ class Bag:
             return [b""] * len(self)
         pairs = np.empty((len(self.keys), 2), "<u4")
         pairs[:, 0], pairs[:, 1] = self.keys, self.values.view(np.uint32)
+        if self.width:
+            return list(pairs.reshape(-1).view(f"V{8 * self.width}").tolist())
         data, bounds = pairs.tobytes(), (self.offsets * 8).tolist()
         return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
 
     @classmethod
-    def unpack(cls, packed: Sequence[bytes], dtype: type) -> "Bag":
+    def unpack(cls, packed: Sequence[bytes | bytearray], dtype: type) -> "Bag":
         pairs = np.frombuffer(b"".join(packed), "<u4").reshape(-1, 2)
         keys, values = pairs.T.astype(np.uint32, order="C")
         return cls.of_sizes([len(row) // 8 for row in packed], keys, values.view(dtype))
@@ -135,5 +142,5 @@ class Features(NamedTuple):
         return [bag.pack() for bag in self]
 
     @classmethod
-    def unpack(cls, packed: Sequence[Sequence[bytes]]) -> "Features":
+    def unpack(cls, packed: Sequence[Sequence[bytes | bytearray]]) -> "Features":
         return cls(*map(Bag.unpack, packed, (np.float32, np.uint32, np.float32, np.float32)))

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from streamcost.config.names import canonical
 from streamcost.config.settings import LabelSource
 from streamcost.events.costs import DEFAULT_FIELDS
 from streamcost.events.features import key_of
+from streamcost.events.template import Template
 
 ABSENT = -1
 
@@ -25,6 +27,7 @@ class Roles:
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
         self.baselines = [canonical(name) for name in config.baselines.values()]
+        self.outcome = outcome
         self._chosen = None if event.features is None else frozenset(map(canonical, event.features))
         own = (event.label, event.label_time, *event.ignore)
         self._never = {canonical(name) for name in own if name} | outcome | set(self.baselines)
@@ -77,6 +80,11 @@ class Layout:
         self.place_of = {key: place for place, key in self.keys.items()}
         self.plain_values = _getter(self.plain)
         self.plain_keys = np.array([self.keys[place] for place in self.plain], np.uint32).tobytes()
+        self.pack = struct.Struct(f"{len(self.plain)}d").pack
+        """Of the plain values. Raises struct.error unless all are numbers."""
+        self.only_numbers = not (self.categories or self.text or self.baselines or roles.outcome)
+        """Whether the plain values are all that is needed of an event that is let pass."""
+        self.template: Template | None = None
 
     def _find(self, name: str) -> int:
         return self.names.index(name) if name in self.names else self.places.get(canonical(name), ABSENT)

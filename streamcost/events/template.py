@@ -10,9 +10,10 @@ _SCALAR = int | float | str | bool | None
 
 Values = tuple[Any, ...]
 """A record's values in the order of its layout's names, then a None to stand for whatever it lacks."""
+Template = Callable[[Any], msgspec.Struct]
 
 
-def template(names: Sequence[str], example: bytes) -> Callable[[bytes], msgspec.Struct] | None:
+def template(names: Sequence[str], example: bytes) -> Template | None:
     """Decodes records with exactly these fields, and raises ValueError for any other.
 
     None if the example is not such a record, as when it is nested.

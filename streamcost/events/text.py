@@ -58,15 +58,17 @@ def tokenize(texts: Sequence[Text]) -> Tokens:
     ends = np.flatnonzero(visible[:-1] & ~continued) + 1
     owners = np.searchsorted(np.cumsum([len(content) + 1 for content in contents]), starts, side="right")
 
-    lengths = ends - starts
-    firsts = np.cumsum(lengths) - lengths
-    points = points[visible]
-    places = _PLACE_VALUES[(np.arange(len(points)) - np.repeat(firsts, lengths)) & 63]
-    blanked = np.where(points - ord("0") < 10, np.uint32(1), points)
+    # Each character's place in its word, by a count that is set back at each start. It may wrap around.
+    steps = np.ones(len(points), np.uint8)
+    steps[starts] -= np.diff(starts, prepend=-1).astype(np.uint8)
+    places = _PLACE_VALUES.take(steps.cumsum(dtype=np.uint8) & 63)
     fields = np.array([text.field for text in texts], np.uint32)[owners]
-    keys: Keys = mixed(fields, np.add.reduceat(points * places, firsts)) >> np.uint32(1)
-    shapes: Keys = mixed(fields, np.add.reduceat(blanked * places, firsts)) >> np.uint32(1)
 
+    def word_keys(characters: Keys) -> Keys:
+        sums = (characters * places).cumsum(dtype=np.uint64)
+        return mixed(fields, sums[ends - 1] - sums[starts - 1]) >> np.uint32(1)
+
+    keys, shapes = word_keys(points), word_keys(np.where(points - ord("0") < 10, np.uint32(1), points))
     following = np.zeros_like(keys)
     following[:-1] = np.where(owners[1:] == owners[:-1], keys[1:], 0)
     return Tokens(joined, starts, ends, owners, keys, mixed(keys, following) | np.uint32(1 << 31), shapes)

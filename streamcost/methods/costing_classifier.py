@@ -66,6 +66,7 @@ class CostingClassifier(base.Classifier):
         check_example(y, w)
         labels, costs = np.array([bool(y)]), np.array([w], dtype=float)
         self._scale.update(labels, costs)
+        self._ensemble.retire_due()
         self._ensemble.offer(np.array([self._seen]), labels, self._scale.ratios(costs), lambda _: x)
         self._seen += 1
 

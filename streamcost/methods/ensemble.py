@@ -73,15 +73,15 @@ class RollingEnsemble(Generic[M]):
         ratios: Floats,
         example: Callable[[int], Example],
         gates: Floats | float = 1.0,
+        interests: Floats | float = 1.0,
     ) -> None:
         """Let each member draw its own sample from some examples.
 
         `counts` number the examples and so fix the draws, `ratios` are their c / Z, and `example(row)`
-        builds one, which is done only if some member accepts it.
+        builds one, which is done only if some member accepts it. `interests` has a row for each member.
         """
-        self._retire_due()
         draws = np.array([uniforms(counts, self.seed, member.serial) for member in self.members])
-        weights = rejection_weights(ratios, draws, gates)
+        weights = rejection_weights(ratios, draws, gates, interests)
         examples = {row: example(row) for row in np.flatnonzero(weights.any(axis=0)).tolist()}
         for member, own, luck in zip(self.members, weights, draws, strict=True):
             if len(rows := np.flatnonzero(own)):
@@ -105,7 +105,7 @@ class RollingEnsemble(Generic[M]):
         shares = zip(self.members, self.trust().tolist(), strict=True)
         return 0.5 + sum(share * (member.probability(x) - 0.5) for member, share in shares if share)
 
-    def _retire_due(self) -> None:
+    def retire_due(self) -> None:
         newest, oldest = self.members[-1], self.members[0]
         # The founders are all of one age; the first leaves only after a whole lifetime.
         generations = len(self.members) if oldest.serial == 0 else 1

@@ -33,16 +33,19 @@ def uniforms(counts: ArrayLike, *seeds: int) -> Floats:
     return np.asarray((state >> 11) * 2.0**-53, dtype=np.float64)
 
 
-def rejection_weights(ratios: Floats, draws: Floats, gates: Floats | float = 1.0) -> Floats:
+def rejection_weights(
+    ratios: Floats, draws: Floats, gates: Floats | float = 1.0, interests: Floats | float = 1.0
+) -> Floats:
     """The weight with which each example is learned, 0 where it is rejected.
 
     `ratios` are c / Z. `gates` are the chances with which the examples survived an earlier thinning.
+    An interest below 1 makes an example that much less likely and that much heavier.
 
     >>> rejection_weights(np.array([0.25, 0.25, 3.0]), draws=np.array([0.1, 0.9, 0.9])).tolist()
     [1.0, 0.0, 3.0]
     """
     expected = ratios / gates
-    return np.where(draws < expected, np.maximum(expected, 1.0), 0.0)
+    return np.where(draws < np.minimum(expected, 1.0) * interests, np.maximum(expected, 1.0) / interests, 0.0)
 
 
 class ImportanceScale:

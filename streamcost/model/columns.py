@@ -47,8 +47,7 @@ class Columns(Saved):
         for bag in bags:
             if not len(bag.keys):
                 continue
-            width = int(bag.offsets[1])
-            if (bag.sizes == width).all() and (bag.keys[width:] == bag.keys[:-width]).all():
+            if (width := bag.width) and (bag.keys[width:] == bag.keys[:-width]).all():
                 table[:, self.find(bag.keys[:width])] = bag.values.reshape(-1, width)
             else:
                 table[bag.rows, self.find(bag.keys)] = bag.values

@@ -89,6 +89,8 @@ class _Faults:
     def count(self, batch: list[Record], dead_letters: list[DeadLetter]) -> None:
         for letter in dead_letters:
             self._examples.setdefault(letter.reason, letter)
+        if self.records > self._reasons.total():
+            return  # One good record is enough.
         events = [record for record in batch if record.labels is None]
         if dead_letters:  # Bad labels do not make the events unusable.
             positions = {record.position for record in events}

@@ -34,7 +34,14 @@ class WaitingTables:
         self._events, self._labels = f"events{suffix}", f"labels{suffix}"
 
     def known(self, keys: Sequence[str]) -> set[str]:
-        return {key for (key,) in self._by_key(f"SELECT key FROM {self._events}", keys)}
+        query, few = f"SELECT key FROM {self._events}", len(keys) // 4
+        if few:  # Where ids rise with time, hardly any that waits lies among the new ones.
+            among = self._database.execute(
+                f"{query} WHERE key BETWEEN ? AND ? LIMIT ?", (min(keys), max(keys), few)
+            )
+            if len(found := {key for (key,) in among}) < few:
+                return found.intersection(keys)
+        return {key for (key,) in self._by_key(query, keys)}
 
     def add(self, rows: Iterable[EventRow]) -> None:
         self._insert(self._events, rows)

@@ -17,7 +17,7 @@ def stream(seed):
     return x, labels, np.where(labels, 5 * np.exp(0.5 * x), rng.uniform(0, 2, SIZE))
 
 
-def sample(labels, costs, seed, gates=1.0):
+def sample(labels, costs, seed, gates=1.0, interests=1.0):
     """The weight of each example, as Z adapts along the stream."""
     scale, ratios = ImportanceScale(), []
     for batch in np.array_split(np.arange(SIZE), 200):
@@ -26,7 +26,7 @@ def sample(labels, costs, seed, gates=1.0):
     assert costs.max() < CAP * scale.z
     counts = np.arange(SIZE)
     survives = uniforms(counts, seed, 0) < gates
-    return survives * rejection_weights(np.concatenate(ratios), uniforms(counts, seed, 1), gates)
+    return survives * rejection_weights(np.concatenate(ratios), uniforms(counts, seed, 1), gates, interests)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -39,6 +39,14 @@ def test_the_accepted_sample_follows_the_cost_weighted_distribution(seed, thinne
     assert_allclose(
         np.bincount(cells, weights) / weights.sum(), np.bincount(cells, costs) / costs.sum(), atol=0.01
     )
+
+
+def test_less_interest_takes_fewer_examples_and_leaves_their_distribution_as_it_was():
+    x, labels, costs = stream(0)
+    all_taken, some_taken = (sample(labels, costs, 0, interests=i) for i in (1.0, np.where(x < 1, 0.25, 1.0)))
+    assert np.count_nonzero(some_taken) < 0.7 * np.count_nonzero(all_taken)
+    cells = np.digitize(x, [0, 1, 2]) + 4 * labels
+    assert_allclose(np.bincount(cells, some_taken), np.bincount(cells, all_taken), rtol=0.1)
 
 
 @pytest.mark.parametrize("seed", range(3))

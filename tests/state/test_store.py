@@ -44,6 +44,14 @@ def test_a_checkpoint_writes_only_what_changed(tmp_path):
         assert np.array_equal(store.load().engine["weights"], weights)
 
 
+@pytest.mark.parametrize("asked", [range(990, 1_100), range(10, 2_000, 20), range(999, 1_001)])
+def test_it_knows_which_ids_wait_whether_few_or_many_others_lie_among_them(asked):
+    with Store.temporary() as store:
+        store.waiting.add([(count, f"é{count:04d}", None, b"") for count in range(1_000)])
+        known = store.waiting.known([f"é{number:04d}" for number in asked])
+    assert known == {f"é{number:04d}" for number in asked if number < 1_000}
+
+
 def test_only_plain_data_can_be_saved(tmp_path):
     with Store.open(tmp_path) as store, pytest.raises(TypeError, match="not plain data"):
         store.save(Checkpoint({"learner": object()}, {}))

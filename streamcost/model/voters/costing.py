@@ -40,8 +40,13 @@ class CostingVoter(Voter):
         if not view.dense.size and not len(view.tokens.keys):
             return  # Some of River's trees fix their features by the first example, and this has none yet.
         ratios = self._scale.ratios(lessons.importances)
+        dense, tokens, example = _inputs(view)
+        self.ensemble.retire_due()
+        interests = np.array(
+            [member.interests(dense, tokens, lessons.labels) for member in self.ensemble.members]
+        )
         self.ensemble.offer(
-            lessons.facts["id"], lessons.labels, ratios, _inputs(view)[2], 1 / lessons.weights
+            lessons.facts["id"], lessons.labels, ratios, example, 1 / lessons.weights, interests
         )
         self.offered += float(lessons.weights.sum())
         self.accepted += float(np.minimum(1.0, ratios * lessons.weights).sum())

@@ -14,15 +14,18 @@ from river.utils import VectorDict
 
 from streamcost.config.settings import CostingSettings
 from streamcost.errors import ConfigError
-from streamcost.events.features import Bag, Floats
+from streamcost.events.features import Bag, Floats, Mask
 from streamcost.methods.ensemble import Example, Member
-from streamcost.model.regression import dot
+from streamcost.model.regression import dot, sigmoid
 from streamcost.model.saved import Snapshot
 from streamcost.model.view import DENSE_COLUMNS
 
 TOKEN_SLOTS = 2**16
 """A member's features are numbered: tokens below this, then the dense columns."""
 RATE = 0.1
+TELLING_ERROR = 0.1
+"""A member that is nearer than this to an example's label loses interest in it, in proportion."""
+LEAST_INTEREST = 0.05
 _MAX_INPUTS = 10_000
 _MAX_INPUT_VALUES = 1_000_000
 _INPUTS = {"sizes": "i", "features": "i", "values": "d", "labels": "b", "weights": "d"}
@@ -61,7 +64,20 @@ class LinearMember(Member):
         touched = list(set().union(*examples))
         self._mirror[touched] = self._model._weights.to_numpy(touched)
 
+    def interests(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
+        """What it gets right already would hardly move it, so a few such examples can stand for many.
+
+        Not those with tokens: AdaGrad's first step on a new token is a full one, however small the error.
+        """
+        if tokens.sizes.all():
+            return np.ones(len(labels))
+        errors = np.abs(labels - sigmoid(self._scores(dense, tokens)))
+        return np.where(tokens.sizes, 1.0, (errors / TELLING_ERROR).clip(LEAST_INTEREST, 1.0))
+
     def log_odds(self, dense: Floats, tokens: Bag, example: Callable[[int], Example]) -> Floats:
+        return self._scores(dense, tokens)
+
+    def _scores(self, dense: Floats, tokens: Bag) -> Floats:
         scores = dot(dense, self._mirror[TOKEN_SLOTS : TOKEN_SLOTS + dense.shape[1]]) + self._model.intercept
         return scores + tokens.sums(self._mirror[tokens.keys] * tokens.values) if len(tokens.keys) else scores
 
@@ -109,6 +125,9 @@ class ReplayedMember(Member):
         self._inputs["labels"].extend(labels)
         self._inputs["weights"].extend(weights)
         super().learn(list(map(self._adapted, examples)), labels, weights)
+
+    def interests(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
+        return np.ones(len(labels))
 
     def log_odds(self, dense: Floats, tokens: Bag, example: Callable[[int], Example]) -> Floats:
         chances = np.array([self.probability(self._adapted(example(row))) for row in range(len(dense))])

@@ -3,7 +3,7 @@
 import importlib
 import math
 from concurrent.futures import Executor, Future
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,14 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 from streamcost.model.view import View
 from streamcost.model.voters.base import Voter
-
-if TYPE_CHECKING:
-    from lightgbm import Booster
+from streamcost.model.voters.forest import MAX_LEAVES, Forest
 
 MODELS = 2
 TREES = (50, 100)
 """From no lessons of the scarcer class, to 1,500 or more."""
 PARAMETERS: dict[str, Any] = {
     "objective": "binary",
-    "num_leaves": 12,
+    "num_leaves": MAX_LEAVES,
     "learning_rate": 0.1,
     "lambda_l2": 5.0,
     "min_data_in_leaf": 10,
@@ -65,8 +63,8 @@ class TreeVoter(Voter):
 
     def __init__(self, balance: Balance, executor: Executor, seed: int) -> None:
         self._balance, self._executor, self._seed = balance, executor, seed
-        self._boosters: list[Booster] = []
-        self._result: Future[tuple[Snapshot, Booster]] | None = None
+        self._forests: list[Forest] = []
+        self._result: Future[tuple[Snapshot, Forest]] | None = None
         self.windows: list[list[Rows]] = [[], []]
         self.models: list[Snapshot] = []
         self.seen = np.zeros(2, np.int64)
@@ -86,9 +84,9 @@ class TreeVoter(Voter):
         self.seen = self.seen + np.bincount(lessons.labels, minlength=2)
 
         if self.job and self._result and self._balance.lessons.sum() >= self.job["due"]:
-            model, booster = self._result.result()
+            model, forest = self._result.result()
             self.models = [*self.models, model][-MODELS:]
-            self._boosters = [*self._boosters, booster][-MODELS:]
+            self._forests = [*self._forests, forest][-MODELS:]
             self.job = self._result = None
         if self.job is None and self._refit_is_due():
             self._start_refit()
@@ -97,9 +95,8 @@ class TreeVoter(Voter):
         if not self.models:
             return None
         votes = np.zeros(len(view))
-        for model, booster in zip(self.models, self._boosters, strict=True):
-            columns = view.raw[:, : model["columns"]]
-            votes += np.asarray(booster.predict(columns, raw_score=True, num_threads=1)) + model["offset"]
+        for model, forest in zip(self.models, self._forests, strict=True):
+            votes += forest.scores(view.raw) + model["offset"]
         return votes / len(self.models)
 
     def on_drift(self) -> None:
@@ -112,7 +109,7 @@ class TreeVoter(Voter):
 
     def restore(self, state: Snapshot) -> None:
         super().restore(state)
-        self._boosters = [load_lightgbm().Booster(model_str=model["trees"]) for model in self.models]
+        self._forests = [Forest(model["trees"]) for model in self.models]
         if self.job:
             self._result = self._executor.submit(_fit, self.job)
 
@@ -162,7 +159,7 @@ def _varies(table: Rows) -> bool:
     return not np.array_equal(table[1:], table[:-1], equal_nan=True)
 
 
-def _fit(job: Snapshot) -> tuple[Snapshot, "Booster"]:
+def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
     lightgbm = load_lightgbm()
     classes = job["classes"]
     weights = [
@@ -174,7 +171,8 @@ def _fit(job: Snapshot) -> tuple[Snapshot, "Booster"]:
     size = min(map(len, classes))
     parameters = PARAMETERS | {"seed": job["seed"], "max_bin": min(max(size // 5, _FEWEST_BINS), 255)}
     data = lightgbm.Dataset(table, labels, weight=np.concatenate(weights), params=parameters)
-    booster = lightgbm.train(parameters, data, int(np.interp(size, (0, 1_500), TREES)))
+    rounds = int(np.interp(size, (0, 1_500), TREES))
+    trees = lightgbm.train(parameters, data, rounds, keep_training_booster=True).model_to_string()
     # The trees learn the odds within the window; the offset turns those into the stream's.
     offset = job["log_odds"] - math.log(weights[1].sum() / weights[0].sum())
-    return {"trees": booster.model_to_string(), "columns": table.shape[1], "offset": offset}, booster
+    return {"trees": trees, "offset": offset}, Forest(trees)

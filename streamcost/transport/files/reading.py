@@ -12,7 +12,7 @@ from streamcost.events.records import Fields, Unreadable
 Value = bytes | Fields | Unreadable
 Batch = Sequence[Value]
 
-BATCH_RECORDS = 2_000
+BATCH_RECORDS = 4_000
 BATCH_BYTES = 4 << 20
 EXCERPT_BYTES = 1_000
 
