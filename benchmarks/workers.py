@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow.parquet
 from threadpoolctl import threadpool_limits
 
-from streamcost.config import load_config
+from streamcost.config import parse_config
 from streamcost.engine.group import GroupEngine
 from streamcost.engine.ledger import costs_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.state.store import Store
 from tests.support.brokers import eventually, faulty_broker
-from tests.support.daemon import RunningDaemon, write_config
+from tests.support.daemon import RunningDaemon, as_toml, write_config
 from tests.support.payments import replayed
 
 PARTITIONS = 4
@@ -105,8 +105,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("config", type=Path)
     parser.add_argument("stream", type=Path, help="a Parquet file with the fields id and label")
+    parser.add_argument("--learn-from", type=float, default=1.0, metavar="SHARE")
     arguments = parser.parse_args()
-    settings, config = tomllib.loads(arguments.config.read_text()), load_config(arguments.config)
+    settings = tomllib.loads(arguments.config.read_text()) | {"model": {"learn_from": arguments.learn_from}}
+    config = parse_config(as_toml(settings))
     events = pyarrow.parquet.read_table(arguments.stream).to_pylist()
     judged = events[len(events) // 4 :]
 

@@ -6,7 +6,8 @@ import json
 
 from streamcost.engine.ledger import OURS, Ledger
 from streamcost.errors import StateError
-from streamcost.report.summary import money, percent, printable
+from streamcost.escaping import printable
+from streamcost.report.summary import money, percent
 from streamcost.state.store import FORMAT, Store
 
 

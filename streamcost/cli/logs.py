@@ -4,11 +4,12 @@ import datetime
 import json
 import logging
 
+from streamcost.escaping import printable
+
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # A newline or an escape code in the user's text is shown, not obeyed.
-        message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.message)
+        message = printable(record.message)
         return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname.lower()}: {message}"
 
 

@@ -89,6 +89,7 @@ class DecisionSettings(Section, frozen=True):
 
 class ModelSettings(Section, frozen=True):
     learn: bool = True
+    learn_from: Annotated[float, Meta(gt=0, le=1)] = 1.0
     voters: Annotated[tuple[VoterName, ...], Meta(min_length=1)] = VOTERS
     adapt_to_drift: bool = True
 

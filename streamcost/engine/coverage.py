@@ -48,8 +48,9 @@ class Coverage(Saved):
             self.unreported = (1 - self.recent[PASSED] / passed).clip(0, 1)
 
     def share(self, *groups: int) -> float | None:
+        """At most 1, though a worker also books labels for events that another has counted."""
         events = int(self.events[list(groups)].sum())
-        return int(self.labelled[list(groups)].sum()) / events if events else None
+        return min(1.0, int(self.labelled[list(groups)].sum()) / events) if events else None
 
 
 def _groups(facts: Facts) -> Facts:

@@ -97,12 +97,8 @@ class Engine(Saved):
             self._outputs.predictions += scoring.predictions
             self.counters.count_events(scoring.scored.facts)
             self.checkup.observe(arrivals.events, scoring.scored.features, scoring.stakes)
-            self.coverage.count_events(
-                np.delete(scoring.scored.facts, arrivals.repeats)
-                if arrivals.repeats
-                else scoring.scored.facts
-            )
-            self.join.admit(arrivals, scoring.scored, self._settle)
+            admitted = self.join.admit(arrivals, scoring.scored, self._settle)
+            self.coverage.count_events(admitted)
         self.join.match(arrivals.labels, self._settle, self._reject)
 
     def _settle(self, settlement: Settlement) -> None:
@@ -119,7 +115,7 @@ class Engine(Saved):
             self._keep_lessons(settlement)
 
     def _keep_lessons(self, settlement: Settlement) -> None:
-        if lessons := pass_gate(settlement, self.model, self.config.seed):
+        if lessons := pass_gate(settlement, self.model, self.config):
             self._lessons.append(lessons)
 
     def _close_step(self) -> None:

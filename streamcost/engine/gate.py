@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from streamcost.config import Config
 from streamcost.engine.join import Settlement
 from streamcost.engine.ledger import costs_of
 from streamcost.events.features import Floats, Mask
@@ -19,13 +20,15 @@ YOUTH = 3_000
 """Up to this many events, all are lessons."""
 
 
-def pass_gate(settlement: Settlement, model: Model, seed: int) -> Lessons | None:
+def pass_gate(settlement: Settlement, model: Model, config: Config) -> Lessons | None:
     facts = settlement.facts
     positive = facts["label"] == 1
     to_pass, to_flag = costs_of(positive, facts["costs"])
     importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
     chances = np.minimum(1.0, facts["weight"] * _chances(positive, importances, facts["probability"], model))
-    if not len(rows := np.flatnonzero(uniforms(facts["count"], seed) < chances)):
+    # Leaving out a share of all events makes a thinner stream of the same kind, so no weight makes up for it.
+    passed = uniforms(facts["count"], config.seed) < chances * config.model.learn_from
+    if not len(rows := np.flatnonzero(passed)):
         return None
 
     taught = np.empty(len(rows), lessons.FACTS)

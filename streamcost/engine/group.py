@@ -169,7 +169,7 @@ class GroupEngine(Engine):
     def _keep_lessons(self, settlement: Settlement) -> None:
         facts = settlement.facts.copy()
         facts["count"] = lesson_ids(settlement.keys(), facts["label"])
-        if lessons := pass_gate(dataclasses.replace(settlement, facts=facts), self.model, self.config.seed):
+        if lessons := pass_gate(dataclasses.replace(settlement, facts=facts), self.model, self.config):
             self._outbox[self._number].append(lessons)
 
     def _close_step(self) -> None:

@@ -96,8 +96,8 @@ class Join(Saved):
         self.tally["labels"] += len(arrivals.labels)
         return arrivals
 
-    def admit(self, arrivals: Arrivals, scored: Scored, settle: Settle) -> None:
-        """Let scored events wait, and settle those that brought their own label."""
+    def admit(self, arrivals: Arrivals, scored: Scored, settle: Settle) -> Facts:
+        """Let the new events wait, and give their facts. Those that brought their own label are settled."""
         events = arrivals.events
         if arrivals.repeats:
             rows = np.delete(np.arange(len(events)), arrivals.repeats)
@@ -139,6 +139,7 @@ class Join(Saved):
             early = self._store.pop_labels(keys)
             self.labels_waiting -= len(early)
             arrivals.labels[:0] = early
+        return facts
 
     def match(self, labels: Sequence[LabelRow], settle: Settle, reject: Reject) -> None:
         """Give labels to their events; keep those whose event has not come."""

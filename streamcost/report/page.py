@@ -8,6 +8,7 @@ import jinja2
 import streamcost
 from streamcost.engine.ledger import OURS
 from streamcost.engine.status import Status
+from streamcost.escaping import printable
 from streamcost.report import canvas, charts, curves
 from streamcost.report import summary as wording
 from streamcost.report.history import History, Timeline
@@ -79,7 +80,7 @@ def _template() -> jinja2.Template:
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: wording.printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )

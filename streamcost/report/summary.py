@@ -13,6 +13,7 @@ from rich.text import Text
 
 from streamcost.engine.ledger import OURS, Account
 from streamcost.engine.status import Status
+from streamcost.escaping import printable
 from streamcost.service.replay import Replayed
 
 Summary = dict[str, Any]
@@ -147,11 +148,6 @@ def money(amount: float) -> str:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:,.1%}"
-
-
-def printable(text: str) -> str:
-    """A newline or an escape code in the user's text is shown, not obeyed."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def _figures(account: Account) -> Summary:

@@ -24,6 +24,16 @@ def test_each_voter_saves_money_alone(voter):
     assert savings(events, run(events, PAYMENT_COSTS + f'[model]\nvoters = ["{voter}"]').predictions) > 0.55
 
 
+def test_learning_from_a_share_takes_fewer_lessons_and_stays_calibrated_and_the_ledger_whole():
+    events = payments(10_000)
+    thin = run(events, PAYMENT_COSTS + "[model]\nlearn_from = 0.2")
+    positives = sum(event["label"] for event in events)
+    assert thin.status.lessons[1] == pytest.approx(0.2 * positives, rel=0.15)
+    assert thin.status.ours.true_positives + thin.status.ours.false_negatives == positives
+    assert sum(p.probability for p in thin.predictions) == pytest.approx(positives, rel=0.15)
+    assert savings(events, thin.predictions) > 0.6
+
+
 def test_the_core_voters_do_not_load_lightgbm():
     program = (
         "import sys; from tests.support.streams import *; "
