@@ -1,8 +1,6 @@
 """The command line. A command's module is imported only when it runs, which keeps --help quick."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -10,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import streamcost
+from streamcost.cli import process
 from streamcost.errors import StreamcostError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if argv is None:
-        _tune_process()
+        process.tune()
     from streamcost.cli import logs
 
     log = logs.set_up(arguments.log_format)
@@ -37,20 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("interrupted")
         return 1
     return 0
-
-
-def _tune_process() -> None:
-    """Settings for a process that is ours alone."""
-    # The matrices are small: more threads would only spin, and make rounding depend on the machine.
-    for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ.setdefault(pool, "1")
-    # Records come in thousands of short-lived dicts, and make no cycles.
-    gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)  # Or the interpreter would search all that it has loaded, only to exit.
-    # An HTTP score needs the interpreter many times, and would wait 5 ms behind a busy thread for each.
-    sys.setswitchinterval(0.0005)
-    # LightGBM loads scikit-learn wherever that is installed, which takes a second. No command uses it.
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
 
 
 def _parser() -> argparse.ArgumentParser:
