@@ -1,23 +1,46 @@
-"""replay beside plain loops, in CPU time with start-up; and how it grows with events and features.
+"""streamcost beside plain loops, in CPU time with start-up; and how it grows with events and features.
 
-python -m benchmarks.speed FOLDER [--repeats N]
+python -m benchmarks.speed FOLDER [--only replay kafka latency growth] [--turns N]
 """
 
 import argparse
+import gc
+import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow.parquet as pq
 
+from benchmarks import through_kafka
 from benchmarks.processes import PAYMENT_COSTS, STREAMCOST, usage, write_payments
 
 LOOPS = Path(__file__).with_name("loops.py")
 RIVALS = {"cards": ("logistic", "vowpal", "forest"), "reuters-acq": ("text",)}
+LATENCY_SECONDS = 60
 
 
-def side_by_side(folder: Path, scratch: Path, repeats: int) -> None:
+def in_turns(measure, names, turns):
+    """Each contender's median figures. They alternate, so a change in the machine's pace meets all alike."""
+    runs = {name: [] for name in names}
+    for _ in range(turns):
+        for name in names:
+            runs[name].append(measure(name))
+    return {name: list(map(statistics.median, zip(*own, strict=True))) for name, own in runs.items()}
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def compare(work, rival, seconds, rival_seconds, megabytes):
+    ours, pace = f"{seconds:.1f} s, {megabytes:.0f} MB", f"{rival_seconds / seconds:.2f} times as fast"
+    row(work, ours, rival, f"{rival_seconds:.1f} s", pace)
+
+
+def replay(folder, scratch, turns):
     events, out = scratch / "events.jsonl", scratch / "out.jsonl"
     for stream, rivals in RIVALS.items():
         with events.open("wb") as file:
@@ -25,35 +48,68 @@ def side_by_side(folder: Path, scratch: Path, repeats: int) -> None:
                 file.write(msgspec.json.Encoder().encode_lines(batch.to_pylist()))
         commands = {"ours": (STREAMCOST, "replay", folder / f"{stream}.toml", events, "--predictions", out)}
         commands |= {name: (sys.executable, LOOPS, name, events, out) for name in rivals}
-        # Turns alternate, so that a change in the machine's pace meets all alike. The forest takes minutes.
-        runs = {name: [] for name in commands}
-        for turn in range(repeats):
-            for name, command in commands.items():
-                if name != "forest" or not turn:
-                    runs[name].append(usage(*command))
-        best = {name: min(own) for name, own in runs.items()}
-        ours = best.pop("ours")
-        print(f"{stream}: {ours.cpu:.2f} s, {ours.megabytes:.0f} MB")
-        for name, theirs in best.items():
-            print(f"  {name} loop: {theirs.cpu:.2f} s; replay is {theirs.cpu / ours.cpu:.2f} times as fast")
+        used = in_turns(lambda name, commands=commands: usage(*commands[name]), commands, turns)
+        seconds, _, megabytes = used["ours"]
+        for name in rivals:
+            compare(f"replay of {stream}", f"{name} loop", seconds, used[name][0], megabytes)
 
 
-def growth(scratch: Path) -> None:
+def kafka(folder, scratch, turns):
+    events = through_kafka.read_events(folder / "cards.parquet")
+    used = in_turns(lambda name: through_kafka.throughput(name, events), through_kafka.CONTENDERS, turns)
+    for client, rival in (("kafka-python", "bare loop"), ("confluent", "kafka-python")):
+        seconds, megabytes = used[client]
+        compare(f"run with {client}", rival, seconds, used[rival][0], megabytes)
+
+
+def latency(folder, scratch, turns):
+    events = through_kafka.read_events(folder / "cards.parquet")
+    events = events[: LATENCY_SECONDS * through_kafka.EVENTS_PER_SECOND]
+    gc.freeze()  # A collection in this process would count as latency.
+    times = in_turns(
+        lambda name: np.percentile(through_kafka.latencies(name, events), [50, 99, 100]),
+        through_kafka.CONTENDERS,
+        turns,
+    )
+    shown = {name: " / ".join(f"{ms:.0f}" for ms in own) + " ms" for name, own in times.items()}
+    for client in ("kafka-python", "confluent"):
+        more = f"{times[client][1] - times['bare loop'][1]:+.0f} ms at 99%"
+        row(
+            f"latency with {client}: median / 99% / most",
+            shown[client],
+            "bare loop",
+            shown["bare loop"],
+            more,
+        )
+
+
+def growth(folder, scratch, turns):
     (config := scratch / "payments.toml").write_text(PAYMENT_COSTS)
-    for count, features in ((200_000, 30), (2_000_000, 30), (20_000, 30), (20_000, 300), (20_000, 3_000)):
+    for count, features in ((20_000, 30), (200_000, 30), (2_000_000, 30), (20_000, 300), (20_000, 3_000)):
         used = usage(STREAMCOST, "replay", config, write_payments(scratch / "events.jsonl", count, features))
-        print(f"{count:,} events of {features:,} features: {used.cpu:.1f} s, {used.megabytes:.0f} MB")
+        row(
+            f"{count:,} events of {features:,} features",
+            f"{used.cpu:.1f} s, {used.megabytes:.0f} MB",
+            "",
+            "",
+            "",
+        )
 
 
-def main() -> None:
+def main():
+    parts = {part.__name__: part for part in (replay, kafka, latency, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=3, help="the quickest run counts")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--turns", type=int, default=3, help="of each contender; the median counts")
     arguments = parser.parse_args()
-    print(f"--help: {min(usage(STREAMCOST, '--help').wall for _ in range(5)):.2f} s")
+    row("Work", "streamcost", "Against", "Its figure", "Result")
+    row(*["---"] * 5)
+    seconds = statistics.median(usage(STREAMCOST, "--help").wall for _ in range(9))
+    row("--help", f"{seconds:.2f} s", "", "", "")
     with tempfile.TemporaryDirectory() as scratch:
-        side_by_side(arguments.folder, Path(scratch), arguments.repeats)
-        growth(Path(scratch))
+        for name in arguments.only:
+            parts[name](arguments.folder, Path(scratch), arguments.turns)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,9 @@
 """`streamcost run` on the card payments through a broker, beside a loop that only moves them.
 
-    python -m benchmarks.kafka_speed DATA/cards.parquet
-
 Rates are in CPU time, start-up included. Latency runs from a producer's send to a consumer's receipt.
 The broker is librdkafka's mock cluster: noida-db answers an empty fetch at once, which makes clients spin.
 """
 
-import argparse
-import gc
 import json
 import os
 import signal
@@ -79,15 +75,21 @@ def cpu_seconds_at_exit(process):
     return usage.ru_utime + usage.ru_stime
 
 
-def throughput(broker, contender, events):
-    kafka = broker.kafka_section()
-    with running(contender, kafka) as process:
+def throughput(contender, events):
+    """CPU seconds and peak megabytes."""
+    with faulty_broker() as broker, running(contender, kafka := broker.kafka_section()) as process:
         broker.stream(kafka, events)
         memory = peak_megabytes(process)
         return cpu_seconds_at_exit(process), memory
 
 
-def latencies(broker, contender, events):
+def latencies(contender, events):
+    """In milliseconds, from a cold model."""
+    with faulty_broker() as broker:
+        return _latencies(broker, contender, events)
+
+
+def _latencies(broker, contender, events):
     # The mock cluster gives one batch to a fetch, so nobody could keep up with a batch for each event.
     kafka, producer = broker.kafka_section(), broker.producer(**{"linger.ms": 10})
     sent, received = np.zeros(len(events)), np.zeros(len(events))
@@ -110,42 +112,3 @@ def latencies(broker, contender, events):
             message = consumer.poll(60)
             received[int(message.key())] = time.perf_counter()
     return (received - sent)[1:] * 1000
-
-
-def report_throughput(broker, events):
-    print("| | Events per CPU second | Against the bare loop | Peak memory |\n|---|---|---|---|")
-    rates = []
-    for contender in CONTENDERS:
-        seconds, memory = throughput(broker, contender, events)
-        rates.append(len(events) / seconds)
-        print(
-            f"| {contender} | {rates[-1]:,.0f} | {rates[-1] / rates[0]:.2f} | {memory:.0f} MB |", flush=True
-        )
-    print(f"\nconfluent against kafka-python: {rates[2] / rates[1]:.2f}\n")
-
-
-def report_latency(broker, events):
-    print(f"| At {EVENTS_PER_SECOND:,} events a second | Median | 99% | Longest |\n|---|---|---|---|")
-    for contender in CONTENDERS:
-        times = np.percentile(latencies(broker, contender, events), [50, 99, 100])
-        print(f"| {contender} | {' | '.join(f'{ms:.0f} ms' for ms in times)} |", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cards", type=Path)
-    parser.add_argument("--only", choices=["throughput", "latency"])
-    parser.add_argument("--seconds", type=int, default=60, help="how long latency is measured")
-    arguments = parser.parse_args()
-    events = read_events(arguments.cards)
-    gc.freeze()  # A collection in this process would count as latency.
-
-    with faulty_broker() as broker:
-        if arguments.only != "latency":
-            report_throughput(broker, events)
-        if arguments.only != "throughput":
-            report_latency(broker, events[: arguments.seconds * EVENTS_PER_SECOND])
-
-
-if __name__ == "__main__":
-    main()
