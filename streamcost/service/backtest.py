@@ -85,8 +85,9 @@ class Backtest:
         ):
             return record
         alias = "" if message.id is not None else f"\1{self._run}{record.offset}"
-        label = self._decoder.costs.inputs(message.values, layout.places, outcome=True)
-        label |= {"\1id": message.id, "\1label": message.values[layout.label], "\1time": due}
+        values = message.values
+        label = self._decoder.costs.inputs(values, layout.places, outcome=True)
+        label |= {"\1id": message.id, "\1label": values[layout.label], "\1time": due}
         held = Record(record.source, record.offset, label, labels=_HELD_BACK, alias=alias)
         heapq.heappush(self._held, (due, record.offset, held))
         return Record(

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from streamcost.config import parse_config
 from streamcost.engine import Engine
+from streamcost.events.records import Record
 from streamcost.state import codec
 from streamcost.state.store import Store
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, run, unlabelled
@@ -121,6 +122,20 @@ def test_a_prediction_ignores_its_own_label_its_outcome_and_the_future(config):
     ours, theirs = run(events, config).predictions, run(altered, config).predictions
     assert ours[300].ready
     assert ours[:301] == theirs[:301]
+
+
+def test_json_gives_what_the_same_fields_give_when_a_reader_has_split_them():
+    rng, events = random.Random(0), []
+    for event in payments(600):
+        event |= {
+            "country": 1,
+            "noise": rng.choice([event["noise"]] * 20 + [None, True, "2.5", "odd", 10**400]),
+        }
+        events.append(dict(reversed(event.items())) if rng.random() < 0.03 else event)
+    with Driver() as split:
+        expected = split.engine.process([Record("test", *entry) for entry in enumerate(events)]).predictions
+    assert any(prediction.reasons for prediction in expected)
+    assert run(events).predictions == expected
 
 
 def test_the_seed_decides_the_sample():
