@@ -1,6 +1,7 @@
 """A limit on flags, spent on the events with the largest expected saving."""
 
 import abc
+import itertools
 import math
 
 import numpy as np
@@ -12,6 +13,9 @@ _FLAGS_IN_VIEW = 100
 _LONGEST_WINDOW = 100_000
 _PERIODS_KEPT = 10_000
 """So many that a backfill of old events does not push out the present one's count."""
+
+Periods = dict[str, list[float]]
+"""For each, the events, the flags, and the first event's time."""
 
 
 class Budget(Saved, abc.ABC):
@@ -85,8 +89,19 @@ class PeriodBudget(Budget):
     def __init__(self, flags: int, seconds: float) -> None:
         super().__init__()
         self.flags, self._seconds = flags, seconds
-        self.periods: dict[str, list[float]] = {}
-        """Events, flags, and the first event's time, for the periods most lately seen."""
+        self.periods: Periods = {}
+        """Those most lately seen."""
+
+    def current(self, now: float | None) -> Periods:
+        """The periods around `now`, and the few that were seen last."""
+        around = [] if now is None else [self._period(now + step * self._seconds) for step in (-1, 0, 1)]
+        names = [*itertools.islice(reversed(self.periods), 3), *around]
+        return {name: list(self.periods[name]) for name in names if name in self.periods}
+
+    def adopt(self, periods: Periods) -> None:
+        """Take over another's counts, where they are ahead."""
+        for name, period in periods.items():
+            self.periods[name] = max(period, self.periods.get(name, period))
 
     def _rates(self, now: float | None) -> tuple[float, float]:
         if now is None:

@@ -1,6 +1,7 @@
 """The engine of one worker in a group: a lane for each of its partitions, and lessons that go by a log."""
 
 import dataclasses
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -10,7 +11,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from streamcost.config import Config
-from streamcost.engine.budget import PeriodBudget
+from streamcost.engine.budget import PeriodBudget, Periods
 from streamcost.engine.decision import Decider
 from streamcost.engine.engine import Engine, Outputs
 from streamcost.engine.gate import pass_gate
@@ -61,8 +62,14 @@ class GroupEngine(Engine):
         self._reread = 0
         self._rehearsals: dict[int, tuple[Decider, Scorer]] = {}
         self._outbox: dict[int, list[Lessons]] = defaultdict(list)
+        # Where a single daemon or a replay left off, if this state is theirs.
+        self._inherited_time = self.join.clock.now
+        budget = self.decider.budget
+        self._inherited_periods = (
+            budget.current(self._inherited_time) if isinstance(budget, PeriodBudget) else {}
+        )
         if snapshot is not None and (state := snapshot.get("group")):
-            self._reread = state["reread"]
+            self._reread, self._inherited_time, self._inherited_periods = state["reread"], None, {}
             self.log.restore(state["log"])
             for name, lane in state["lanes"].items():
                 self._new_lane(int(name)).restore(lane | {"tally": self._whole.tally})
@@ -79,6 +86,11 @@ class GroupEngine(Engine):
         lane.mark(
             self._count, {source: lane.positions.get(source, start) for source, start in starts.items()}
         )
+        if handover and handover.partitions:
+            if (recall := self.decider.recall) and not recall.threshold:
+                recall.threshold = handover.recall_threshold
+        elif lane.budget:
+            lane.budget.adopt(_shared_out(self._inherited_periods, self.partitions))
         self._open.add(number)
         return lane.positions
 
@@ -94,7 +106,8 @@ class GroupEngine(Engine):
     def mark(self, number: int, positions: Mapping[str, int]) -> Handover:
         self.lanes[number].mark(self._count, positions)
         self.published[number] = 0
-        return self.lanes[number].handover(self.partitions)
+        handover, recall = self.lanes[number].handover(self.partitions), self.decider.recall
+        return replace(handover, recall_threshold=recall.threshold) if recall else handover
 
     def process_lane(self, number: int, records: Sequence[Record]) -> Outputs:
         self._enter(number)
@@ -105,16 +118,15 @@ class GroupEngine(Engine):
         """Let events wait again that another worker scored. Nothing is sent, counted, booked or learned."""
         lane = self.lanes[number]
         lane.tally, out_of_order = dict(lane.tally), lane.clock.out_of_order
-        # Behind a held event, a label that came with its event may have been held too.
-        lane.came_unlabelled += handover.held
+        lane.rebuilding = handover
         for start in range(0, len(records), _REREAD_STEP):
             step = records[start : start + _REREAD_STEP]
             self._reread_step(lane, step, *self._rehearsals.get(number) or self._rehearsal(number))
             lane.mark(self._count, lane.positions | {record.source: record.offset + 1 for record in step})
             if not handover.partitions:
-                lane.expire(self._take_as_booked, labels_behind=False)
-        lane.came_unlabelled -= handover.held
-        lane.forget_ended(handover)
+                now = lane.clock.now if self._inherited_time is None else self._inherited_time
+                lane.end_waits(now, self._take_as_booked)
+        lane.rebuilding = None
         lane.tally, lane.clock.out_of_order = self._whole.tally, out_of_order
         return Outputs()
 
@@ -124,6 +136,7 @@ class GroupEngine(Engine):
             with suppress(BadRecord):
                 messages.append(self.decoder.decode(record, self._count))
             self._reread += 1
+        lane.make_room(messages)
         arrivals = lane.sort(messages, _ignore)
         if arrivals.events:
             scoring = scorer.score(arrivals.events, lane.clock.now, spend=True)
@@ -168,7 +181,7 @@ class GroupEngine(Engine):
 
     def _keep_lessons(self, settlement: Settlement) -> None:
         facts = settlement.facts.copy()
-        facts["count"] = lesson_ids(settlement.keys(), facts["label"])
+        facts["count"] = lesson_ids(settlement.keys(), facts)
         if lessons := pass_gate(dataclasses.replace(settlement, facts=facts), self.model, self.config):
             self._outbox[self._number].append(lessons)
 
@@ -210,7 +223,7 @@ class GroupEngine(Engine):
     def _sum_up(self) -> None:
         whole, lanes = self._whole, [self.lanes[number] for number in self._open]
         whole.events_waiting = sum(lane.events_waiting for lane in lanes)
-        whole.labels_waiting = sum(lane.labels_waiting for lane in lanes)
+        whole.labels_waiting = sum(max(0, lane.labels_waiting - lane.excused) for lane in lanes)
         times = [lane.clock.now for lane in lanes if lane.clock.now is not None]
         whole.clock.now = max(times, default=whole.clock.now)
         self._switch_to(whole)
@@ -239,6 +252,13 @@ def _serves(lane: Lane, handover: Handover) -> bool:
     """Whether catching up is less work than rebuilding. An offset that a person has moved is obeyed."""
     reached = (lane.positions.get(source, -1) >= offset for source, offset in handover.restart.items())
     return bool(handover.partitions) and all(reached)
+
+
+def _shared_out(periods: Periods, lanes: int) -> Periods:
+    return {
+        name: [events / lanes, math.ceil(flags / lanes), first]
+        for name, (events, flags, first) in periods.items()
+    }
 
 
 def _ignore(record: Record, fault: BadRecord) -> None:

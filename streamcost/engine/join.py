@@ -17,7 +17,7 @@ from streamcost.engine.clock import EventClock
 from streamcost.engine.waiting import NO_LABEL, EventRow, Facts, LabelRow, Scored, WaitingStore
 from streamcost.events.costs import FP, TN, CostRules
 from streamcost.events.decoder import Message
-from streamcost.events.features import Features, Indices
+from streamcost.events.features import Features, Indices, Mask
 from streamcost.events.parse import BadRecord
 from streamcost.events.records import Record
 from streamcost.model.saved import Saved
@@ -112,9 +112,7 @@ class Join(Saved):
                 if event.label is not None:
                     facts["costs"][row] = self._check_own_costs(event, event.label)
 
-        # With no silent event ahead of it, nothing is skewed by taking a label at once.
-        behind_silence = self.came_unlabelled + np.cumsum(~labelled) > 0
-        if len(rows := np.flatnonzero(labelled & ~(behind_silence & self._holds_labels))):
+        if len(rows := np.flatnonzero(self._unheld(facts) if self._holds_labels else labelled)):
             settled = facts if len(rows) == len(facts) else facts[rows]
             settle(
                 Settlement(
@@ -154,8 +152,10 @@ class Join(Saved):
     def expire(self, settle: Settle, *, labels_behind: bool) -> None:
         """End the waits that are over. Called between steps."""
         self.clock.tick()
-        now, limit = self.clock.now, self._settings.max_waiting
-        begun_by = None if now is None or labels_behind else now - self._settings.wait
+        self.end_waits(None if labels_behind else self.clock.now, settle)
+
+    def end_waits(self, now: float | None, settle: Settle) -> None:
+        limit, begun_by = self._settings.max_waiting, None if now is None else now - self._settings.wait
         rows = [] if begun_by is None else self._store.pop_begun_by(begun_by, _EXPIRED_AT_ONCE)
         if (excess := min(self.events_waiting - len(rows) - limit, _EXPIRED_AT_ONCE)) > 0:
             rows += self._store.pop_oldest(excess)
@@ -178,6 +178,10 @@ class Join(Saved):
         self._settle(
             rows, facts, np.flatnonzero((facts["label"] != NO_LABEL) & (facts["weight"] == 0)), settle
         )
+
+    def _unheld(self, facts: Facts) -> Mask:
+        """With no silent event ahead of it, nothing is skewed by taking a new event's label at once."""
+        return np.asarray(self.came_unlabelled + np.cumsum(~facts["came_labelled"]) == 0)
 
     def _relabel(self, rows: list[EventRow], labels: list[LabelRow], settle: Settle, reject: Reject) -> None:
         before = waiting.facts_of(rows)
@@ -203,7 +207,9 @@ class Join(Saved):
                     fault,
                 )
 
-        self.tally["reversed_labels"] += int((changed & (before["label"] != NO_LABEL)).sum())
+        reversed_labels = changed & (before["label"] != NO_LABEL)
+        facts["reversals"] += reversed_labels
+        self.tally["reversed_labels"] += int(reversed_labels.sum())
         if self.clock.now is not None and not np.isnan(times := facts["time"]).any():
             self.label_age = max(0.0, self.clock.now - float(np.median(times)))
         booked = changed & (before["weight"] != 0)

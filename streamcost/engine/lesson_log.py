@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.engine.waiting import Facts
 from streamcost.errors import StateError
 from streamcost.model.lessons import FORMAT, Lessons
 from streamcost.model.saved import Snapshot
@@ -27,10 +27,14 @@ class _Message(_Header):
     lessons: bytes
 
 
-def lesson_ids(keys: Sequence[str], labels: NDArray[Any]) -> NDArray[np.uint64]:
-    """The same for an event and its label, whichever worker joins them and however often."""
-    digests = [hashlib.blake2b(key.encode(), digest_size=8).digest() for key in keys]
-    return np.asarray(np.frombuffer(b"".join(digests), "<u8") ^ labels.astype(np.uint64))
+def lesson_ids(keys: Sequence[str], facts: Facts) -> NDArray[np.uint64]:
+    """The same for an event and its label, whichever worker joins them and however often.
+
+    An id that is used again, or a label that is reversed and then restored, makes another lesson.
+    """
+    marks = zip(*(facts[name].tolist() for name in ("offset", "label", "reversals")), keys, strict=True)
+    digests = [hashlib.blake2b(msgspec.msgpack.encode(mark), digest_size=8).digest() for mark in marks]
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def as_messages(lane: int, lessons: Lessons) -> Iterator[bytes | None]:

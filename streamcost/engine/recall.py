@@ -34,5 +34,6 @@ class RecallTarget(Saved):
         self.positives = rows[-int(min(_MISSES_IN_VIEW / self._missed * rows[:, 2].max(), 50_000)) :]
         _, probabilities, weights, _ = self.positives[np.argsort(self.positives[:, 1], kind="stable")].T
         # The next positive is as likely to fall into any gap between these, hence the one more.
-        spared = np.searchsorted(np.cumsum(weights), self._missed * (weights.sum() + 1), side="right")
-        self.threshold = float(probabilities[spared - 1]) if spared else 0.0
+        if (misses := self._missed * (weights.sum() + 1)) >= 1:  # Until then, the first threshold stands.
+            spared = np.searchsorted(np.cumsum(weights), misses, side="right")
+            self.threshold = float(probabilities[spared - 1]) if spared else 0.0

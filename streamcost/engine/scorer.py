@@ -111,6 +111,7 @@ class Scorer:
 def _facts(events: Sequence[Message]) -> Facts:
     facts = np.zeros(len(events), FACTS)
     facts["count"] = [event.count for event in events]
+    facts["offset"] = [event.record.offset for event in events]
     facts["time"] = [math.nan if event.time is None else event.time for event in events]
     each = itertools.chain.from_iterable([event.costs for event in events])  # type: ignore[misc]
     costs = facts["costs"] = np.fromiter(each, np.float64, 4 * len(events)).reshape(-1, 4)

@@ -16,6 +16,7 @@ FACTS = np.dtype(
     [
         ("sizes", "<u4", len(Features._fields)),  # In bytes, of the bags of features that follow.
         ("count", "<u8"),  # Of records before the event, or before its label once that has come.
+        ("offset", "<u8"),  # Of the event in its source.
         ("time", "<f8"),  # NaN if it has none.
         ("costs", "<f8", 4),
         ("stakes", "<f8", 2),
@@ -30,6 +31,7 @@ FACTS = np.dtype(
         ("audit_rate", "<f8"),  # In force when it was scored; 0 for none.
         ("came_labelled", "?"),
         ("label", "i1"),
+        ("reversals", "u1"),  # Of its label.
         ("weight", "<f8"),  # With which it is in the ledger; 0 until then.
     ]
 )

@@ -128,11 +128,9 @@ class LaneTables(WaitingTables):
         rows = self._select(self._events, "WHERE since IS NOT NULL ORDER BY since, count LIMIT 1")
         return _verified(rows)[0] if rows else self.oldest()
 
-    def pop_before(self, key: str, since: float | None, limit: int) -> list[EventRow]:
-        """Events that came before the one with this key, and whose wait began before `since`."""
-        count = next((row[0] for row in self.get([key])), 0)
-        clause = "WHERE count < ? AND (+since IS NULL OR +since < ?) LIMIT ?"
-        return self._pop(self._events, self._select(self._events, clause, count, since or 0.0, limit))
+    def pop_after(self, count: int, limit: int) -> list[EventRow]:
+        rows = self._select(self._events, "WHERE count > ? ORDER BY count LIMIT ?", count, limit)
+        return self._pop(self._events, rows)
 
     def _alter(self, statements: Iterable[str]) -> None:
         if not self._database.in_transaction:  # Python begins one by itself only for changes to rows.

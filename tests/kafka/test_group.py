@@ -144,6 +144,28 @@ def test_a_partition_that_is_handed_over_in_peace_repeats_nothing(broker, client
     assert len(broker.read(group.kafka["predictions"])) == 400
 
 
+def test_a_worker_with_a_lasting_name_keeps_its_partition_over_a_restart(broker, client, tmp_path, stack):
+    group = Group(broker, tmp_path, stack, client, partitions=2)
+
+    def start(name):
+        options = group.kafka["options"] | {"group_instance_id": name, "session_timeout_ms": 60_000}
+        return group.start(name, group.kafka | {"options": options})
+
+    events = list(payments(400))
+    a = start("a")
+    a.until(lambda: a.partitions() == 2)
+    b = start("b")
+    b.until(b.partitions)
+    group.write(events)
+    b.until(group.settled)
+    b.stop()
+    group.write(labels=events)
+    b = start("b")
+    b.until(lambda: sum(worker.metric("ledger_events", policy="streamcost") for worker in (a, b)) == 400)
+    assert a.partitions() == b.partitions() == 1
+    assert "records again" not in a.log() + b.log()
+
+
 def test_a_group_takes_over_from_a_single_daemon_and_a_restart_reads_nothing_again(broker, tmp_path, stack):
     group = Group(broker, tmp_path, stack, partitions=2)
     single = {key: value for key, value in group.kafka.items() if key != "lessons"}
@@ -178,6 +200,9 @@ def test_topics_that_a_group_cannot_share_are_refused(broker, tmp_path, stack):
     wide = group.kafka | {"lessons": broker.topic("lessons", 2)}
     with pytest.raises(ConfigError, match="has 2 partitions; it needs exactly one"):
         check.main(Namespace(config=group.config("a", wide)))
+    frugal = Group(broker, tmp_path, stack, decision={"max_flags": 3, "per": "1d"})
+    with pytest.raises(ConfigError, match="divides its 3 among 4 partitions"):
+        check.main(Namespace(config=frugal.config("a")))
     group.labels = broker.topic("labels", 3)
     status, log = group.start("a").failure()
     assert status == 2

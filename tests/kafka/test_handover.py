@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from streamcost.config import parse_config
+from streamcost.engine import Engine
 from streamcost.engine.group import GroupEngine
 from streamcost.engine.lane import Handover
 from streamcost.errors import StateError
@@ -47,6 +48,10 @@ def partition(events, config, seed):
         if fate >= 0.05 and (event["label"] or config.labels.silence == "drop"):
             for _ in range(1 + (fate > 0.9)):
                 timed.append((number + generator.uniform(-10, 60), "labels", label_of(event)))
+    return in_order(timed, config)
+
+
+def in_order(timed, config):
     offsets, records = dict(STARTS), []
     for _, source, value in sorted(timed, key=lambda entry: entry[0]):
         layout = config.labels.sources[0] if source == "labels" else None
@@ -73,16 +78,22 @@ def teach(engine, messages):
     return engine.read_lessons([Record("lessons[0]", 0, message) for message in messages])
 
 
+def let_time_pass(engine):
+    """By events that never get a label, and are still waiting at the end."""
+    later = (unlabelled(event) | {"time": 2e9} for event in payments(600, first=9_000))
+    engine.process_lane(0, [Record("events", offset, event) for offset, event in enumerate(later, 10_000)])
+
+
 def booked(engines):
     accounts = [engine.status().ours for engine in engines]
     positives = sum(account.true_positives + account.false_negatives for account in accounts)
     return positives, sum(account.true_negatives + account.false_positives for account in accounts)
 
 
-def lessons_of(engine, events):
+def lessons_of(engine, events, first=0):
     """Run a stream through one lane, learning on the way. Gives the messages of the log."""
     engine.open_lane(0, None, {"events": 0})
-    records, log = [Record("events", offset, event) for offset, event in enumerate(events)], []
+    records, log = [Record("events", offset, event) for offset, event in enumerate(events, first)], []
     for start in range(0, len(records), 100):
         engine.process_lane(0, records[start : start + 100])
         teach(engine, messages := engine.take_messages())
@@ -118,18 +129,110 @@ def test_a_lane_that_changes_hands_books_every_event_once(new_engine, silence, s
             owner = engines[index] = new_engine(like=engines[index])
             reread.append(take_over(owner, handover, records))
 
-    # Time passes, on events that never get a label and are still waiting at the end.
-    later = [
-        Record("events", 10_000 + n, unlabelled(e) | {"time": 2e9})
-        for n, e in enumerate(payments(600, first=9_000))
-    ]
-    owner.process_lane(0, later)
+    let_time_pass(owner)
     frauds = sum(event["label"] for event in events)
     assert scored == [event["id"] for event in events]
     assert booked(engines) == (frauds, len(events) - frauds)
     assert sum(engine.status().tally["unmatched_labels"] for engine in engines) == 0
     assert len(reread) > 3
     assert max(reread) < len(records) / 2
+
+
+def resent(number, event):
+    yield number, "events", unlabelled(event)
+    if event["label"]:
+        yield number + 10, "labels", label_of(event)
+    if number % 3 == 0:
+        yield number + 100, "events", unlabelled(event)
+
+
+def mostly_labelled(number, event):
+    yield number, "events", unlabelled(event) if number % 600 == 100 and not event["label"] else event
+
+
+def with_long_ids(number, event):
+    yield from resent(number, event | {"id": event["id"].ljust(1_000, "x")})
+
+
+def with_ids_used_again(number, event):
+    yield number, "events", event | {"id": f"customer {number % 600}", "label": event["label"] or None}
+
+
+@pytest.mark.parametrize("arrivals", [resent, mostly_labelled, with_long_ids, with_ids_used_again])
+def test_a_move_neither_books_nor_teaches_anything_twice_or_not_at_all(new_engine, arrivals):
+    labels = {"wait": "6h", "silence": "negative", "sources": [{"topic": "labels"}]}
+    make = partial(new_engine, labels=labels, model={"voters": ["bmpm"]})
+    events, engines, log = list(payments(2_000)), [make()], []
+    records = in_order(
+        [entry for numbered in enumerate(events) for entry in arrivals(*numbered)], engines[0].config
+    )
+    engines[0].open_lane(0, None, STARTS)
+    for done in range(50, len(records) + 50, 50):
+        engines[-1].process_lane(0, records[done - 50 : done])
+        log += engines[-1].take_messages()
+        handover = engines[-1].mark(0, positions_after(records[:done]))
+        assert len(msgspec.json.encode(handover)) < 500
+        if done % 350 == 0:
+            engines.append(make())
+            take_over(engines[-1], handover, records)
+            assert engines[-1].status().labels_waiting == 0
+    let_time_pass(engines[-1])
+    teach(reader := make(), log + engines[-1].take_messages())
+
+    frauds = sum(event["label"] for event in events)
+    assert booked(engines) == (frauds, len(events) - frauds)
+    assert (reader.model.version + reader.log.pending, reader.log.repeats) == (len(events), 0)
+
+
+def test_a_label_that_is_reversed_and_restored_is_learned_each_time(new_engine):
+    engine = new_engine(labels={"silence": "drop", "sources": [{"topic": "labels"}]})
+    events = list(payments(100))
+    timed = [(0, "events", unlabelled(event)) for event in events]
+    timed += [(1, "labels", {"id": event["id"], "label": label}) for label in (0, 1, 0) for event in events]
+    engine.open_lane(0, None, STARTS)
+    engine.process_lane(0, in_order(timed, engine.config))
+    teach(engine, engine.take_messages())
+    assert engine.model.version + engine.log.pending == 300
+
+
+def test_a_new_worker_starts_from_the_recall_threshold_of_the_last_owner(new_engine):
+    first, second = (new_engine(decision={"min_recall": 0.8}) for _ in range(2))
+    events = list(payments(2_000))
+    teach(second, lessons_of(first, events))
+    records = [Record("events", offset, event) for offset, event in enumerate(events)]
+    take_over(second, first.mark(0, {"events": 2_000}), records)
+    fresh = [Record("events", 2_000 + n, unlabelled(e)) for n, e in enumerate(payments(500, 1, first=2_000))]
+    theirs, ours = ([p.flag for p in engine.process_lane(0, fresh).predictions] for engine in (first, second))
+    assert ours == theirs
+    assert 0 < sum(ours) < 150
+
+
+@pytest.mark.parametrize("count", [2_350, 2_450])
+def test_a_group_goes_on_with_the_waits_and_the_budget_of_a_single_daemon(new_engine, count):
+    worker = new_engine(labels={"wait": "6h", "silence": "negative"}, decision={"max_flags": 20, "per": "1d"})
+    events = [event | {"label": event["label"] or None} for event in payments(2_880)]
+    records = [Record("events", offset, event) for offset, event in enumerate(events)]
+    with Store.temporary() as store, ThreadPoolExecutor(1) as executor:
+        daemon = Engine(worker.config, store.waiting, executor)
+        predictions = daemon.process(records[:count]).predictions
+        daemon.store = store
+        worker = new_engine(like=daemon)
+        take_over(worker, Handover(positions_after(records[:count]), STARTS), records)
+        assert worker.status().events_waiting == daemon.status().events_waiting
+        predictions += worker.process_lane(0, records[count:]).predictions
+    assert 10 < sum(prediction.flag for prediction in predictions[1_440:]) <= 20
+
+
+def test_backdated_events_do_not_hide_what_the_present_period_has_spent(new_engine):
+    first, second = (new_engine(decision={"max_flags": 20, "per": "1d"}) for _ in range(2))
+    teach(first, lessons_of(new_engine(), payments(500)))
+    events = [unlabelled(event) for event in payments(1_000)]
+    events += [events[0] | {"id": days, "time": events[0]["time"] - 86_400 * days} for days in range(2, 7)]
+    records = [Record("events", offset, event) for offset, event in enumerate(events)]
+    first.open_lane(0, None, STARTS)
+    flags = sum(prediction.flag for prediction in first.process_lane(0, records).predictions[:1_000])
+    take_over(second, first.mark(0, positions_after(records)), records)
+    assert second.lanes[0].budget.periods[str(events[0]["time"] // 86_400.0)][1] == flags > 0
 
 
 def test_an_event_dated_2999_does_not_bring_back_those_whose_wait_has_ended(new_engine):
@@ -145,7 +248,7 @@ def test_an_event_dated_2999_does_not_bring_back_those_whose_wait_has_ended(new_
 
 def test_a_label_that_is_joined_again_after_a_crash_is_learned_once(new_engine):
     events = list(payments(1_000))
-    log, repeated = lessons_of(new_engine(), events), lessons_of(new_engine(), events[400:])
+    log, repeated = lessons_of(new_engine(), events), lessons_of(new_engine(), events[400:], 400)
     once, twice = new_engine(), new_engine()
     teach(once, log)
     teach(twice, log + repeated)

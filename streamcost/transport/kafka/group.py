@@ -27,6 +27,11 @@ def check_partitions(config: Config, sizes: Mapping[str, int]) -> None:
             f"kafka.lessons: {lessons!r} has {sizes[lessons]} partitions; it needs exactly one, "
             "so that every worker learns in the same order"
         )
+    if (flags := config.decision.max_flags) and flags < sizes[events]:
+        raise ConfigError(
+            f"decision.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
+            "so some could never flag; allow more flags over a longer decision.per, or use max_flag_rate"
+        )
     for topic in (source.topic for source in config.labels.sources):
         if sizes[topic] != sizes[events]:
             raise ConfigError(
