@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from typing import Protocol
@@ -136,12 +136,13 @@ class GroupEngine(Engine):
             with suppress(BadRecord):
                 messages.append(self.decoder.decode(record, self._count))
             self._reread += 1
-        lane.make_room(messages)
-        arrivals = lane.sort(messages, _ignore)
-        if arrivals.events:
-            scoring = scorer.score(arrivals.events, lane.clock.now, spend=True)
-            lane.admit(arrivals, scoring.scored, self._take_as_booked)
-        lane.match(arrivals.labels, self._take_as_booked, _ignore)
+        for part in _cut_at_repeats(messages):
+            lane.make_room(part)
+            arrivals = lane.sort(part, _ignore)
+            if arrivals.events:
+                scoring = scorer.score(arrivals.events, lane.clock.now, spend=True)
+                lane.admit(arrivals, scoring.scored, self._take_as_booked)
+            lane.match(arrivals.labels, self._take_as_booked, _ignore)
         lane.clock.tick()
         if decider.budget:
             decider.budget.close_step(lane.clock.now)
@@ -252,6 +253,18 @@ def _serves(lane: Lane, handover: Handover) -> bool:
     """Whether catching up is less work than rebuilding. An offset that a person has moved is obeyed."""
     reached = (lane.positions.get(source, -1) >= offset for source, offset in handover.restart.items())
     return bool(handover.partitions) and all(reached)
+
+
+def _cut_at_repeats(messages: list[Message]) -> Iterator[list[Message]]:
+    """Parts in which no event's id comes twice, since its first wait may have ended in between."""
+    start, seen = 0, set[str]()
+    for end, message in enumerate(messages):
+        if message.costs is not None:
+            if message.key in seen:
+                yield messages[start:end]
+                start, seen = end, set()
+            seen.add(message.key)
+    yield messages[start:]
 
 
 def _shared_out(periods: Periods, lanes: int) -> Periods:

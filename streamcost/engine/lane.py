@@ -140,11 +140,13 @@ class Lane(Join):
         return max((index for index, mark in enumerate(self.marks) if mark.count <= count), default=0)
 
     def make_room(self, messages: Sequence[Message]) -> None:
-        """In a rebuild, end the waits that were over by these messages, whose ids may be in use again."""
+        """In a rebuild, end the waits that were over by these messages, which may use an id again."""
         if (handover := self.rebuilding) is None or handover.next_to_end is None:
             return
         store, settings = self._lane_store, self._settings
-        latest = max((message.time for message in messages if message.time is not None), default=-math.inf)
+        known = store.known([message.key for message in messages])
+        times = [self.clock.now, *(message.time for message in messages if message.key in known)]
+        latest = max((time for time in times if time is not None), default=-math.inf)
         self._forget_ended(store.pop_begun_by(latest - settings.wait, _ROWS_AT_ONCE), handover)
         if (excess := self.events_waiting + len(messages) - settings.max_waiting) > 0:
             self._forget_ended(store.pop_oldest(min(excess, _ROWS_AT_ONCE)), handover)

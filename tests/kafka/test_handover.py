@@ -143,7 +143,7 @@ def resent(number, event):
     if event["label"]:
         yield number + 10, "labels", label_of(event)
     if number % 3 == 0:
-        yield number + 100, "events", unlabelled(event)
+        yield number + 300, "events", unlabelled(event)
 
 
 def mostly_labelled(number, event):
