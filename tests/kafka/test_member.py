@@ -3,8 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+
 from streamcost.config import parse_config
 from streamcost.transport.kafka.client import BrokerAwayError, client_for
+from streamcost.transport.kafka.membership import Membership
 from tests.support.brokers import eventually
 from tests.support.daemon import as_toml
 
@@ -55,3 +58,18 @@ def test_no_partition_is_left_without_an_owner_after_a_member_was_thrown_out(bro
         joining.result()
         assert first.losses
         assert first.numbers | second.numbers == {0, 1, 2, 3}
+
+
+def test_a_member_that_gets_no_assignment_at_all_joins_again(broker, monkeypatch, caplog):
+    kafka = broker.kafka_section(2)
+    assign, rounds = CooperativeStickyAssignor.assign, []
+
+    def forgetful(*arguments):
+        rounds.append(assign(*arguments))
+        return rounds[-1] if len(rounds) > 1 else dict.fromkeys(rounds[0], b"")
+
+    monkeypatch.setattr(CooperativeStickyAssignor, "assign", forgetful)
+    client = client_for(parse_config(as_toml({"kafka": kafka})))
+    with closing(Membership(client, [kafka["events"]])) as seat:
+        eventually(lambda: any(change.numbers == {0, 1} for change in seat.changes()))
+    assert "joining again" in caplog.text

@@ -45,6 +45,10 @@ class OutOfRangeError(Exception):
     """The broker does not have the offset that is next to be read."""
 
 
+class SeatLostError(Exception):
+    """The group has gone on without this member. A new one can join."""
+
+
 class Consumer(Protocol):
     """Reads the partitions that it is told to, and belongs to no group."""
 

@@ -4,6 +4,7 @@ kafka-python throws away a join that ends between two polls, so the seat is poll
 nothing else. The records are fetched by a reader that belongs to no group.
 """
 
+import logging
 import queue
 import threading
 import time
@@ -12,7 +13,16 @@ from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from streamcost.transport.kafka.client import BrokerAwayError, Client, Commit, Member, Partition
+from streamcost.transport.kafka.client import (
+    BrokerAwayError,
+    Client,
+    Commit,
+    Member,
+    Partition,
+    SeatLostError,
+)
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 HANDOVER_SECONDS = 8.0
@@ -82,10 +92,18 @@ class Membership:
     def _run(self) -> None:
         try:
             while not self._leaving.done():
-                with suppress(BrokerAwayError), closing(self._client.member(self._topics[0], self)) as member:
-                    self._attend(member)
+                with suppress(BrokerAwayError):
+                    self._take_a_seat()
         except Exception as error:
             self._changes.put(error)
+
+    def _take_a_seat(self) -> None:
+        try:
+            with closing(self._client.member(self._topics[0], self)) as member:
+                self._attend(member)
+        except SeatLostError as error:
+            log.warning("this worker was left out of its group (%s); joining again", error)
+            self.lost(set(self._owned))
 
     def _attend(self, member: Member) -> None:
         while not self._leaving.done():

@@ -26,6 +26,7 @@ from streamcost.transport.kafka.client import (
     Message,
     OutOfRangeError,
     Partition,
+    SeatLostError,
 )
 from streamcost.transport.kafka.options import broker_list, checked_options, for_kafka_python
 
@@ -266,7 +267,8 @@ class _Member:
             try:
                 self._consumer.poll(timeout * 1000)
             except struct.error as error:
-                raise TransportError("the group's coordinator sent an unreadable assignment") from error
+                # A member that the leader left out gets no bytes at all, which the library cannot read.
+                raise SeatLostError("its assignment was empty") from error
         return not self._consumer._coordinator.need_rejoin()  # No public call tells.
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
