@@ -144,11 +144,12 @@ class Lane(Join):
         if (handover := self.rebuilding) is None or handover.next_to_end is None:
             return
         store, settings = self._lane_store, self._settings
-        known = store.known([message.key for message in messages])
-        times = [self.clock.now, *(message.time for message in messages if message.key in known)]
+        events = [message for message in messages if message.costs is not None]
+        known = store.known([event.key for event in events])
+        times = [self.clock.now, *(event.time for event in events if event.key in known)]
         latest = max((time for time in times if time is not None), default=-math.inf)
         self._forget_ended(store.pop_begun_by(latest - settings.wait, _ROWS_AT_ONCE), handover)
-        if (excess := self.events_waiting + len(messages) - settings.max_waiting) > 0:
+        if (excess := self.events_waiting + len(events) - settings.max_waiting) > 0:
             self._forget_ended(store.pop_oldest(min(excess, _ROWS_AT_ONCE)), handover)
 
     def take_over(self, handover: Handover) -> None:

@@ -66,10 +66,8 @@ def _numbers(events: Sequence[Message], plain: Bag, categories: list[_Category])
             values += event.layout.plain_values(event.values)
     mixed = np.repeat([event.numbers is None for event in events], plain.sizes)
     numbers = np.empty(len(mixed))
-    numbers[~mixed], numbers[mixed] = (
-        packed,
-        _sort_out(values, plain.rows[mixed], plain.keys[mixed], categories),
-    )
+    numbers[~mixed] = packed
+    numbers[mixed] = _sort_out(values, plain.rows[mixed], plain.keys[mixed], categories)
     return numbers
 
 
