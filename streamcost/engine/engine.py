@@ -31,7 +31,7 @@ def step_length(records: int, model: Model) -> int:
     ten_labels = 10 * (1 + math.exp(abs(model.balance.log_odds)))
     young = 1 + records / 64 * min(max(ten_labels / 400, 1), 4)
     if not model.balance.age:  # With one class nobody votes, and tiny steps would only make a start lag.
-        young = max(young, 1 + min(records / 4, 32))
+        young = max(young, 1 + min(model.version / 4, 32))
     return int(min(young, max(100, ten_labels) / (4 if model.blend.bursty else 1), 500))
 
 
