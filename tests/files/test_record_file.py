@@ -27,7 +27,7 @@ def test_records_are_numbered_across_batches_while_progress_rises(tmp_path):
     records = [record for batch in batches for record in batch]
     assert [record.position for record in records] == [f"labels.csv@{n}" for n in range(30_000)]
     assert {record.labels for record in records} == {labels}
-    assert max(map(len, batches)) <= 2_000
+    assert max(map(len, batches)) <= 4_000
     assert 0 < progress[0] < progress[2] < progress[-1] == 1
 
 

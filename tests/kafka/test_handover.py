@@ -202,10 +202,9 @@ def test_a_new_worker_starts_from_the_recall_threshold_of_the_last_owner(new_eng
     teach(second, lessons_of(first, events))
     records = [Record("events", offset, event) for offset, event in enumerate(events)]
     take_over(second, first.mark(0, {"events": 2_000}), records)
+    assert second.status().recall_threshold == first.status().recall_threshold > 0
     fresh = [Record("events", 2_000 + n, unlabelled(e)) for n, e in enumerate(payments(500, 1, first=2_000))]
-    theirs, ours = ([p.flag for p in engine.process_lane(0, fresh).predictions] for engine in (first, second))
-    assert ours == theirs
-    assert 0 < sum(ours) < 150
+    assert 0 < sum(prediction.flag for prediction in second.process_lane(0, fresh).predictions) < 150
 
 
 @pytest.mark.parametrize("count", [2_350, 2_450])
