@@ -224,7 +224,7 @@ class GroupEngine(Engine):
     def _sum_up(self) -> None:
         whole, lanes = self._whole, [self.lanes[number] for number in self._open]
         whole.events_waiting = sum(lane.events_waiting for lane in lanes)
-        whole.labels_waiting = sum(max(0, lane.labels_waiting - lane.excused) for lane in lanes)
+        whole.labels_waiting = sum(lane.strays for lane in lanes)
         times = [lane.clock.now for lane in lanes if lane.clock.now is not None]
         whole.clock.now = max(times, default=whole.clock.now)
         self._switch_to(whole)

@@ -82,6 +82,11 @@ class Lane(Join):
     def positions(self) -> dict[str, int]:
         return self.marks[-1].positions
 
+    @property
+    def strays(self) -> int:
+        """How many labels really wait for their event."""
+        return max(0, self.labels_waiting - self.excused)
+
     def take_share(self, number: int, partitions: int) -> None:
         """The limits in the config are the whole group's."""
         labels = self._config.labels
@@ -132,7 +137,7 @@ class Lane(Join):
             partitions,
             next_to_end=(int(waiting.facts_of([ending])["offset"][0]), ending[2]) if ending else None,
             unheld=self.unheld,
-            strays=max(0, self.labels_waiting - self.excused),
+            strays=self.strays,
             periods=self.budget.current(self.clock.now) if self.budget else {},
         )
 
@@ -154,11 +159,11 @@ class Lane(Join):
 
     def take_over(self, handover: Handover) -> None:
         """Called when the lane has come as far as the handover."""
-        count = -1
-        while rows := self._lane_store.pop_after(count, _ROWS_AT_ONCE):
+        count, ending = -1, handover.next_to_end
+        while ending and (rows := self._lane_store.pop_after(count, _ROWS_AT_ONCE)):
             self._forget_ended(rows, handover)
             count, offset = rows[-1][0], waiting.facts_of(rows[-1:])["offset"][0]
-            if handover.next_to_end is None or offset >= handover.next_to_end[0]:
+            if offset >= ending[0]:
                 break
         self.excused = max(self.excused, self.labels_waiting - handover.strays)
         if self.budget:

@@ -110,7 +110,8 @@ class Bag:
         pairs = np.empty((len(self.keys), 2), "<u4")
         pairs[:, 0], pairs[:, 1] = self.keys, self.values.view(np.uint32)
         if self.width:
-            return list(pairs.reshape(-1).view(f"V{8 * self.width}").tolist())
+            packed: list[bytes] = pairs.reshape(-1).view(f"V{8 * self.width}").tolist()
+            return packed
         data, bounds = pairs.tobytes(), (self.offsets * 8).tolist()
         return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
 
