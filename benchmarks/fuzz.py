@@ -22,9 +22,9 @@ with atheris.instrument_imports(include=["streamcost"]):
     from streamcost.events.records import Record
     from streamcost.events.times import read_time
     from streamcost.events.values import read_number
-    from streamcost.service.guessing import draft_config
-    from streamcost.transport.files import open_records
-    from streamcost.transport.files.numbers import parse_number
+    from streamcost.files import open_records
+    from streamcost.files.numbers import parse_number
+    from streamcost.guess import draft_config
 
 CONFIG = parse_config("""
 event = { text = ["note"], categories = ["zip"] }

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamcost.config import Config, load_config
 from streamcost.events.costs import FN, FP, TN, TP
 from streamcost.events.decoder import Decoder
-from streamcost.transport.files import open_records
+from streamcost.files import open_records
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

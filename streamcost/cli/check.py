@@ -9,10 +9,10 @@ from pathlib import Path
 from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
 from streamcost.errors import ConfigError
-from streamcost.transport.file_transport import FileTransport
-from streamcost.transport.kafka.client import client_for
-from streamcost.transport.kafka.group import check_partitions
-from streamcost.transport.kafka.survey import survey_of
+from streamcost.files.transport import FileTransport
+from streamcost.kafka.client import client_for
+from streamcost.kafka.group import check_partitions
+from streamcost.kafka.survey import survey_of
 
 
 def main(arguments: argparse.Namespace) -> None:

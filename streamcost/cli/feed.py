@@ -13,11 +13,11 @@ from streamcost.errors import InputError
 from streamcost.events.decoder import Decoder
 from streamcost.events.parse import BadRecord
 from streamcost.events.records import Record, Unreadable
-from streamcost.transport.base import TransportError
-from streamcost.transport.files import open_records
-from streamcost.transport.kafka.client import Message, client_for, kafka_settings
-from streamcost.transport.kafka.survey import Survey
-from streamcost.transport.kafka.writer import Writer
+from streamcost.files import open_records
+from streamcost.kafka.client import Message, client_for, kafka_settings
+from streamcost.kafka.survey import Survey
+from streamcost.kafka.writer import Writer
+from streamcost.transport import TransportError
 
 log = logging.getLogger(__name__)
 

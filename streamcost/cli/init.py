@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from streamcost.service.guessing import draft_config
+from streamcost.guess import draft_config
 
 
 def main(arguments: argparse.Namespace) -> None:

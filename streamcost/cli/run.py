@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 
 from streamcost.config import Config, load_config
 from streamcost.errors import ConfigError
+from streamcost.files.transport import FileTransport
+from streamcost.kafka.group import GroupLink
+from streamcost.kafka.transport import KafkaTransport
 from streamcost.service.daemon import open_daemon
 from streamcost.service.http import serve_http
 from streamcost.service.loop import Loop
 from streamcost.service.worker import open_worker
-from streamcost.transport.file_transport import FileTransport
-from streamcost.transport.kafka.group import GroupLink
-from streamcost.transport.kafka.transport import KafkaTransport
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from streamcost.demo.simulator import simulate
 from streamcost.events.records import DeadLetter, Prediction, Record
-from streamcost.transport.base import Transport
+from streamcost.transport import Transport
 
 _LONGEST_POLL = 200
 _FLAGS_KEPT = 4

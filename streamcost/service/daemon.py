@@ -12,7 +12,7 @@ from streamcost.errors import ConfigError
 from streamcost.events.records import Record
 from streamcost.service.loop import POLL_SECONDS, Loop
 from streamcost.state.store import Checkpoint, Store
-from streamcost.transport.base import Transport
+from streamcost.transport import Transport
 
 
 class Daemon(Loop):

@@ -9,9 +9,9 @@ import msgspec
 from streamcost.engine.group import GroupEngine
 from streamcost.engine.lane import Handover
 from streamcost.events.records import Record
-from streamcost.transport.kafka.client import Commit, Partition
-from streamcost.transport.kafka.group import GroupLink
-from streamcost.transport.kafka.membership import Granted
+from streamcost.kafka.client import Commit, Partition
+from streamcost.kafka.group import GroupLink
+from streamcost.kafka.membership import Granted
 
 log = logging.getLogger(__name__)
 

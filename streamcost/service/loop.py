@@ -9,7 +9,7 @@ from streamcost.config import Config
 from streamcost.engine import Engine, Outputs
 from streamcost.events.records import Record
 from streamcost.service.vitals import EngineAccess, Vitals
-from streamcost.transport.base import Transport, TransportError
+from streamcost.transport import Transport, TransportError
 
 log = logging.getLogger(__name__)
 

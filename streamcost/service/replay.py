@@ -17,10 +17,10 @@ from streamcost.errors import InputError
 from streamcost.events.decoder import Decoder
 from streamcost.events.parse import BadRecord
 from streamcost.events.records import DeadLetter, Record
+from streamcost.files import open_records
 from streamcost.service.backtest import Backtest
 from streamcost.service.resume import unread
 from streamcost.state.store import Checkpoint, Store
-from streamcost.transport.files import open_records
 
 _HOPELESS_AFTER = 1_000
 """So many dead letters and not one good record mean a wrong config, not bad luck."""

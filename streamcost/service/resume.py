@@ -8,7 +8,7 @@ import msgspec
 
 from streamcost.errors import InputError
 from streamcost.events.records import Record
-from streamcost.transport.files import RecordFile
+from streamcost.files import RecordFile
 
 
 def unread(file: RecordFile, positions: dict[str, Any], notes: list[str]) -> Iterator[list[Record]]:

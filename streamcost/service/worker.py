@@ -13,11 +13,11 @@ from streamcost.engine import Outputs
 from streamcost.engine.group import GroupEngine
 from streamcost.engine.lesson_log import WINDOW
 from streamcost.events.records import Record
+from streamcost.kafka.group import LESSONS_EVERY, GroupLink
+from streamcost.kafka.membership import Granted
 from streamcost.service.lanes import Lanes
 from streamcost.service.loop import Loop
 from streamcost.state.store import Checkpoint, Store
-from streamcost.transport.kafka.group import LESSONS_EVERY, GroupLink
-from streamcost.transport.kafka.membership import Granted
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from streamcost.config import parse_config
-from streamcost.transport.files import open_records
+from streamcost.files import open_records
 
 
 @pytest.fixture

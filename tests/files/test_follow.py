@@ -8,7 +8,7 @@ import pytest
 
 from streamcost.config import parse_config
 from streamcost.errors import InputError
-from streamcost.transport.files.follow import FollowedFile
+from streamcost.files.follow import FollowedFile
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from streamcost.errors import InputError
-from streamcost.transport.files import source
+from streamcost.files import source
 
 EVENTS = [{"id": 1, "note": 'é "]}', "card": {"tags": ["a", {}]}}, {"id": 2, "note": "ü\\"}]
 LINES = "".join(json.dumps(event, ensure_ascii=False) + "\n" for event in EVENTS)

@@ -10,7 +10,7 @@ import pytest
 from streamcost.config import parse_config
 from streamcost.config.settings import LabelSource
 from streamcost.errors import InputError
-from streamcost.transport.files import open_records
+from streamcost.files import open_records
 
 CONFIG = parse_config("")
 
@@ -74,5 +74,5 @@ def test_what_is_no_file_gets_a_message(tmp_path, name):
 
 
 def test_pyarrow_is_left_for_parquet():
-    probe = "import sys, streamcost.transport.files; sys.exit('pyarrow' in sys.modules)"
+    probe = "import sys, streamcost.files; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0

@@ -6,8 +6,8 @@ import pytest
 
 from streamcost.cli import check, feed
 from streamcost.errors import ConfigError, InputError
-from streamcost.transport.base import TransportError
-from streamcost.transport.kafka import survey
+from streamcost.kafka import survey
+from streamcost.transport import TransportError
 from tests.support.daemon import write_config
 from tests.support.payments import COSTS, payments
 

@@ -8,11 +8,11 @@ import pytest
 from streamcost.config import load_config
 from streamcost.errors import ConfigError
 from streamcost.events.records import Record
+from streamcost.files.transport import FileTransport
 from streamcost.service import loop, vitals
 from streamcost.service.daemon import open_daemon
 from streamcost.service.vitals import EngineAccess, Histogram
-from streamcost.transport.base import Transport, TransportError
-from streamcost.transport.file_transport import FileTransport
+from streamcost.transport import Transport, TransportError
 from tests.support.brokers import eventually
 from tests.support.daemon import RunningDaemon, streamcost, write_config
 from tests.support.kills import stored_status

@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from streamcost.config import parse_config
-from streamcost.transport.kafka.client import BrokerAwayError, client_for
-from streamcost.transport.kafka.membership import Membership
+from streamcost.kafka.client import BrokerAwayError, client_for
+from streamcost.kafka.membership import Membership
 from tests.support.brokers import eventually
 from tests.support.daemon import as_toml
 

@@ -6,8 +6,8 @@ from argparse import Namespace
 import pytest
 
 from streamcost.cli import check, feed
-from streamcost.transport.base import TransportError
-from streamcost.transport.kafka import confluent_client, python_client, survey
+from streamcost.kafka import confluent_client, python_client, survey
+from streamcost.transport import TransportError
 from tests.support.daemon import write_config
 from tests.support.gateway import gateway, make_certificate
 

@@ -9,9 +9,9 @@ import pytest
 from streamcost.config import parse_config
 from streamcost.errors import ConfigError
 from streamcost.events.records import DeadLetter, Prediction
-from streamcost.transport.base import TransportError
-from streamcost.transport.kafka import reader, survey, transport, writer
-from streamcost.transport.kafka.transport import KafkaTransport
+from streamcost.kafka import reader, survey, transport, writer
+from streamcost.kafka.transport import KafkaTransport
+from streamcost.transport import TransportError
 from tests.support.brokers import PRODUCE, eventually
 from tests.support.daemon import as_toml
 

@@ -1,0 +1,171 @@
+"""A JSON Lines file that is read as it grows, across rotation and restarts."""
+
+import codecs
+import glob
+import hashlib
+import logging
+import os
+import select
+import stat
+import sys
+import time
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+from streamcost.config import Config
+from streamcost.errors import InputError
+from streamcost.events.records import Record
+from streamcost.files.json_text import filled_lines
+from streamcost.files.lines import Line, LineSplitter
+from streamcost.files.source import CHUNK_BYTES, display_name
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 0.02
+_WITNESS_BYTES = 1_024
+_NOT_PLAIN = (codecs.BOM_UTF16_LE + b"{\0", codecs.BOM_UTF16_BE + b"\0{", b"\x1f\x8b", b"PAR1", b"PK\x03\x04")
+
+
+class FollowedFile:
+    """A position is a count of bytes and a hash of those just before it, by which the file is recognised.
+
+    Offsets count on through a rotation, so that events without an id stay apart.
+    """
+
+    def __init__(self, path: Path, config: Config, position: dict[str, Any] | None) -> None:
+        self.ended = False
+        self._path = path
+        self._name = display_name(path)
+        self._splitter = LineSplitter(config.limits.record_bytes)
+        self._records: int = position["records"] if position else 0
+        self._at_start = True
+        self._line_start = 0
+        self._witness = _hash(b"")
+        self._file = self._open(path)
+        if self._file is None:
+            if not path.parent.is_dir():
+                raise InputError(f"cannot read {path}: there is no such folder")
+            log.warning("%s does not exist yet; waiting for it", path)
+        if position and position["bytes"] and not self._is_pipe:
+            self._at_start, self._line_start, self._witness = False, position["bytes"], position["witness"]
+            self._find_place()
+
+    def poll(self, timeout: float) -> list[Record]:
+        """The whole lines that have arrived, waiting up to `timeout` seconds for the first."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                lines = self._read(max(deadline - time.monotonic(), 0.0))
+            except OSError as error:
+                raise InputError(f"cannot read {self._path}: {error.strerror}") from error
+            if values := filled_lines(lines):
+                first, self._records = self._records, self._records + len(values)
+                return [Record(self._name, offset, value) for offset, value in enumerate(values, first)]
+            if self.ended or time.monotonic() >= deadline:
+                return []
+
+    def position(self) -> dict[str, Any]:
+        """Where to go on after every record that `poll` has returned."""
+        return {"records": self._records, "bytes": self._line_start, "witness": self._witness}
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    @property
+    def _is_pipe(self) -> bool:
+        if self._file is None:
+            return False
+        return self._path == Path("-") or not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+
+    def _read(self, patience: float) -> list[Line]:
+        self._file = file = self._file or self._open(self._path)
+        if file is not None and self._is_pipe:
+            if not select.select([file], [], [], patience)[0]:
+                return []
+            if chunk := file.read(CHUNK_BYTES):
+                return self._split(chunk)
+            self.ended = self._path == Path("-")
+            if self.ended:
+                return self._splitter.finish()
+        elif file is not None:
+            if _witness(file, self._line_start) != self._witness:
+                return self._find_place()
+            # Asked first, so that a line written just before the rotation is still read.
+            replaced = self._is_replaced(file)
+            if chunk := file.read(CHUNK_BYTES):
+                lines = self._split(chunk)
+                self._line_start = file.tell() - self._splitter.unfinished_bytes
+                self._witness = _witness(file, self._line_start)
+                return lines
+            if replaced:
+                log.info("%s was rotated; going on with the new file", self._path)
+                file.close()
+                self._file = None
+                return self._start_over()
+        time.sleep(min(patience, _PAUSE_SECONDS))
+        return []
+
+    def _split(self, chunk: bytes) -> list[Line]:
+        if self._at_start:
+            if chunk.startswith(_NOT_PLAIN):
+                raise InputError(f"{self._name}: a file that is followed must be plain JSON Lines in UTF-8")
+            chunk, self._at_start = chunk.removeprefix(codecs.BOM_UTF8), False
+        return self._splitter.feed(chunk)
+
+    def _start_over(self) -> list[Line]:
+        """Forget the place in the file, and give up the line that was never finished."""
+        self._at_start, self._line_start, self._witness = True, 0, _hash(b"")
+        return self._splitter.finish()
+
+    def _is_replaced(self, file: FileIO) -> bool:
+        """Whether the path names another file, and the writer has moved on to it."""
+        try:
+            named = self._path.stat()
+        except FileNotFoundError:
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
+
+    def _find_place(self) -> list[Line]:
+        """Go on in the file or, if it was rotated, in its renamed or copied predecessor."""
+        self.close()
+        self._file = None
+        beside = self._path.parent.glob(glob.escape(self._path.stem) + "*")
+        for path in filter(Path.is_file, [self._path, *sorted(beside)]):
+            if (file := self._open(path)) is None:
+                continue
+            if _witness(file, self._line_start) == self._witness:
+                file.seek(self._line_start)
+                self._file = file
+                self._splitter.finish()  # the unfinished line is read again
+                return []
+            file.close()
+        log.warning(
+            "%s was cut or replaced, and the old file is not beside it; reading it from its start. "
+            "Whatever the old file held after byte %d is not read",
+            self._path,
+            self._line_start,
+        )
+        return self._start_over()
+
+    @staticmethod
+    def _open(path: Path) -> FileIO | None:
+        if path == Path("-"):
+            return FileIO(sys.stdin.fileno(), closefd=False)
+        try:
+            # Opening a named pipe would otherwise wait for its writer.
+            return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _witness(file: FileIO, end: int) -> str:
+    start = max(end - _WITNESS_BYTES, 0)
+    return _hash(os.pread(file.fileno(), end - start, start))
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

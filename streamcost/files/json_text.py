@@ -1,0 +1,144 @@
+"""JSON Lines, a JSON array, or indented objects one after another. Records are cut out, not decoded."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from streamcost.events.records import Unreadable
+from streamcost.files.encoding import to_utf8
+from streamcost.files.lines import Line, split_lines
+from streamcost.files.reading import BATCH_RECORDS, Batch, Reading, excerpt
+from streamcost.files.source import Source
+
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%s)*+' % _STRING, re.DOTALL)
+_SCALAR = re.compile(rb'%s|[^"{}\[\],\s]++' % _STRING, re.DOTALL)
+_GAP = re.compile(rb"[\s,]*+")
+
+_OBJECT_LINE = re.compile(rb'(?:^|[\r\n])\{ *"')
+_ARRAY = re.compile(rb"\s*\[\s*(?:\{|\]\s*\Z)")
+_INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]+[ \t]*"')
+_ENVELOPE = re.compile(rb'\s*\{[^\[]{0,1000}?"(\w{1,50})"\s*:\s*\[\s*\{')
+
+
+class JsonReader:
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._source = source
+        self._reading = reading
+        start = _start(source, reading)
+        self._is_array = bool(_ARRAY.match(start))
+        self._is_indented = bool(_INDENTED.match(start))
+        envelope = _ENVELOPE.match(start)
+        if envelope and ".json" in source.suffixes and not re.search(rb"\}\s*[\r\n]\{", start):
+            key = envelope[1].decode()
+            raise reading.error(
+                f"this is one JSON object; if the records are under {key!r}, pipe in `jq -c '.{key}[]'`"
+            )
+
+    @property
+    def progress(self) -> float | None:
+        return self._source.progress
+
+    def read(self) -> Iterator[Batch]:
+        return self._batches(self._source.chunks(), self._reading)
+
+    def preview(self) -> Iterator[Batch]:
+        return self._batches(self._source.preview(), self._reading.unnoted())
+
+    def _batches(self, chunks: Iterable[bytes], reading: Reading) -> Iterator[Batch]:
+        # JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
+        chunks = to_utf8(chunks, reading, western_lines=2)
+        groups: Iterable[list[Line]]
+        if self._is_array or self._is_indented:
+            groups = _elements(chunks, reading)
+        else:
+            groups = map(filled_lines, split_lines(chunks, reading.config.limits.record_bytes))
+        for values in groups:
+            for start in range(0, len(values), BATCH_RECORDS):
+                yield values[start : start + BATCH_RECORDS]
+
+
+def is_json(source: Source, reading: Reading) -> bool:
+    start = _start(source, reading)
+    if source.suffixes & {".json", ".jsonl", ".ndjson"} or _ARRAY.match(start) or _INDENTED.match(start):
+        return True
+    first_lines = b"\n".join(start.lstrip()[:10_000].splitlines()[:5])
+    return first_lines.startswith(b"{") or (
+        ".csv" not in source.suffixes and bool(_OBJECT_LINE.search(first_lines))
+    )
+
+
+def filled_lines(lines: list[Line]) -> list[Line]:
+    """The lines that are not blank, without their ends."""
+    try:
+        return list(filter(None, map(bytes.strip, cast("list[bytes]", lines))))
+    except TypeError:  # one is Unreadable
+        stripped = (line.strip() if isinstance(line, bytes) else line for line in lines)
+        return [line for line in stripped if line]
+
+
+def _start(source: Source, reading: Reading) -> bytes:
+    return b"".join(to_utf8([source.head], reading.unnoted()))
+
+
+def _elements(chunks: Iterable[bytes], reading: Reading) -> Iterator[list[Line]]:
+    limit = reading.config.limits.record_bytes
+    splitter = _ElementSplitter()
+    for chunk in chunks:
+        elements = splitter.feed(chunk)
+        yield elements
+        if len(splitter.rest) > limit:
+            # Unlike a line, an element with a bracket missing has no end from which to go on.
+            raise reading.error(
+                f"the record that starts {excerpt(splitter.rest)[:40]!r} is longer than "
+                f"limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
+            )
+    yield splitter.feed(b"\n")
+    if splitter.rest:
+        yield [Unreadable("bad_json", "the file ends in the middle of a record", excerpt(splitter.rest))]
+    elif splitter.in_array:
+        reading.note("cut", "the array is never closed, so the file may be cut short")
+
+
+class _ElementSplitter:
+    """Finds where values end by counting brackets. An array at the top stands for its elements."""
+
+    def __init__(self) -> None:
+        self.rest = b""
+        self.in_array = False
+        self._depth = 0
+        self._scanned = 0
+
+    def feed(self, chunk: bytes) -> list[Line]:
+        content, start, position = self.rest + chunk, 0, self._scanned
+        elements: list[Line] = []
+        while True:
+            if self._depth:
+                position = _after(_TO_BRACKET, content, position)
+                if position == len(content) or content[position] == ord('"'):
+                    break
+                self._depth += 1 if content[position] in b"{[" else -1
+                position += 1
+                if not self._depth:
+                    elements.append(content[start:position])
+                continue
+            start = position = _after(_GAP, content, position)
+            symbol = content[position : position + 1]
+            if symbol == (b"]" if self.in_array else b"["):
+                self.in_array = not self.in_array
+                position += 1
+            elif symbol in (b"{", b"["):
+                self._depth, position = 1, position + 1
+            else:
+                end = position + 1 if symbol in (b"}", b"]") else _after(_SCALAR, content, position)
+                if end in (position, len(content)):
+                    break
+                elements.append(content[start:end])
+                position = end
+        self.rest, self._scanned = content[start:], position - start
+        return elements
+
+
+def _after(pattern: re.Pattern[bytes], content: bytes, position: int) -> int:
+    match = pattern.match(content, position)
+    return match.end() if match else position

@@ -1,0 +1,97 @@
+"""Parquet rows as plain values."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamcost.files.reading import BATCH_BYTES, BATCH_RECORDS, Batch, Reading
+from streamcost.files.source import CHUNK_BYTES, Source
+
+
+class ParquetReader:
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._path = source.seekable()
+        self._reading = reading
+        self._rows_read = 0
+        with self._opened() as file:
+            self._rows = file.metadata.num_rows
+            # pandas stores an index that has no name under one of its own. It is no field of the user's.
+            self._names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+
+    @property
+    def progress(self) -> float:
+        return self._rows_read / self._rows if self._rows else 1.0
+
+    def read(self) -> Iterator[Batch]:
+        for batch in self.preview():
+            self._rows_read += len(batch)
+            yield batch
+
+    def preview(self) -> Iterator[Batch]:
+        with self._opened() as file:
+            for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
+                columns = [_plain(batch.column(name)) for name in self._names]
+                yield list(map(dict, map(zip, repeat(self._names), zip(*columns, strict=True))))
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            # With a buffer, pages are read one by one; without, a whole row group at a time.
+            with (
+                self._path.open("rb") as raw,
+                pq.ParquetFile(raw, buffer_size=CHUNK_BYTES, pre_buffer=False) as file,
+            ):
+                yield file
+        except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
+            raise self._reading.error(f"cannot be read as Parquet: {error}") from error
+
+
+def _batch_rows(metadata: Any) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    row_bytes = max((group.total_byte_size / group.num_rows for group in groups if group.num_rows), default=1)
+    # A repeated number is stored in a few bits, but takes a slot of its own in every row's dict.
+    row_bytes += 50 * metadata.num_columns
+    return max(1, min(BATCH_RECORDS, int(BATCH_BYTES / row_bytes)))
+
+
+def _plain(column: Any) -> list[Any]:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.dictionary_decode())
+    if pa.types.is_timestamp(kind):
+        return _plain(column.cast(pa.timestamp(kind.unit)).cast(pa.string()))  # in UTC
+    if pa.types.is_date(kind) or pa.types.is_time(kind):
+        return _plain(column.cast(pa.string()))
+    if pa.types.is_duration(kind):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return [ticks and ticks / per_second for ticks in column.cast(pa.int64()).to_pylist()]
+
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_floating(kind):
+        if column.null_count or not math.isfinite(sum(values)):
+            return [value if value is not None and math.isfinite(value) else None for value in values]
+        return values
+    if pa.types.is_decimal(kind):
+        return [None if value is None else float(value) if kind.scale else int(value) for value in values]
+    if pa.types.is_primitive(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return values
+    if pa.types.is_map(kind):
+        values = [None if pairs is None else dict(pairs) for pairs in values]
+    return [
+        _text(value) if isinstance(value, bytes) else msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+        for value in values
+    ]
+
+
+def _text(value: bytes) -> str:
+    """Older writers store strings as bytes; others store ids that way."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()

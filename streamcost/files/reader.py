@@ -1,0 +1,80 @@
+"""One way in for every kind of file."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import chain, count, islice, repeat
+from pathlib import Path
+
+from streamcost.config.settings import Config, LabelSource
+from streamcost.events.records import Record
+from streamcost.files.dates import settle_dates
+from streamcost.files.json_text import JsonReader, is_json
+from streamcost.files.reading import Batch, Reader, Reading, Value
+from streamcost.files.source import Source
+from streamcost.files.table import TableReader
+
+
+class RecordFile:
+    """A file's records, read once from start to end."""
+
+    def __init__(self, source: Source, reader: Reader, reading: Reading) -> None:
+        self._source = source
+        self._reader = reader
+        self._reading = reading
+
+    def batches(self) -> Iterator[list[Record]]:
+        name, labels, offset = self._source.name, self._reading.labels, 0
+        for values in chain(self._first, self._values):
+            yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
+            offset += len(values)
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the file that has been read, where its size is known."""
+        return self._reader.progress
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """A hash of the first record, which stays the same as the file grows. None for a pipe."""
+        if not self._source.is_regular:
+            return None
+        values = list(chain.from_iterable(self._first))
+        # A comment or a code fence at the top may be the same in every export.
+        first = next(filter(_holds_fields, values), values[:1])
+        return hashlib.sha256(ascii(first).encode()).hexdigest()
+
+    @property
+    def notes(self) -> list[str]:
+        """What has been guessed or skipped so far."""
+        return list(self._reading.notes.values())
+
+    @cached_property
+    def _values(self) -> Iterator[Batch]:
+        return settle_dates(filter(None, self._reader.read()), self._reader.preview, self._reading)
+
+    @cached_property
+    def _first(self) -> list[Batch]:
+        return list(islice(self._values, 1))
+
+
+@contextmanager
+def open_records(path: Path, config: Config, *, labels: LabelSource | None = None) -> Iterator[RecordFile]:
+    """Open CSV, JSON or Parquet, told apart by content. The path "-" is standard input."""
+    with ExitStack() as stack:
+        source = Source(path, stack)
+        reading = Reading(source.name, config, labels)
+        yield RecordFile(source, _reader(source, reading), reading)
+
+
+def _holds_fields(value: Value) -> bool:
+    return value.startswith(b"{") if isinstance(value, bytes) else isinstance(value, dict)
+
+
+def _reader(source: Source, reading: Reading) -> Reader:
+    if source.head.startswith(b"PAR1") and b"\0" in source.head:
+        from streamcost.files.parquet import ParquetReader  # pyarrow is slow to import
+
+        return ParquetReader(source, reading)
+    return JsonReader(source, reading) if is_json(source, reading) else TableReader(source, reading)

@@ -1,0 +1,95 @@
+"""Lines to rows of cells. A stray quote costs one row, not the rest of the file."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from streamcost.events.records import Unreadable
+from streamcost.files.lines import Line
+from streamcost.files.reading import excerpt
+
+Row = list[str]
+
+_BACKSLASH = re.compile(r'\\["\\]?')
+
+# The limit is one for the whole process. Ours, limits.record_bytes, is held before a line gets here.
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    escape: str | None = None
+
+    def rows(self, lines: Iterable[str], *, strict: bool) -> Iterator[Row]:
+        if self.escape:
+            # Only a quote or a backslash is ever escaped. The reader would make an N of MySQL's null.
+            lines = (_BACKSLASH.sub(lambda match: match[0].ljust(2, "\\"), line) for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+
+class RowSplitter:
+    """Iterates over rows. `bytes_read` lets the caller bound what it holds."""
+
+    def __init__(self, lines: Iterable[Line], dialect: Dialect, *, width: int, limit: int) -> None:
+        self.bytes_read = 0
+        self._lines = iter(lines)
+        self._dialect = dialect
+        self._width = width
+        self._limit = limit
+        self._put_back: deque[Line] = deque()
+
+    def __iter__(self) -> Iterator[Row | Unreadable]:
+        while (line := self._next_line()) is not None:
+            if isinstance(line, Unreadable) or b'"' not in line:
+                yield self._alone(line)
+                continue
+            taken: list[Line] = [line]
+            try:
+                row = next(self._dialect.rows(self._continued(taken), strict=True))
+            except (csv.Error, UnicodeDecodeError):
+                row = []
+            if row and (len(taken) == 1 or len(row) >= self._width):
+                yield row
+                continue
+            # The line at which reading failed may well start a sound row. Those before it cannot.
+            if len(taken) > 1:
+                self._put_back.append(taken.pop())
+            yield from map(self._alone, taken)
+
+    def _next_line(self) -> Line | None:
+        line = self._put_back.popleft() if self._put_back else next(self._lines, None)
+        self.bytes_read += len(line) if isinstance(line, bytes) else 0
+        return line
+
+    def _continued(self, taken: list[Line]) -> Iterator[str]:
+        """The last line taken, then as many more as the reader asks for and the limit allows."""
+        start = self.bytes_read
+        while isinstance(line := taken[-1], bytes) and self.bytes_read - start <= self._limit:
+            yield line.decode()
+            if (following := self._next_line()) is None:
+                return
+            taken.append(following)
+
+    def _alone(self, line: Line) -> Row | Unreadable:
+        if isinstance(line, Unreadable):
+            return line
+        try:
+            text = line.decode().rstrip("\r\n")
+        except UnicodeDecodeError:
+            return Unreadable("bad_encoding", "the row is not UTF-8; state input.encoding", excerpt(line))
+        if '"' not in text and not self._dialect.escape:
+            return text.split(self._dialect.separator)
+        row = next(self._dialect.rows([text + "\n"], strict=False))
+        if row and row[-1].endswith("\n"):
+            detail = "a quote is not closed, or not within limits.record_bytes"
+            return Unreadable("bad_row", detail, excerpt(line))
+        return row

@@ -1,0 +1,128 @@
+"""JSON Lines files as a daemon's transport."""
+
+import logging
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamcost.config import Config
+from streamcost.config.settings import FileSettings
+from streamcost.errors import ConfigError
+from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.files.follow import FollowedFile
+from streamcost.transport import Transport, TransportError
+
+log = logging.getLogger(__name__)
+
+_POSITION = "files.events"
+_STANDARD = Path("-")
+_BLOCK_BYTES = 65_536
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class FileTransport(Transport):
+    def __init__(self, config: Config, files: FileSettings) -> None:
+        if config.labels.sources:
+            raise ConfigError(
+                "labels.sources are Kafka topics; with [files], put the labels among the events"
+            )
+        outputs = {files.predictions.resolve(), files.dead_letters.resolve()}
+        if files.events != _STANDARD and files.events.resolve() in outputs:
+            raise ConfigError(f"files.events: {files.events} is an output too")
+        self._config, self._files = config, files
+        self._opened: list[FollowedFile | _Output] = []
+
+    def start(self, positions: Mapping[str, Any]) -> None:
+        self._events = FollowedFile(self._files.events, self._config, positions.get(_POSITION))
+        self._opened.append(self._events)
+        self._predictions = _Output(self._files.predictions)
+        self._opened.append(self._predictions)
+        self._dead_letters = _Output(self._files.dead_letters)
+        self._opened.append(self._dead_letters)
+
+    def poll(self, timeout: float) -> list[Record]:
+        records = self._events.poll(timeout)
+        self.ended = self._events.ended
+        return records
+
+    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
+        self._predictions.write(_encode_lines(predictions))
+        self._dead_letters.write(_encode_lines(dead_letters))
+
+    def flush(self, timeout: float) -> bool:
+        self._predictions.sync()
+        self._dead_letters.sync()
+        return True
+
+    def positions(self) -> dict[str, Any]:
+        return {_POSITION: self._events.position()}
+
+    def close(self) -> None:
+        while self._opened:
+            self._opened.pop().close()
+
+
+class _Output:
+    """Appends whole lines, unbuffered, so that a reader sees each prediction at once."""
+
+    def __init__(self, path: Path) -> None:
+        self._name = "standard output" if path == _STANDARD else str(path)
+        with self._reporting():
+            if path == _STANDARD:
+                self._descriptor = os.dup(sys.stdout.fileno())
+            else:
+                if path.is_file():
+                    _drop_torn_line(path)
+                self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+                if path.is_file():
+                    _sync_folder(path.parent)
+        self._on_disk = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+
+    def write(self, lines: bytes) -> None:
+        with self._reporting():
+            while lines:
+                lines = lines[os.write(self._descriptor, lines) :]
+
+    def sync(self) -> None:
+        if self._on_disk:
+            with self._reporting():
+                os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise TransportError(f"cannot write to {self._name}: {error.strerror}") from error
+
+
+def _drop_torn_line(path: Path) -> None:
+    """A kill can cut the last line short. It came after the checkpoint, so it will be written again."""
+    with path.open("r+b") as file:
+        size = end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(0, end - _BLOCK_BYTES))
+            whole = file.read(end - start).rfind(b"\n") + 1
+            end = start + whole
+            if whole:
+                break
+        if end < size:
+            log.warning("%s ends in an unfinished line; dropping its %d bytes", path, size - end)
+            file.truncate(end)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,191 @@
+"""The guesses, written out as a short config."""
+
+import json
+import re
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from streamcost.config.names import canonical
+from streamcost.events.costs import DEFAULT_FIELDS
+from streamcost.files.dates import settled_format
+from streamcost.guess import roles
+from streamcost.guess.leaks import leak
+from streamcost.guess.sample import Column, Sample, read_sample
+
+_COMMENT_COLUMN = 34
+
+
+class Draft:
+    """A config under way. Each column takes one role at most."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.warnings = list(sample.notes)
+        self._columns = sample.columns
+        self._free = list(sample.columns)
+        self._labels: list[int | None] = []
+        self._blank_is_negative = False
+        self._has_times = False
+        records = len(sample.columns[0].values)
+        self._lines = [f"# Guessed from the first {records:,} records. Check each line marked as a guess."]
+
+        self._section("event")
+        self._id_and_time()
+        self._label()
+        amount = roles.guess_amount(self._free)
+        self._features()
+        self._section("costs")
+        self._costs(amount)
+        self._open_questions(sample)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self._lines) + "\n"
+
+    def _id_and_time(self) -> None:
+        self._role("id", roles.guess_id(self._free), "it never repeats", "events are numbered by position")
+        time = roles.guess_time(self._free)
+        self._role("time", time, "when the event happened", "the file's order is taken as it is")
+        times = [word for word in time.words if word] if time else []
+        self._has_times = bool(times)
+        try:
+            if time_format := settled_format(times[:200], times):
+                self._set("time_format", time_format, "guess: the only reading that fits")
+        except ValueError as error:
+            self.warnings.append(f"in the sample, {error}")
+            self._set("# time_format", "%d/%m/%Y", 'or "%m/%d/%Y": the sample fits both')
+
+    def _label(self) -> None:
+        label = roles.guess_label(self._free)
+        if label is None:
+            self._role("label", None, "", "set this to the column that holds the outcome")
+            self.warnings.append("no column looks like a label; nothing is learned until event.label is set")
+            return
+        if not label.is_well_named:
+            self.warnings.append(
+                f"no column is named like a label; {_toml(label.column.name)} is only the last one "
+                "with two values, so check event.label"
+            )
+        self._labels = label.values()
+        if set(self._labels) == {1, None}:
+            self._blank_is_negative = True
+            self._labels = [value or 0 for value in self._labels]
+        classes = Counter(self._labels)
+        known = classes[0] + classes[1]
+        self._role("label", label.column, f"{classes[1]:,} of {known:,} are to be flagged", "")
+        if label.positive:
+            self._set("positive", label.positive, "guess: what should be flagged")
+        if label.negative:
+            self._set("negative", label.negative)
+        runs = sum(1 for _ in groupby(value for value in self._labels if value is not None))
+        if runs == 1 or (runs == 2 and min(classes[0], classes[1]) >= 10):
+            self.warnings.append(
+                f"{_toml(label.column.name)} hardly changes in the sample; if the file is sorted by it, "
+                "sort it by time instead"
+            )
+
+    def _features(self) -> None:
+        leaks = {
+            column: how
+            for column in self._free
+            if not _is_cost(column) and (how := leak(column, self._labels))
+        }
+        for column, how in leaks.items():
+            self.warnings.append(
+                f"{_toml(column.name)} gives the label away: {how}. It is kept from the model; "
+                "take it out of event.outcome only if it is known before the outcome is"
+            )
+        self._list("outcome", list(leaks), "gives the label away, so it is never used for scoring")
+        self._list("text", [column for column in self._free if column.is_text], "read as words")
+        self._list("ignore", list(filter(roles.is_noise, self._free)), "dates, or different in every row")
+        self._list("categories", list(filter(roles.is_category, self._free)), "numbers that are names")
+
+    def _costs(self, amount: Column | None) -> None:
+        if {"cost_fn", "cost_fp"} <= {canonical(column.name) for column in self._columns}:
+            self._lines.append("# Each event carries its own, in cost_fn and cost_fp.")
+            return
+        self._lines.append("# The savings are only as true as these. Put in your own.")
+        if amount is None:
+            classes = Counter(self._labels)
+            odds = classes[0] / classes[1] if classes[0] and classes[1] else 1
+            self._set("false_negative", _round(odds), "guess: a miss, so that both classes weigh the same")
+            self._set("false_positive", 1, "guess: a false alarm")
+            return
+        in_cents = bool({"cents", "cent", "minor", "pence"}.intersection(amount.name_parts))
+        sizes = [abs(number) for number in amount.finite if number] or [1]
+        typical = statistics.median(sizes) / (100 if in_cents else 1)
+        formula = _in_formula(amount) + (" / 100" if in_cents else "")
+        self._set("false_negative", formula, f"guess: a miss loses the amount, typically {typical:,.2f}")
+        self._set("false_positive", _round(typical / 5), "guess: looking into an alert costs a fifth of that")
+        self._set("true_positive", _round(typical / 5), "guess: the same when the alert is right")
+        if currency := roles.guess_currency(self._columns):
+            self.warnings.append(
+                f"{_toml(currency.name)} holds several currencies; give their rates in [costs]"
+            )
+            rates = ", ".join(f"{_toml(code)} = 1" for code, _ in currency.counts.most_common(10))
+            self._set("# false_negative", f"{formula} * rate[{_in_formula(currency)}]")
+            self._lines.append(f"# tables.rate = {{ {rates} }}")
+
+    def _open_questions(self, sample: Sample) -> None:
+        if self._blank_is_negative and not self._has_times:
+            self.warnings.append(
+                "only positives are marked, and without times a blank never comes to mean no; "
+                "fill the blank labels with 0"
+            )
+        elif self._blank_is_negative:
+            self._section("labels")
+            self._set("silence", "negative", "guess: only positives are marked, so a blank means no")
+            self._set("wait", "1d", "guess: how long a positive takes to be reported")
+        if sample.open_question:
+            self.warnings.append(sample.open_question)
+            self._section("input")
+            self._set("# decimal", ".", 'or ",": the file fits both')
+
+    def _role(self, key: str, column: Column | None, why: str, otherwise: str) -> None:
+        if column is not None:
+            self._free.remove(column)
+            self._set(key, column.name, f"guess: {why}")
+        elif any(canonical(other.name) == key for other in self._columns):
+            # Left unset, the key would name that column, which does not fit the role.
+            self._set(key, f"no {key}", f"guess: the column of that name will not do, so {otherwise}")
+        else:
+            self._set(f"# {key}", key, f"none found: {otherwise}")
+
+    def _list(self, key: str, columns: Sequence[Column], why: str) -> None:
+        if columns:
+            self._free = [column for column in self._free if column not in columns]
+            self._set(key, [column.name for column in columns], f"guess: {why}")
+
+    def _section(self, name: str) -> None:
+        self._lines += ["", f"[{name}]"]
+
+    def _set(self, key: str, value: object, comment: str = "") -> None:
+        line = f"{key} = {_toml(value)}"
+        self._lines.append(f"{line:{_COMMENT_COLUMN - 2}}  # {comment}" if comment else line)
+
+
+def draft_config(path: Path) -> Draft:
+    return Draft(read_sample(path))
+
+
+def _is_cost(column: Column) -> bool:
+    return canonical(column.name) in DEFAULT_FIELDS
+
+
+def _in_formula(column: Column) -> str:
+    name = column.name.strip()
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+
+
+def _round(number: float) -> float:
+    """To one digit, since it is only a guess."""
+    rounded = float(f"{number:.1g}")
+    return int(rounded) if 1 <= rounded < 1e15 else rounded
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML's too, once no control character is left in them."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)

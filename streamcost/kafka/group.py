@@ -1,0 +1,111 @@
+"""Kafka as a worker's transport: some partitions of the stream, and all of the lessons."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from streamcost.config import Config
+from streamcost.errors import ConfigError
+from streamcost.events.records import Record
+from streamcost.kafka.client import Commit, Message, Partition
+from streamcost.kafka.gaps import across_gaps
+from streamcost.kafka.membership import Granted, Membership, Withdrawn
+from streamcost.kafka.reader import Reader
+from streamcost.kafka.survey import UNKNOWN
+from streamcost.kafka.transport import KafkaLink
+
+LESSONS_EVERY = 0.05
+"""An empty poll is not free, so the lessons are not asked for on every turn."""
+
+
+def check_partitions(config: Config, sizes: Mapping[str, int]) -> None:
+    """Refuse topics that a group cannot share."""
+    if config.kafka is None or config.kafka.lessons is None:
+        return
+    events, lessons = config.kafka.events, config.kafka.lessons
+    if sizes[lessons] != 1:
+        raise ConfigError(
+            f"kafka.lessons: {lessons!r} has {sizes[lessons]} partitions; it needs exactly one, "
+            "so that every worker learns in the same order"
+        )
+    if (flags := config.decision.max_flags) and flags < sizes[events]:
+        raise ConfigError(
+            f"decision.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
+            "so some could never flag; allow more flags over a longer decision.per, or use max_flag_rate"
+        )
+    for topic in (source.topic for source in config.labels.sources):
+        if sizes[topic] != sizes[events]:
+            raise ConfigError(
+                f"labels.sources: {topic!r} has {sizes[topic]} partitions, {events!r} has {sizes[events]}; "
+                "in a group they need the same number, and both need the event's id as their key"
+            )
+
+
+class GroupLink(KafkaLink):
+    """A lane is the partitions of one number in the topics of events and labels."""
+
+    def __init__(self, config: Config, lessons: str) -> None:
+        super().__init__(config)
+        self._config = config
+        self.topics = [self.settings.events, *(source.topic for source in config.labels.sources)]
+        self.commits: dict[Partition, Commit] = {}
+        """What `commit` will send."""
+        self._lessons = Partition(lessons, 0)
+        # Neither stops at a gap. The model forgets old lessons anyway, and a lane's past has been scored.
+        self._lesson_reader = Reader(self.client, self.survey, config, across_gaps)
+        self.rereader = Reader(self.client, self.survey, config, across_gaps)
+        self._lessons_due = 0.0
+        self._saved_offset = 0
+        self._membership: Membership | None = None
+
+    def start(self, positions: Mapping[str, int]) -> None:
+        self._saved_offset = positions.get(str(self._lessons), 0)
+
+    def lane(self, number: int) -> list[Partition]:
+        return [Partition(topic, number) for topic in self.topics]
+
+    def lanes(self) -> int:
+        return self.survey.sizes[self.settings.events]
+
+    def poll_lessons(self) -> list[Record]:
+        """Once those that were given have been all there are, the worker joins the group."""
+        if self.survey.extent is UNKNOWN:
+            return []
+        if not self._lesson_reader.positions():
+            check_partitions(self._config, self.survey.sizes)
+            self._lesson_reader.add({self._lessons: self._saved_offset})
+        if not self.lessons_behind():
+            self._membership = self._membership or Membership(self.client, self.topics)
+            if time.monotonic() < self._lessons_due:
+                return []
+        self._lessons_due = time.monotonic() + LESSONS_EVERY
+        return self._lesson_reader.poll(0 if self._membership else LESSONS_EVERY)
+
+    def lessons_behind(self) -> bool:
+        return any(self._lesson_reader.lag().values())
+
+    def publish(self, messages: Iterable[bytes]) -> None:
+        self.writer.send(Message(self._lessons.topic, None, message) for message in messages)
+
+    def changes(self) -> Iterator[Granted | Withdrawn]:
+        return self._membership.changes() if self._membership else iter(())
+
+    def positions(self) -> dict[str, int]:
+        return {str(partition): offset for partition, offset in self._lesson_reader.positions().items()}
+
+    def commit(self) -> None:
+        if self._membership is not None:
+            self._membership.commit(self.commits)
+
+    def obstacle(self) -> str | None:
+        return super().obstacle() or (None if self._membership else "catching up on lessons")
+
+    def lag(self) -> dict[tuple[str, int], int]:
+        others = self.rereader.lag() | self._lesson_reader.lag()
+        return super().lag() | {(topic, number): lag for (topic, number), lag in others.items()}
+
+    def _disconnect(self) -> None:
+        if self._membership is not None:
+            self._membership.close()
+        self._lesson_reader.close()
+        self.rereader.close()
+        super()._disconnect()

@@ -1,0 +1,72 @@
+"""Sends messages until the brokers have acknowledged every one."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+from streamcost.kafka.client import BrokerAwayError, Client, Message, Producer
+from streamcost.transport import TransportError
+
+log = logging.getLogger(__name__)
+
+OPEN_MESSAGES = 10_000
+OPEN_BYTES = 32_000_000
+"""Past either bound, callers stop reading. kafka-python has no back-pressure of its own."""
+
+REFUSALS_TO_BEAR = 5
+
+
+class Writer:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._producer: Producer | None = None
+        self._unsent: list[Message] = []
+        self._bytes_since_flush = 0
+        self._refusals = 0
+
+    def send(self, messages: Iterable[Message]) -> None:
+        """They leave with the next `has_room` or `flush`. Few large requests cost much less than many."""
+        self._unsent += messages
+
+    def has_room(self, timeout: float) -> bool:
+        self._bytes_since_flush += sum(len(message.value or b"") for message in self._unsent)
+        return self._settle(timeout, 0 if self._bytes_since_flush > OPEN_BYTES else OPEN_MESSAGES)
+
+    def flush(self, timeout: float) -> bool:
+        return self._settle(timeout, 0)
+
+    def close(self) -> None:
+        if self._producer is not None:
+            self._producer.close()
+        self._producer = None
+
+    def _settle(self, timeout: float, leave: int) -> bool:
+        try:
+            producer = self._producer = self._producer or self._client.producer()
+        except BrokerAwayError:
+            return False
+        unsent, self._unsent = self._unsent, []
+        for message in unsent:
+            producer.send(message)
+        if not producer.wait(timeout, leave):
+            return False
+        if producer.failures:
+            if producer.wait(timeout, 0):
+                self._start_over(producer)
+                time.sleep(timeout)
+            return False
+        if leave == 0:
+            self._bytes_since_flush = self._refusals = 0
+        return True
+
+    def _start_over(self, producer: Producer) -> None:
+        """After one failure an idempotent producer may fail everything, so a new one takes its place."""
+        worst = min(producer.failures, key=lambda failure: failure.passing)
+        self._refusals += not worst.passing
+        size = len(worst.message.value or b"")
+        problem = f"Kafka did not take a message of {size:,} bytes for {worst.message.topic!r}: {worst.cause}"
+        if self._refusals >= REFUSALS_TO_BEAR:
+            raise TransportError(problem)
+        log.warning("%s; sending %d again", problem, len(producer.failures))
+        self._unsent = [failure.message for failure in producer.failures]
+        self.close()

@@ -1,1 +1,0 @@
-"""Records in and out, through Kafka or files."""

@@ -1,5 +1,0 @@
-"""Records from files, as people really save them."""
-
-from streamcost.transport.files.reader import RecordFile, open_records
-
-__all__ = ["RecordFile", "open_records"]
