@@ -32,7 +32,7 @@ class Stream:
     to_pass: Floats
     """What letting each event pass turned out to cost."""
     to_flag: Floats
-    stakes: Floats
+    importances: Floats
     """The importance under label 0 and 1, NaN where it is not known before the label."""
     known: NDArray[np.int64]
     """For each event, how many labels have arrived by the time it is scored."""
@@ -72,14 +72,14 @@ class Stream:
 
     def flags(self, probabilities: Floats) -> Flags:
         """The expected-cost rule. A cost that is not known yet is taken as its class's mean so far."""
-        stakes = self.stakes.copy()
+        importances = self.importances.copy()
         for label in (0, 1):
             own = self.labels == label
             means = np.cumsum(self.importances * own) / np.maximum(np.cumsum(own), 1)
-            stakes[:, label] = np.where(
-                np.isnan(stakes[:, label]), np.append(0, means)[self.known], stakes[:, label]
+            importances[:, label] = np.where(
+                np.isnan(importances[:, label]), np.append(0, means)[self.known], importances[:, label]
             )
-        return np.asarray(probabilities * stakes[:, 1] > (1 - probabilities) * stakes[:, 0])
+        return np.asarray(probabilities * importances[:, 1] > (1 - probabilities) * importances[:, 0])
 
     def score(self, flags: Flags) -> float:
         """Savings over the last three quarters; for a mailing, profit as a multiple of mailing everyone."""

@@ -228,9 +228,14 @@ class BMPMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if moments.weight == 0:
                 raise ValueError(f"class {label} has no example yet with a sample_weight above zero")
         negatives, positives = self._moments
-        stakes = positives.weight, negatives.weight
+        class_costs = positives.weight, negatives.weight
         return fit_hyperplane(
-            positives, negatives, beta0=self.beta0, ridge=self.ridge, solver=self.solver, stakes=stakes
+            positives,
+            negatives,
+            beta0=self.beta0,
+            ridge=self.ridge,
+            solver=self.solver,
+            class_costs=class_costs,
         )
 
     def __sklearn_tags__(self) -> Any:

@@ -13,8 +13,8 @@ from rich.console import Console
 from streamcost.config import load_config
 from streamcost.engine import Engine, Outputs
 from streamcost.errors import ConfigError
-from streamcost.report.history import History
 from streamcost.report.summary import show, summarize
+from streamcost.report.timeline import ReplayTotals
 from streamcost.service.replay import replay
 
 _STANDARD = Path("-")
@@ -26,7 +26,7 @@ def main(arguments: argparse.Namespace) -> None:
     paths: dict[str, Path] = {name: path for name in _OUTPUTS if (path := getattr(arguments, name))}
     _check_paths([arguments.config, arguments.file, arguments.labels], paths)
     encode_lines = msgspec.json.Encoder().encode_lines
-    history = History()
+    totals = ReplayTotals()
 
     with contextlib.ExitStack() as stack:
         files = {name: stack.enter_context(_opened(path)) for name, path in paths.items()}
@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> None:
                     files[name].write(encode_lines(getattr(outputs, name)))
                     files[name].flush()
                 if "report" in files:
-                    history.observe(outputs, engine)
+                    totals.observe(outputs, engine)
                 advance(share, engine.counters.events)
 
             result = replay(config, arguments.file, arguments.labels, arguments.state, observe)
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> None:
             from streamcost.report.page import render  # Matplotlib is slow to load.
 
             source = "standard input" if arguments.file == _STANDARD else arguments.file.name
-            files["report"].write(render(source, summary, result.status, history).encode())
+            files["report"].write(render(source, summary, result.status, totals).encode())
     show(summary, Console(stderr=_STANDARD in paths.values(), highlight=False))
 
 

@@ -25,7 +25,7 @@ class Checkup(Saved):
         self._config = config
         self._events = 0
         self._fields: collections.Counter[str] = collections.Counter()
-        self._stakes: list[Floats] = []
+        self._importances: list[Floats] = []
         self._can_pay = np.zeros(2, bool)
         self._reviewed = 0
         self.usual_fields: list[str] = []
@@ -33,7 +33,7 @@ class Checkup(Saved):
         self.typical_stakes = [np.nan, np.nan]
         """The median importance of a negative and of a positive, lately."""
 
-    def observe(self, events: Sequence[Message], features: Features, stakes: Floats) -> None:
+    def observe(self, events: Sequence[Message], features: Features, importances: Floats) -> None:
         expected = 0
         for layout, count in collections.Counter([event.layout for event in events]).items():
             expected += count * (len(layout.plain) + len(layout.categories))
@@ -43,20 +43,20 @@ class Checkup(Saved):
         given = len(features.numbers.keys) + len(np.unique(categories.rows << 32 | categories.keys))
         self.missing_values += expected - given
         self._events += len(events)
-        self._stakes.append(stakes)
-        self._can_pay |= (stakes > 0).any(axis=0)
+        self._importances.append(importances)
+        self._can_pay |= (importances > 0).any(axis=0)
 
     def review(self, join: Join, coverage: Coverage, *, final: bool) -> Iterator[str]:
         """Has something to say only once enough events have passed, or at the end of a file."""
         if self._events < (1 if final else WINDOW if self._reviewed < 5 else 10 * WINDOW):
             return
         if self._events >= WINDOW or not self._reviewed:
-            self.typical_stakes = np.median(np.concatenate(self._stakes), axis=0).tolist()
+            self.typical_stakes = np.median(np.concatenate(self._importances), axis=0).tolist()
             yield from self._fields_that_are_gone()
         if self._reviewed or final:
             yield from self._costs_without_a_choice()
         yield from self._labels(join, coverage)
-        self._events, self._fields, self._stakes = 0, collections.Counter(), []
+        self._events, self._fields, self._importances = 0, collections.Counter(), []
         self._reviewed += 1
 
     def _fields_that_are_gone(self) -> Iterator[str]:

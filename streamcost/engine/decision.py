@@ -51,7 +51,7 @@ class Decider:
     ) -> Decisions:
         policy = self._settings.policy
         probabilities = sigmoid(self.log_odds(scores))
-        savings = _savings(probabilities, scores.stakes)
+        savings = _savings(probabilities, scores.importances)
         alternatives = _alternatives(scores, model)
         wanted, rule = alternatives[policy], "hyperplane" if policy == "bmpm" else "cost"
         if self.recall:
@@ -87,13 +87,13 @@ class Decider:
         return uniforms(draws, self._seed, 0, 1) < self._settings.audit_rate
 
 
-def _savings(probabilities: Floats, stakes: Floats) -> Floats:
-    loss, gain = stakes.T
+def _savings(probabilities: Floats, importances: Floats) -> Floats:
+    loss, gain = importances.T
     return np.asarray(probabilities * gain - (1 - probabilities) * loss)
 
 
 def _alternatives(scores: Scores, model: Model) -> dict[str, Mask]:
-    by_cost = _savings(sigmoid(np.vstack([scores.log_odds, scores.votes.T])), scores.stakes) > 0
+    by_cost = _savings(sigmoid(np.vstack([scores.log_odds, scores.votes.T])), scores.importances) > 0
     flags = {"blend": by_cost[0]} | {str(name): by_cost[1 + VOTERS.index(name)] for name in model.voters}
     if isinstance(bmpm := model.voters.get("bmpm"), BmpmVoter):
         flags["bmpm"] = scores.votes[:, VOTERS.index("bmpm")] > bmpm.threshold

@@ -98,7 +98,7 @@ class Engine(Saved):
             scoring = self._scorer.score(arrivals.events, self.join.clock.now, spend=True)
             self._outputs.predictions += scoring.predictions
             self.counters.count_events(scoring.scored.facts)
-            self.checkup.observe(arrivals.events, scoring.scored.features, scoring.stakes)
+            self.checkup.observe(arrivals.events, scoring.scored.features, scoring.importances)
             admitted = self.join.admit(arrivals, scoring.scored, self._settle)
             self.coverage.count_events(admitted)
         self.join.match(arrivals.labels, self._settle, self._reject)
@@ -134,7 +134,7 @@ class Engine(Saved):
         if not self._lessons:
             return None
         lessons, self._lessons = Lessons.concatenate(self._lessons), []
-        ids = lessons.facts["id"]
+        ids = lessons.rows["id"]
         return lessons if (ids[:-1] <= ids[1:]).all() else lessons.take(np.argsort(ids, kind="stable"))
 
     def learn(self, lessons: Lessons) -> None:

@@ -31,11 +31,11 @@ def pass_gate(settlement: Settlement, model: Model, config: Config) -> Lessons |
     if not len(rows := np.flatnonzero(passed)):
         return None
 
-    taught = np.empty(len(rows), lessons.FACTS)
+    taught = np.empty(len(rows), lessons.LESSON)
     taught["id"], taught["label"] = facts["count"][rows], positive[rows]
     taught["importance"] = importances[rows]
     taught["weight"] = facts["weight"][rows] / chances[rows]
-    for name in ("stakes", "votes", "surge", "version"):
+    for name in ("class_importances", "votes", "surge", "version"):
         taught[name] = facts[name][rows]
     return Lessons(taught, settlement.features(rows))
 

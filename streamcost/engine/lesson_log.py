@@ -65,7 +65,7 @@ class LessonLog:
             raise StateError(f"another worker writes lessons of format {found}; upgrade this one")
         message = msgspec.msgpack.decode(content, type=_Message)
         lessons = Lessons.from_bytes(message.lessons)
-        ids, seen = lessons.facts["id"], self._seen.get(str(message.lane), np.empty(0, np.uint64))
+        ids, seen = lessons.rows["id"], self._seen.get(str(message.lane), np.empty(0, np.uint64))
         _, first = np.unique(ids, return_index=True)
         new = np.sort(first[~_among(ids[first], seen)])
         self.repeats += len(ids) - len(new)

@@ -35,21 +35,21 @@ class Explainer:
         self._salience, self._log_odds, self._count = salience, log_odds, count
 
     def explain(
-        self, events: Sequence[Message], features: Features, stakes: Floats, log_odds: Floats
+        self, events: Sequence[Message], features: Features, importances: Floats, log_odds: Floats
     ) -> list[tuple[Cause, ...]]:
         if len(events) > 1 and sum(len(bag.keys) for bag in features) > _ENTRIES_AT_ONCE:
             return [
                 causes
                 for rows in np.array_split(np.arange(len(events)), 2)
                 for causes in self.explain(
-                    [events[i] for i in rows], features.take(rows), stakes[rows], log_odds[rows]
+                    [events[i] for i in rows], features.take(rows), importances[rows], log_odds[rows]
                 )
             ]
         found: list[list[Cause]] = [[] for _ in events]
         for trials in (self._numbers(features), self._categories(features), self._words(events, features)):
             if trials is None or not len(trials.rows):
                 continue
-            effects = log_odds[trials.rows] - self._log_odds(trials.features, stakes[trials.rows])
+            effects = log_odds[trials.rows] - self._log_odds(trials.features, importances[trials.rows])
             for trial in _best(trials.rows, effects - _SMALLEST_EFFECT, self._count).tolist():
                 row, effect = trials.rows[trial], round(float(effects[trial]), 3)
                 layout = events[row].layout

@@ -24,7 +24,7 @@ from streamcost.model.regression import sigmoid
 class Scoring(NamedTuple):
     predictions: list[Prediction]
     scored: Scored
-    stakes: Floats
+    importances: Floats
     """As given, or else as expected."""
 
 
@@ -44,16 +44,16 @@ class Scorer:
 
     def score(self, events: Sequence[Message], now: float | None, *, spend: bool) -> Scoring:
         """Without `spend`, nothing changes."""
-        facts, features = _facts(events), self._model.encoder.with_history(extract(events))
-        scores = self._model.score(features, facts["stakes"])
+        facts, features = _facts(events), self._model.encoder.with_category_stats(extract(events))
+        scores = self._model.score(features, facts["class_importances"])
         times = np.where(np.isnan(facts["time"]), now or 0.0, facts["time"])
         decisions = self._decider.decide(events, scores, self._model, times, spend=spend)
         predictions = self._predictions(events, decisions)
         if self._config.decision.reasons and decisions.flags.any():
-            self._explain(events, features, facts["stakes"], scores, decisions, predictions)
+            self._explain(events, features, facts["class_importances"], scores, decisions, predictions)
         if spend:
             self._record(events, scores, decisions, facts)
-        return Scoring(predictions, Scored(facts, features), scores.stakes)
+        return Scoring(predictions, Scored(facts, features), scores.importances)
 
     def _predictions(self, events: Sequence[Message], decisions: Decisions) -> list[Prediction]:
         ready = ~np.isnan(decisions.probabilities)
@@ -77,7 +77,7 @@ class Scorer:
         self,
         events: Sequence[Message],
         features: Features,
-        stakes: Floats,
+        importances: Floats,
         scores: Scores,
         decisions: Decisions,
         predictions: list[Prediction],
@@ -85,15 +85,17 @@ class Scorer:
         rows = np.flatnonzero(decisions.flags)
         try:
             flagged, log_odds = [events[row] for row in rows.tolist()], self._decider.log_odds(scores)[rows]
-            reasons = self._explainer.explain(flagged, features.take(rows), stakes[rows], log_odds)
+            reasons = self._explainer.explain(flagged, features.take(rows), importances[rows], log_odds)
         except Exception as error:  # Whatever went wrong, the decision stands and must go out.
             self._warn(f"some flags went out without reasons: {type(error).__name__} while explaining")
             return
         for row, causes in zip(rows, reasons, strict=True):
             predictions[row].reasons = causes
 
-    def _log_odds(self, features: Features, stakes: Floats) -> Floats:
-        return self._decider.log_odds(self._model.score(self._model.encoder.with_history(features), stakes))
+    def _log_odds(self, features: Features, importances: Floats) -> Floats:
+        return self._decider.log_odds(
+            self._model.score(self._model.encoder.with_category_stats(features), importances)
+        )
 
     def _record(self, events: Sequence[Message], scores: Scores, decisions: Decisions, facts: Facts) -> None:
         """Note what the ledger and the model will need once the labels come."""
@@ -115,5 +117,5 @@ def _facts(events: Sequence[Message]) -> Facts:
     facts["time"] = [math.nan if event.time is None else event.time for event in events]
     each = itertools.chain.from_iterable([event.costs for event in events])  # type: ignore[misc]
     costs = facts["costs"] = np.fromiter(each, np.float64, 4 * len(events)).reshape(-1, 4)
-    facts["stakes"] = costs[:, (FP, FN)] - costs[:, (TN, TP)]
+    facts["class_importances"] = costs[:, (FP, FN)] - costs[:, (TN, TP)]
     return facts

@@ -74,7 +74,7 @@ class Status:
     probability_sum: float
     missing_values: int
     out_of_order: int
-    typical_stakes: list[float]
+    typical_importances: list[float]
     """The median importance of a negative and of a positive, lately; NaN at first."""
 
     tally: dict[str, int]
@@ -125,7 +125,7 @@ def status_of(
         probability_sum=counters.probability_sum,
         missing_values=checkup.missing_values,
         out_of_order=join.clock.out_of_order,
-        typical_stakes=list(checkup.typical_stakes),
+        typical_importances=list(checkup.typical_stakes),
         tally=dict(join.tally),
         events_waiting=join.events_waiting,
         labels_waiting=join.labels_waiting,

@@ -19,7 +19,7 @@ FACTS = np.dtype(
         ("offset", "<u8"),  # Of the event in its source.
         ("time", "<f8"),  # NaN if it has none.
         ("costs", "<f8", 4),
-        ("stakes", "<f8", 2),
+        ("class_importances", "<f8", 2),
         ("votes", "<f8", len(VOTERS)),
         ("surge", "<f8"),
         ("version", "<u8"),  # Of the model that scored it.

@@ -48,7 +48,7 @@ def extract(events: Sequence[Message]) -> Features:
         bag if present.all() else bag.where(present),
         _category_bag(len(events), categories),
         count_words(len(events), texts),
-        history=Bag.empty(len(events)),
+        category_stats=Bag.empty(len(events)),
     )
 
 

@@ -129,7 +129,7 @@ class Features(NamedTuple):
     """The field's key, and the key of its value."""
     words: Bag
     """The key of a word or a pair of words within its field, and how often it occurs."""
-    history: Bag
+    category_stats: Bag
     """What the model knew of the categories when it scored the event, as more numbers. Empty until then."""
 
     @classmethod

@@ -138,7 +138,7 @@ class BMPMClassifier(base.Classifier):
                 beta0=self.beta0,
                 ridge=self.ridge,
                 solver=self.solver,
-                stakes=(positives.cost_rate, negatives.cost_rate),
+                class_costs=(positives.cost_rate, negatives.cost_rate),
             )
         except Infeasible as error:
             # Flagging nothing is then the one way to keep the promise made to negatives.

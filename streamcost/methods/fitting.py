@@ -26,12 +26,12 @@ def fit_hyperplane(
     beta0: Beta0,
     ridge: float,
     solver: str,
-    stakes: tuple[float, float],
+    class_costs: tuple[float, float],
 ) -> Hyperplane:
-    """`stakes` are the costs of missing every positive and of flagging every negative, for "auto"."""
+    """`class_costs` are the costs of missing every positive and of flagging every negative, for "auto"."""
     cov_pos, cov_neg = shrunk(positives.covariance, negatives.covariance, ridge)
     moments = positives.mean, cov_pos, negatives.mean, cov_neg
     if beta0 == "auto":
-        cheapest = Frontier(*moments).cheapest(*stakes)
+        cheapest = Frontier(*moments).cheapest(*class_costs)
         return cheapest if solver == "eigen" else solve_bmpm(*moments, cheapest.beta, solver)
     return solve_bmpm(*moments, beta0, solver)

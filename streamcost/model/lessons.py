@@ -13,13 +13,13 @@ from streamcost.events.features import Features, Floats, Indices, Mask
 
 FORMAT = 1
 
-FACTS = np.dtype(
+LESSON = np.dtype(
     [
         ("id", "<u8"),  # Fixes the random draws.
         ("label", "?"),
         ("importance", "<f8"),
         ("weight", "<f8"),  # How many events of the stream it stands for: 1 / the gate's probability.
-        ("stakes", "<f8", 2),  # The importance under label 0 and 1, NaN if unknown when it was scored.
+        ("class_importances", "<f8", 2),  # Under label 0 and 1; NaN if unknown when it was scored.
         ("votes", "<f8", len(VOTERS)),  # As cast when it was scored; NaN from a voter that could not vote.
         ("surge", "<f8"),  # The blend's, when it was scored.
         ("version", "<u8"),  # Of the model that scored it.
@@ -35,36 +35,36 @@ class _Encoded(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Lessons:
-    facts: NDArray[Any]
+    rows: NDArray[Any]
     features: Features
 
     def __len__(self) -> int:
-        return len(self.facts)
+        return len(self.rows)
 
     @property
     def labels(self) -> Mask:
-        return self.facts["label"]
+        return self.rows["label"]
 
     @property
     def weights(self) -> Floats:
-        return self.facts["weight"]
+        return self.rows["weight"]
 
     @property
     def importances(self) -> Floats:
-        return self.facts["importance"]
+        return self.rows["importance"]
 
-    def take(self, rows: Indices) -> "Lessons":
-        return Lessons(self.facts[rows], self.features.take(rows))
+    def take(self, which: Indices) -> "Lessons":
+        return Lessons(self.rows[which], self.features.take(which))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Lessons"]) -> "Lessons":
         if len(parts) == 1:
             return parts[0]
-        facts = np.frombuffer(b"".join(part.facts.tobytes() for part in parts), FACTS)
-        return cls(facts, Features.concatenate([part.features for part in parts]))
+        rows = np.frombuffer(b"".join(part.rows.tobytes() for part in parts), LESSON)
+        return cls(rows, Features.concatenate([part.features for part in parts]))
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(_Encoded(FORMAT, self.facts.tobytes(), self.features.pack()))
+        return msgspec.msgpack.encode(_Encoded(FORMAT, self.rows.tobytes(), self.features.pack()))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Lessons":
@@ -72,7 +72,7 @@ class Lessons:
         encoded = msgspec.msgpack.decode(data, type=_Encoded)
         if encoded.format != FORMAT:
             raise ValueError(f"the lessons have format {encoded.format}; this release reads format {FORMAT}")
-        facts = np.frombuffer(encoded.facts, FACTS)
-        if [len(bag) for bag in encoded.features] != [len(facts)] * len(Features._fields):
-            raise ValueError("the lessons' facts and features do not match")
-        return cls(facts, Features.unpack(encoded.features))
+        rows = np.frombuffer(encoded.facts, LESSON)
+        if [len(bag) for bag in encoded.features] != [len(rows)] * len(Features._fields):
+            raise ValueError("the lessons' rows and features do not match")
+        return cls(rows, Features.unpack(encoded.features))

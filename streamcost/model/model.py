@@ -14,11 +14,11 @@ from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
 from streamcost.model.drift import DriftWatch
+from streamcost.model.importance import ImportanceEstimate
 from streamcost.model.lessons import Lessons
 from streamcost.model.regression import sigmoid
 from streamcost.model.salience import Salience
 from streamcost.model.saved import Saved, Snapshot
-from streamcost.model.stakes import ImportanceEstimate
 from streamcost.model.view import Encoder, View
 from streamcost.model.voters.base import Voter
 from streamcost.model.voters.bmpm import BmpmVoter
@@ -36,7 +36,7 @@ class Scores:
     """A column for each of VOTERS, NaN from one that cannot vote."""
     log_odds: Floats
     """The blend's; NaN while nobody can vote."""
-    stakes: Floats
+    importances: Floats
     """The importance under label 0 and 1: as given, or else as expected."""
 
 
@@ -52,7 +52,7 @@ class Model(Saved):
         self.estimates = [ImportanceEstimate(label, self.scale) for label in (0, 1)]
         chosen = [name for name in VOTERS if name in config.model.voters]
         self.voters = {name: self._new_voter(name) for name in chosen}
-        self._seats = [VOTERS.index(name) for name in chosen]
+        self._vote_columns = [VOTERS.index(name) for name in chosen]
         self.blend = Blend(len(chosen))
         self.watch = DriftWatch()
         self.drifts = 0
@@ -62,16 +62,16 @@ class Model(Saved):
         """The number of lessons applied."""
         return int(self.balance.lessons.sum())
 
-    def score(self, features: Features, stakes: Floats) -> Scores:
-        view = self._with_expected_stakes(self.encoder.view(features, stakes))
+    def score(self, features: Features, importances: Floats) -> Scores:
+        view = self._with_expected_importances(self.encoder.view(features, importances))
         votes = np.full((len(view), len(VOTERS)), np.nan)
-        for seat, voter in zip(self._seats, self.voters.values(), strict=True):
+        for column, voter in zip(self._vote_columns, self.voters.values(), strict=True):
             if (vote := voter.vote(view)) is not None:
-                votes[:, seat] = vote
-        log_odds = self.blend.log_odds(votes.take(self._seats, axis=1), self.blend.surge)
+                votes[:, column] = vote
+        log_odds = self.blend.log_odds(votes.take(self._vote_columns, axis=1), self.blend.surge)
         # A few lessons cannot make anything certain. Beyond the limit only the order is kept.
         within = log_odds.clip(-(limit := 2 * math.log(2 + self.version)), limit)
-        return Scores(votes, within + np.arcsinh(log_odds - within), view.stakes)
+        return Scores(votes, within + np.arcsinh(log_odds - within), view.class_importances)
 
     def learn(self, lessons: Lessons) -> None:
         # Many lessons at once, as when a long wait ends, are too much for a young model to take in one go.
@@ -85,7 +85,7 @@ class Model(Saved):
         votes = self._votes_before(lessons)
         if self._drifted(votes, lessons):
             self._adapt()
-        self.blend.learn(votes, lessons.facts["surge"], lessons.labels, lessons.weights)
+        self.blend.learn(votes, lessons.rows["surge"], lessons.labels, lessons.weights)
 
         age = self.balance.age
         self.balance.learn(lessons)
@@ -96,16 +96,16 @@ class Model(Saved):
         self.salience.learn(view, lessons)
         for estimate in self.estimates:
             estimate.learn(view, lessons)
-        view = self._with_expected_stakes(view)
+        view = self._with_expected_importances(view)
         for voter in self.voters.values():
             voter.learn(view, lessons)
 
     def _votes_before(self, lessons: Lessons) -> Floats:
         """The votes as cast, or cast now, still blind to the label, if the model has since grown up."""
-        votes: Floats = lessons.facts["votes"].take(self._seats, axis=1)
-        if len(outgrown := np.flatnonzero(lessons.facts["version"] * 4 < self.version)):
-            again = self.score(lessons.features.take(outgrown), lessons.facts["stakes"][outgrown])
-            votes[outgrown] = again.votes.take(self._seats, axis=1)
+        votes: Floats = lessons.rows["votes"].take(self._vote_columns, axis=1)
+        if len(outgrown := np.flatnonzero(lessons.rows["version"] * 4 < self.version)):
+            again = self.score(lessons.features.take(outgrown), lessons.rows["class_importances"][outgrown])
+            votes[outgrown] = again.votes.take(self._vote_columns, axis=1)
         return votes
 
     def _drifted(self, votes: Floats, lessons: Lessons) -> bool:
@@ -113,7 +113,7 @@ class Model(Saved):
         # The gate favours hard cases; thinning them again leaves a fair sample of each class.
         usual = self.balance.mean_weights[lessons.labels.astype(int)]
         fair = ~np.isnan(errors) & (
-            uniforms(lessons.facts["id"], self._config.seed, 0, 0) * usual < lessons.weights
+            uniforms(lessons.rows["id"], self._config.seed, 0, 0) * usual < lessons.weights
         )
         return self.watch.noticed(errors[fair], lessons.labels[fair])
 
@@ -126,10 +126,10 @@ class Model(Saved):
             for voter in self.voters.values():
                 voter.on_drift()
 
-    def _with_expected_stakes(self, view: View) -> View:
-        if (unknown := np.isnan(view.stakes)).any():
+    def _with_expected_importances(self, view: View) -> View:
+        if (unknown := np.isnan(view.class_importances)).any():
             expected = np.column_stack([estimate.expected(view) for estimate in self.estimates])
-            view.stakes = np.where(unknown, expected, view.stakes)
+            view.class_importances = np.where(unknown, expected, view.class_importances)
         return view
 
     def _new_voter(self, name: VoterName) -> Voter:

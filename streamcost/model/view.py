@@ -17,7 +17,7 @@ DENSE_COLUMNS = 128
 CATEGORY_VALUE = 0.2
 """A category's size among the tokens, where all words together have the length 1."""
 
-_STAKE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32).tobytes()
+_IMPORTANCE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32).tobytes()
 
 
 @dataclass
@@ -32,16 +32,16 @@ class View:
     """Weighted, of unit length."""
     tokens: Bag
     """All that is not in `dense`: words, categories, and further columns."""
-    stakes: Floats
+    class_importances: Floats
     """The importance under label 0 and under label 1."""
 
     def __len__(self) -> int:
         return len(self.raw)
 
     @property
-    def log_stakes(self) -> Floats:
-        """By how much the stakes favour flagging: flag when this and the log-odds add up to over 0."""
-        loss, gain = self.stakes.T
+    def log_cost_ratio(self) -> Floats:
+        """By how much the costs favour flagging: flag when this and the log-odds add up to over 0."""
+        loss, gain = self.class_importances.T
         floor = 1e-3 * np.maximum(abs(loss), abs(gain)) + 1e-300
         return np.asarray(np.log(np.maximum(gain, floor) / np.maximum(loss, floor)))
 
@@ -54,16 +54,16 @@ class Encoder(Saved):
         self.categories = Categories()
         self.vocabulary = Vocabulary()
 
-    def with_history(self, features: Features) -> Features:
+    def with_category_stats(self, features: Features) -> Features:
         """Note what is known of the categories now.
 
         It is kept with the event and learned from as it was. By the time a late label comes, the table
         knows the event's neighbours in time, and voters would learn to trust it more than it deserves.
         """
-        return features._replace(history=self.categories.describe(features.categories))
+        return features._replace(category_stats=self.categories.describe(features.categories))
 
-    def view(self, features: Features, stakes: Floats) -> View:
-        raw = self.columns.table(features.numbers, features.history, _as_numbers(stakes))
+    def view(self, features: Features, class_importances: Floats) -> View:
+        raw = self.columns.table(features.numbers, features.category_stats, _as_numbers(class_importances))
         axes = self.columns.axes(raw)
         np.copyto(axes, self.columns.mean, where=np.isnan(axes))
         scaled = axes - self.columns.mean
@@ -72,13 +72,15 @@ class Encoder(Saved):
         words = self.vocabulary.weigh(features.words)
         common = self.categories.tokens(features.categories, CATEGORY_VALUE)
         tokens = _side_by_side(words, common, self._further(scaled))
-        return View(raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, stakes)
+        return View(
+            raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, class_importances
+        )
 
     def learn(self, lessons: Lessons) -> View:
         """Returns the lessons' view, in which no word's weight knows these labels yet."""
-        features, stakes = lessons.features, lessons.facts["stakes"]
-        self.columns.learn(features.numbers, features.history, _as_numbers(stakes))
-        view = self.view(features, stakes)
+        features, class_importances = lessons.features, lessons.rows["class_importances"]
+        self.columns.learn(features.numbers, features.category_stats, _as_numbers(class_importances))
+        view = self.view(features, class_importances)
         self.categories.learn(lessons)
         self.vocabulary.learn(lessons)
         return view
@@ -92,9 +94,9 @@ class Encoder(Saved):
         return Bag(np.arange(len(further) + 1) * further.shape[1], keys, values)
 
 
-def _as_numbers(stakes: Floats) -> Bag:
-    keys = np.frombuffer(_STAKE_KEYS * len(stakes), np.uint32)
-    return Bag(np.arange(len(stakes) + 1) * 2, keys, stakes.ravel())
+def _as_numbers(class_importances: Floats) -> Bag:
+    keys = np.frombuffer(_IMPORTANCE_KEYS * len(class_importances), np.uint32)
+    return Bag(np.arange(len(class_importances) + 1) * 2, keys, class_importances.ravel())
 
 
 def _side_by_side(*bags: Bag) -> Bag:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamcost.events.features import Floats
-from streamcost.report.history import Timeline
+from streamcost.report.timeline import Timeline
 
 BLUE, ORANGE, AMBER, GREY, INK = "#1f5fd1", "#d9730d", "#f2c14e", "#8a94a3", "#1b2433"
 OTHERS = (ORANGE, "#12937a", "#9553c7", "#cf3f6b", "#8a7a1e", "#3aa3d1", "#5c6675", "#8f4b2b")

@@ -23,7 +23,7 @@ from streamcost.report.canvas import (
     per_cent,
     picture,
 )
-from streamcost.report.history import Timeline
+from streamcost.report.timeline import Timeline
 
 
 def saved_over_time(timeline: Timeline, colours: Mapping[str, str], rival: str, height: float) -> str:

@@ -1,4 +1,4 @@
-"""From a history's sums to the numbers that are drawn."""
+"""The data series of the report's charts, computed from a replay's totals."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcost.events.features import Floats, Indices
 from streamcost.report.bins import Bins, Columns, grouped
-from streamcost.report.history import Timeline
+from streamcost.report.timeline import Timeline
 
 _NOTHING = 1e-6
 """What rounding may leave of an event that was booked and withdrawn."""

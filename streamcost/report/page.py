@@ -11,21 +11,21 @@ from streamcost.engine.status import Status
 from streamcost.escaping import printable
 from streamcost.report import canvas, charts, curves
 from streamcost.report import summary as wording
-from streamcost.report.history import History, Timeline
 from streamcost.report.summary import Summary
+from streamcost.report.timeline import ReplayTotals, Timeline
 
 
-def render(source: str, summary: Summary, status: Status, history: History) -> str:
-    timeline = history.timeline()
+def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) -> str:
+    timeline = totals.timeline()
     baselines, voters = _colours(summary["baselines"]), _colours(wording.distinct_voters(summary))
     with canvas.house_style():
         pictures = {
-            "calibration": charts.calibration(history.by_probability),
+            "calibration": charts.calibration(totals.by_probability),
             "frontier": charts.frontier(status.bmpm),
         }
         if timeline:
             pictures |= _over_time(timeline, wording.rival(summary), baselines, voters)
-            pictures |= _by_flags(timeline, history, summary)
+            pictures |= _by_flags(timeline, totals, summary)
     return _template().render(
         summary,
         source=source,
@@ -37,7 +37,7 @@ def render(source: str, summary: Summary, status: Status, history: History) -> s
         pictures=pictures,
         baseline_colours=baselines,
         voter_colours=voters,
-        causes=history.causes,
+        causes=totals.causes,
         bmpm=status.bmpm,
         missing_values=status.missing_values,
     )
@@ -56,9 +56,9 @@ def _over_time(
     }
 
 
-def _by_flags(timeline: Timeline, history: History, summary: Summary) -> dict[str, str | None]:
+def _by_flags(timeline: Timeline, totals: ReplayTotals, summary: Summary) -> dict[str, str | None]:
     rival = wording.rival(summary)
-    if (ranking := curves.ranking(history.by_saving, timeline, rival)) is None:
+    if (ranking := curves.ranking(totals.by_saving, timeline, rival)) is None:
         return {}
     # Not the summary's figures, which may include earlier replays into the same state.
     flags, caught, positives = (timeline.sums[name].sum() for name in ("flags", "caught", "positives"))

@@ -156,7 +156,7 @@ def _figures(account: Account) -> Summary:
 
 
 def _typical_costs(status: Status) -> Summary | None:
-    false_alarm, miss = status.typical_stakes
+    false_alarm, miss = status.typical_importances
     if math.isnan(miss):
         return None
     break_even = false_alarm / (false_alarm + miss) if miss > 0 and false_alarm >= 0 else None

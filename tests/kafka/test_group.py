@@ -43,7 +43,7 @@ class Group:
 
     def lesson_ids(self):
         messages = [msgspec.msgpack.decode(m.value()) for m in self.broker.messages(self.kafka["lessons"])]
-        return [int(id) for message in messages for id in Lessons.from_bytes(message["lessons"]).facts["id"]]
+        return [int(id) for message in messages for id in Lessons.from_bytes(message["lessons"]).rows["id"]]
 
     def lessons_taken_by(self, name):
         """Those applied, and those in the step that is not full yet."""

@@ -46,16 +46,16 @@ class CostingVoter(Voter):
             [member.interests(dense, tokens, lessons.labels) for member in self.ensemble.members]
         )
         self.ensemble.offer(
-            lessons.facts["id"], lessons.labels, ratios, example, 1 / lessons.weights, interests
+            lessons.rows["id"], lessons.labels, ratios, example, 1 / lessons.weights, interests
         )
         self.offered += float(lessons.weights.sum())
         self.accepted += float(np.minimum(1.0, ratios * lessons.weights).sum())
 
     def vote(self, view: View) -> Floats | None:
-        """Members say whether flagging is cheaper; taking the stakes back out gives the label's odds."""
+        """Members say whether flagging is cheaper; taking the costs back out gives the label's odds."""
         if not (trust := self.ensemble.trust()).any():
             return None
-        inputs, votes = _inputs(view), -view.log_stakes
+        inputs, votes = _inputs(view), -view.log_cost_ratio
         for member, share in zip(self.ensemble.members, trust, strict=True):
             if share:
                 votes += share * member.log_odds(*inputs)
@@ -82,7 +82,7 @@ class CostingVoter(Voter):
 
 def _inputs(view: View) -> tuple[Floats, Bag, Callable[[int], Example]]:
     """What members see, as arrays and as River's dicts."""
-    dense = np.column_stack([np.full(len(view), BIAS), view.log_stakes, view.dense])
+    dense = np.column_stack([np.full(len(view), BIAS), view.log_cost_ratio, view.dense])
     tokens = view.tokens.where(abs(view.tokens.values) > SMALLEST_TOKEN)
     tokens = Bag(tokens.offsets, tokens.keys % TOKEN_SLOTS, tokens.values * TOKEN_GAIN)
     columns = range(TOKEN_SLOTS, TOKEN_SLOTS + dense.shape[1])

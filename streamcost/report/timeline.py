@@ -28,7 +28,7 @@ class Timeline:
     """The stretches in which a drift was noticed."""
 
 
-class History:
+class ReplayTotals:
     """Labelled events by time, by expected saving and by probability. A gain is over never flagging."""
 
     def __init__(self) -> None:

@@ -30,7 +30,9 @@ class ImportanceEstimate(Saved):
 
     def learn(self, view: View, lessons: Lessons) -> None:
         mean = self._scale.means[self._label]
-        rows = np.flatnonzero((lessons.labels == self._label) & np.isnan(view.stakes[:, self._label]))
+        rows = np.flatnonzero(
+            (lessons.labels == self._label) & np.isnan(view.class_importances[:, self._label])
+        )
         if not len(rows) or not mean:
             return
         weights, dense, tokens = lessons.weights[rows], view.dense[rows], view.tokens.take(rows)

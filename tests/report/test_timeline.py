@@ -7,20 +7,20 @@ from streamcost.events.records import Cause, Prediction
 from streamcost.report import curves
 from streamcost.report.bins import Bins
 from streamcost.report.causes import Causes
-from streamcost.report.history import History
+from streamcost.report.timeline import ReplayTotals
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, unlabelled
 
 WITH_RULES = PAYMENT_COSTS + '[baselines]\nrules = "declined"'
 
 
 def observed(records, config=PAYMENT_COSTS):
-    history, predictions = History(), []
+    totals, predictions = ReplayTotals(), []
     with Driver(config) as driver:
         for start in range(0, len(records), 250):
             outputs = driver.engine.process(driver.records(records[start : start + 250]))
-            history.observe(outputs, driver.engine)
+            totals.observe(outputs, driver.engine)
             predictions += outputs.predictions
-        return history, driver.status, predictions
+        return totals, driver.status, predictions
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,9 @@ def test_each_line_ends_at_its_ledger_figure_despite_late_and_reversed_labels(ra
     late = [{"id": event["id"], "label": event["label"]} for event in events[1_000:1_400]]
     reversed_ = [{"id": event["id"], "label": 1 - event["label"]} for event in events[500:520]]
     records = [*events[:1_000], *map(unlabelled, events[1_000:]), *late, *reversed_]
-    history, status, _ = observed(records, WITH_RULES)
+    totals, status, _ = observed(records, WITH_RULES)
 
-    timeline = history.timeline()
+    timeline = totals.timeline()
     assert (status.ours.never < status.ours.always) == (rival == "never")
     assert timeline.sums["events"].sum() == 1_400
     for name, account in ({"streamcost": status.ours} | status.baselines | status.voters).items():
@@ -45,10 +45,10 @@ def test_each_line_ends_at_its_ledger_figure_despite_late_and_reversed_labels(ra
 
 
 def test_the_ranking_equals_a_sort_of_the_predictions(plain):
-    events, history, _, predictions = plain
+    events, totals, _, predictions = plain
     pairs = [(p.expected_saving, event) for p, event in zip(predictions, events, strict=True) if p.ready]
     ranked = [event for _, event in sorted(pairs, key=lambda pair: -pair[0])]
-    ranking = curves.ranking(history.by_saving, history.timeline(), "never")
+    ranking = curves.ranking(totals.by_saving, totals.timeline(), "never")
     assert len(ranking.flags) > 100
     for flags, saved, recall in zip(*ranking, strict=True):
         top = ranked[: int(flags)]
