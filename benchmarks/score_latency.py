@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from streamcost.demo.simulator import CONFIG, is_payment, simulate
-from tests.support.brokers import sound_broker
+from tests.support.brokers import apache_kafka
 from tests.support.daemon import RunningDaemon, write_config
 
 TRANSPORTS = ("files", "kafka-python", "confluent")
@@ -35,7 +35,7 @@ def open_input(transport, folder, stack):
         file = stack.enter_context((folder / "events.jsonl").open("w"))
         section = {"files": {"events": "events.jsonl", "predictions": "predictions.jsonl"}}
         return section, lambda records: print(*map(json.dumps, records), sep="\n", file=file, flush=True)
-    broker = stack.enter_context(sound_broker())
+    broker = stack.enter_context(apache_kafka())
     kafka = broker.kafka_section(client=transport)
     return {"kafka": kafka}, lambda records: broker.write(kafka["events"], records)
 

@@ -19,9 +19,10 @@ import numpy as np
 import pyarrow.parquet
 from confluent_kafka import TopicPartition
 
-from tests.support.brokers import eventually, faulty_broker
+from tests.support.brokers import faulty_broker
 from tests.support.daemon import COMMAND, ONE_THREAD, write_config
 from tests.support.payments import COSTS
+from tests.support.waiting import eventually
 
 CONTENDERS = ("bare loop", "kafka-python", "confluent")
 EVENTS_PER_SECOND = 1_000

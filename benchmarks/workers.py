@@ -22,9 +22,10 @@ from streamcost.engine.ledger import costs_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.state.store import Store
-from tests.support.brokers import eventually, faulty_broker
+from tests.support.brokers import faulty_broker
 from tests.support.daemon import RunningDaemon, as_toml, write_config
 from tests.support.payments import replayed
+from tests.support.waiting import eventually
 
 PARTITIONS = 4
 

@@ -17,5 +17,13 @@ class InputError(StreamcostError):
     """A file cannot be read, or cannot be read in only one way."""
 
 
+class TransportError(StreamcostError):
+    """Records cannot be read or written, and waiting will not help."""
+
+
+class GapError(TransportError):
+    """Records are gone from Kafka, and nobody has agreed to go on without them."""
+
+
 class StateError(StreamcostError):
     """The stored state cannot be opened or written."""

@@ -3,12 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamcost.errors import StreamcostError
 from streamcost.events.records import DeadLetter, Prediction, Record
-
-
-class TransportError(StreamcostError):
-    """Records cannot be read or written, and waiting will not help."""
 
 
 class Transport:

@@ -10,7 +10,7 @@ from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
 from streamcost.errors import ConfigError
 from streamcost.files.transport import FileTransport
-from streamcost.kafka.client import client_for
+from streamcost.kafka.clients import client_for
 from streamcost.kafka.group import check_partitions
 from streamcost.kafka.survey import survey_of
 
@@ -27,12 +27,12 @@ def main(arguments: argparse.Namespace) -> None:
 def _topics(config: Config) -> Iterator[str]:
     with closing(survey_of(client_for(config), config)) as survey:
         survey.insist()
-    check_partitions(config, survey.sizes)
-    extent = survey.extent
-    for topic, size in survey.sizes.items():
+    check_partitions(config, survey.topics)
+    for topic in survey.topics:
+        size = len(survey.partitions(topic))
         line = f"topic {topic}: {size} partition{'s' * (size != 1)}"
-        if inputs := extent.partitions(topic):
-            line += f", about {sum(extent.ends[p] - extent.beginnings[p] for p in inputs):,} records"
+        if inputs := [held for partition, held in survey.ranges.items() if partition.topic == topic]:
+            line += f", about {sum(held.high_watermark - held.start for held in inputs):,} records"
         yield line
 
 

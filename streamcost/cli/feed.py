@@ -9,15 +9,15 @@ from contextlib import closing
 import msgspec
 
 from streamcost.config import load_config
-from streamcost.errors import InputError
+from streamcost.errors import InputError, TransportError
 from streamcost.events.decoder import Decoder
 from streamcost.events.parse import BadRecord
 from streamcost.events.records import Record, Unreadable
 from streamcost.files import open_records
-from streamcost.kafka.client import Message, client_for, kafka_settings
+from streamcost.kafka.clients import client_for
+from streamcost.kafka.clients.base import Message
 from streamcost.kafka.survey import Survey
 from streamcost.kafka.writer import Writer
-from streamcost.transport import TransportError
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def main(arguments: argparse.Namespace) -> None:
     sent = unreadable = 0
     with (
         open_records(arguments.file, config, labels=labels) as file,
-        closing(Survey(client, kafka_settings(config), inputs=[topic], outputs=[])) as survey,
+        closing(Survey(client, config.require_kafka(), inputs=[topic], outputs=[])) as survey,
         closing(Writer(client)) as writer,
     ):
         survey.insist()

@@ -37,7 +37,13 @@ def main(arguments: argparse.Namespace) -> None:
         "saved": f"{money(ours.saved)} ({percent(ours.savings)})",
         "fields": ", ".join(engine["checkup"]["usual_fields"][:100]),
         **{key: json.dumps(value, ensure_ascii=False) for key, value in engine["settings"].items()},
-        **{f"position {source}": json.dumps(position) for source, position in checkpoint.positions.items()},
+        **{
+            f"position {source}": json.dumps(position)
+            for source, position in checkpoint.positions.items()
+            if not source.endswith(
+                "] log"
+            )  # What tells a partition's log from another is of no use to a person.
+        },
     }
     for name, value in lines.items():
         print(printable(f"{name:<19} {value}"))

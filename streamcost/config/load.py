@@ -4,6 +4,7 @@ import codecs
 import datetime
 import os
 import re
+import socket
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,8 @@ def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:
 
 
 def _environment(name: str, key: str) -> str:
+    if name == "HOSTNAME" and name not in os.environ:  # Shells and systemd do not export it.
+        return socket.gethostname()
     if name not in os.environ:
         raise ConfigError(f"{key}: the environment variable {name} is not set")
     return os.environ[name]

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from streamcost.config.duration import Duration
 from streamcost.config.formula import Formula
+from streamcost.errors import ConfigError
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
@@ -72,6 +73,10 @@ class LabelSettings(Section, frozen=True):
     silence_flagged: Silence | None = None
     delay: Duration | None = None
     sources: tuple[LabelSource, ...] = ()
+
+    @property
+    def topics(self) -> list[str]:
+        return [source.topic for source in self.sources]
 
     def silence_is_negative(self, *, flagged: bool) -> bool:
         return ((self.silence_flagged if flagged else None) or self.silence) == "negative"
@@ -187,3 +192,12 @@ class Config(Section, frozen=True):
     files: FileSettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
+
+    def require_kafka(self) -> KafkaSettings:
+        if self.kafka is None:
+            raise ConfigError("the config needs a [kafka] section")
+        return self.kafka
+
+    @property
+    def consumer_group(self) -> str:
+        return self.require_kafka().group or self.name

@@ -190,7 +190,7 @@ def _lacks(name: str, names: Sequence[str]) -> str:
 
 def _own_key(record: Record, count: int) -> str:
     """A Kafka position can be named by a label. A row number would clash with real ids, and cannot."""
-    return f"\1{count:012d}" if record.timestamp is None else record.position
+    return record.position if record.in_kafka else f"\1{count:012d}"
 
 
 def _key(event_id: object) -> str:

@@ -33,11 +33,12 @@ class Record(Struct, gc=False):
     """The Kafka offset; in a file, the count of records before this one."""
     value: bytes | Fields | Unreadable | None
     timestamp: float | None = None
-    """Kafka's, in epoch seconds. None for every record of a file."""
+    """Kafka's, in epoch seconds. None in a file, and where the producer set none."""
     labels: LabelSource | None = None
     """Set for a source in which every record is a label."""
     alias: str = ""
     """Stands in for a missing id, to tie an event to the label that a backtest took off it."""
+    in_kafka: bool = False
 
     @property
     def position(self) -> str:
@@ -46,7 +47,7 @@ class Record(Struct, gc=False):
     @property
     def default_id(self) -> EventId:
         """The id of an event that has none. A file is one sequence, so there its offset is enough."""
-        return self.offset if self.timestamp is None else self.position
+        return self.position if self.in_kafka else self.offset
 
 
 class Cause(Struct, omit_defaults=True, gc=False):

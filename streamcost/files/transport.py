@@ -13,10 +13,10 @@ import msgspec
 
 from streamcost.config import Config
 from streamcost.config.settings import FileSettings
-from streamcost.errors import ConfigError
+from streamcost.errors import ConfigError, TransportError
 from streamcost.events.records import DeadLetter, Prediction, Record
 from streamcost.files.follow import FollowedFile
-from streamcost.transport import Transport, TransportError
+from streamcost.transport import Transport
 
 log = logging.getLogger(__name__)
 

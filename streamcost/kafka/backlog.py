@@ -13,32 +13,32 @@ from streamcost.config import Config
 from streamcost.events.decoder import Decoder
 from streamcost.events.parse import BadRecord
 from streamcost.events.records import Record
-from streamcost.kafka.client import Partition
+from streamcost.kafka.clients.base import TopicPartition
 
 
 class Backlog:
     def __init__(self, config: Config) -> None:
-        self.held: dict[Partition, list[Record]] = {}
+        self.held: dict[TopicPartition, list[Record]] = {}
         self._sources = {source.topic: source for source in config.labels.sources}
         self._decoder = Decoder(config)
-        self._reached: dict[Partition, float] = {}
+        self._reached: dict[TopicPartition, float] = {}
         self._last_event: Record | None = None
 
-    def is_labels(self, partition: Partition) -> bool:
+    def is_labels(self, partition: TopicPartition) -> bool:
         return partition.topic in self._sources
 
-    def add(self, partition: Partition, records: list[Record]) -> None:
+    def add(self, partition: TopicPartition, records: list[Record]) -> None:
         if source := self._sources.get(partition.topic):
             for record in records:
                 record.labels = source
         self._reached[partition] = _written(records[-1])
         self.held.setdefault(partition, []).extend(records)
 
-    def forget(self, partition: Partition) -> None:
+    def forget(self, partition: TopicPartition) -> None:
         self.held.pop(partition, None)
         self._reached.pop(partition, None)
 
-    def release(self, unfetched: Collection[Partition]) -> list[Record]:
+    def release(self, unfetched: Collection[TopicPartition]) -> list[Record]:
         """What may go on, given the partitions that have more to fetch. Events never wait for labels."""
         reached = {p: self._reached.get(p, -math.inf) for p in unfetched if not self.is_labels(p)}
         horizon = min(reached.values(), default=math.inf)
@@ -71,11 +71,11 @@ class Backlog:
 
     def _own_time(self, record: Record) -> float | None:
         try:
-            return self._decoder.decode(Record(record.source, 0, record.value, None, record.labels), 0).time
+            return self._decoder.decode(Record(record.source, 0, record.value, labels=record.labels), 0).time
         except BadRecord:
             return None
 
-    def _take(self, partition: Partition, count: int) -> list[Record]:
+    def _take(self, partition: TopicPartition, count: int) -> list[Record]:
         held = self.held.pop(partition)
         if count < len(held):
             self.held[partition] = held[count:]

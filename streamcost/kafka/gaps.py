@@ -1,49 +1,90 @@
-"""Offsets that Kafka no longer has. Skipping them loses records, so a person has to say yes."""
+"""Records that Kafka no longer has. Going on without them loses data, so a person has to say yes."""
 
+import datetime
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from streamcost.kafka.client import Partition
-from streamcost.kafka.survey import Extent
-from streamcost.transport import TransportError
+from streamcost.errors import GapError
+from streamcost.kafka.clients.base import Position, TopicPartition
+from streamcost.kafka.survey import OffsetRange
 
 log = logging.getLogger(__name__)
 
 CONSENT = "STREAMCOST_ACCEPT_GAPS"
 
-Bridge = Callable[[Mapping[Partition, int], Extent], dict[Partition, int]]
-"""Given the offsets that are next to be read, those to read from."""
+
+class Gap(NamedTuple):
+    name: str
+    """What the consent must say. It fits this gap alone, so consent left in place accepts no other."""
+    description: str
+    resume_at: int
 
 
-def across_accepted_gaps(offsets: Mapping[Partition, int], extent: Extent) -> dict[Partition, int]:
-    """The offsets to read from. Consent names each gap, so one that is left in place accepts no other."""
-    gaps = _gaps(offsets, extent)
-    places = [f"{partition}@{offsets[partition]}" for partition in gaps]
-    if not set(places) <= {place.strip() for place in os.environ.get(CONSENT, "").split(",")}:
-        raise TransportError(
-            f"{'; '.join(gaps.values())}. To go on from the oldest record that is left, "
-            f"run once with {CONSENT}='{','.join(places)}'"
+GapPolicy = Callable[[Sequence[Gap]], None]
+"""Is told of gaps before they are skipped, and may raise instead."""
+
+
+def find_gap(
+    partition: TopicPartition, position: Position, held: OffsetRange, divergence: int | None = None
+) -> Gap | None:
+    """`divergence` is where the log was truncated, if the broker has said so."""
+    offset, name = position.offset, f"{partition}@{position.offset}"
+    if offset and position.topic_id and held.topic_id and position.topic_id != held.topic_id:
+        return Gap(
+            name, f"{partition} was read up to offset {offset}, but its topic was made anew", held.start
         )
-    return across_gaps(offsets, extent)
+    if divergence is not None and divergence < offset:
+        description = (
+            f"{partition} was read up to offset {offset}, but Kafka has since lost its records from "
+            f"{divergence} on, as after an unclean leader election"
+        )
+        return Gap(name, description, max(divergence, held.start))
+    if offset < held.start:
+        return Gap(
+            name, f"offsets {offset} to {held.start - 1} of {partition} are gone from Kafka", held.start
+        )
+    # With a leader epoch, the broker can say where the log diverged once it is asked for this offset.
+    if offset > held.high_watermark and position.leader_epoch is None:
+        description = (
+            f"{partition} was read up to offset {offset}, but now ends at {held.high_watermark}, "
+            "as if the topic had been made anew"
+        )
+        return Gap(name, description, held.start)
+    return None
 
 
-def across_gaps(offsets: Mapping[Partition, int], extent: Extent) -> dict[Partition, int]:
-    gaps = _gaps(offsets, extent)
-    for gap in gaps.values():
-        log.warning("%s; going on from the oldest record that is left", gap)
-    return {**offsets, **{partition: extent.beginnings[partition] for partition in gaps}}
+def require_consent(gaps: Sequence[Gap]) -> None:
+    if not {gap.name for gap in gaps} <= _consents():
+        offsets = ", ".join(str(gap.resume_at) for gap in gaps)
+        raise GapError(
+            f"{'; '.join(gap.description for gap in gaps)}. To go on from offset {offsets}, "
+            f"run once with {CONSENT}='{','.join(gap.name for gap in gaps)}'"
+        )
+    warn_only(gaps)
 
 
-def _gaps(offsets: Mapping[Partition, int], extent: Extent) -> dict[Partition, str]:
-    gaps = {}
-    for partition, offset in offsets.items():
-        beginning, end = extent.beginnings[partition], extent.ends[partition]
-        if offset < beginning:
-            gaps[partition] = f"offsets {offset} to {beginning - 1} of {partition} are gone from Kafka"
-        elif offset > end:
-            gaps[partition] = (
-                f"{partition} was read up to offset {offset}, but now ends at {end}, "
-                "as if the topic had been made anew"
-            )
-    return gaps
+def warn_only(gaps: Sequence[Gap]) -> None:
+    for gap in gaps:
+        log.warning("%s; going on from offset %d", gap.description, gap.resume_at)
+
+
+def require_consent_to_start_over(group: str) -> None:
+    """For a group whose committed offsets are gone. No offset names this gap, so today's date does."""
+    today = datetime.datetime.now(datetime.UTC).date()
+    problem = (
+        f"the group {group!r} has run before, but Kafka has none of its offsets: "
+        "they expire after offsets.retention.minutes without a member"
+    )
+    remedy = "from where this worker's state left a partition, or else from kafka.start"
+    if not {f"{group}@{day}" for day in (today, today - datetime.timedelta(days=1))} & _consents():
+        raise GapError(
+            f"{problem}. To go on {remedy}, which may skip events or repeat them, "
+            f"run once with {CONSENT}='{group}@{today}'"
+        )
+    log.warning("%s; going on %s", problem, remedy)
+
+
+def _consents() -> set[str]:
+    return {name.strip() for name in os.environ.get(CONSENT, "").split(",")}

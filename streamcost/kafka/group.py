@@ -2,25 +2,27 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from streamcost.config import Config
 from streamcost.errors import ConfigError
 from streamcost.events.records import Record
-from streamcost.kafka.client import Commit, Message, Partition
-from streamcost.kafka.gaps import across_gaps
-from streamcost.kafka.membership import Granted, Membership, Withdrawn
+from streamcost.kafka.clients.base import Commit, Message, Topic, TopicPartition
+from streamcost.kafka.connection import KafkaConnection
+from streamcost.kafka.gaps import warn_only
+from streamcost.kafka.membership import Assigned, Membership, Revoked
+from streamcost.kafka.positions import saved_form, saved_position
 from streamcost.kafka.reader import Reader
-from streamcost.kafka.survey import UNKNOWN
-from streamcost.kafka.transport import KafkaLink
 
 LESSONS_EVERY = 0.05
 """An empty poll is not free, so the lessons are not asked for on every turn."""
 
 
-def check_partitions(config: Config, sizes: Mapping[str, int]) -> None:
+def check_partitions(config: Config, topics: Mapping[str, Topic]) -> None:
     """Refuse topics that a group cannot share."""
     if config.kafka is None or config.kafka.lessons is None:
         return
+    sizes = {name: len(topic.leaders) for name, topic in topics.items()}
     events, lessons = config.kafka.events, config.kafka.lessons
     if sizes[lessons] != 1:
         raise ConfigError(
@@ -40,41 +42,45 @@ def check_partitions(config: Config, sizes: Mapping[str, int]) -> None:
             )
 
 
-class GroupLink(KafkaLink):
+class GroupLink(KafkaConnection):
     """A lane is the partitions of one number in the topics of events and labels."""
 
     def __init__(self, config: Config, lessons: str) -> None:
         super().__init__(config)
         self._config = config
-        self.topics = [self.settings.events, *(source.topic for source in config.labels.sources)]
-        self.commits: dict[Partition, Commit] = {}
+        self.topics = [self.settings.events, *config.labels.topics]
+        self.commits: dict[TopicPartition, Commit] = {}
         """What `commit` will send."""
-        self._lessons = Partition(lessons, 0)
+        self._lessons = TopicPartition(lessons, 0)
         # Neither stops at a gap. The model forgets old lessons anyway, and a lane's past has been scored.
-        self._lesson_reader = Reader(self.client, self.survey, config, across_gaps)
-        self.rereader = Reader(self.client, self.survey, config, across_gaps)
+        self._lesson_reader = Reader(self.client, self.survey, config, warn_only)
+        self.rereader = Reader(self.client, self.survey, config, warn_only)
         self._lessons_due = 0.0
-        self._saved_offset = 0
+        self._saved: Mapping[str, Any] = {}
         self._membership: Membership | None = None
 
-    def start(self, positions: Mapping[str, int]) -> None:
-        self._saved_offset = positions.get(str(self._lessons), 0)
+    def start(self, positions: Mapping[str, Any]) -> None:
+        self._saved = positions
 
-    def lane(self, number: int) -> list[Partition]:
-        return [Partition(topic, number) for topic in self.topics]
+    def poll(self, timeout: float) -> list[Record]:
+        self.labels_behind = any(lag for p, lag in self.reader.lag().items() if p.topic in self.label_topics)
+        return super().poll(timeout)
+
+    def lane(self, number: int) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for topic in self.topics]
 
     def lanes(self) -> int:
-        return self.survey.sizes[self.settings.events]
+        return len(self.survey.partitions(self.settings.events))
 
     def poll_lessons(self) -> list[Record]:
         """Once those that were given have been all there are, the worker joins the group."""
-        if self.survey.extent is UNKNOWN:
+        if self._lessons not in self.survey.ranges:
             return []
-        if not self._lesson_reader.positions():
-            check_partitions(self._config, self.survey.sizes)
-            self._lesson_reader.add({self._lessons: self._saved_offset})
+        if not self._lesson_reader.offsets():
+            check_partitions(self._config, self.survey.topics)
+            self._lesson_reader.add({self._lessons: saved_position(self._saved, self._lessons, 0)})
         if not self.lessons_behind():
-            self._membership = self._membership or Membership(self.client, self.topics)
+            self._membership = self._membership or Membership(self.client, self.survey, self.topics)
             if time.monotonic() < self._lessons_due:
                 return []
         self._lessons_due = time.monotonic() + LESSONS_EVERY
@@ -86,11 +92,11 @@ class GroupLink(KafkaLink):
     def publish(self, messages: Iterable[bytes]) -> None:
         self.writer.send(Message(self._lessons.topic, None, message) for message in messages)
 
-    def changes(self) -> Iterator[Granted | Withdrawn]:
+    def changes(self) -> Iterator[Assigned | Revoked]:
         return self._membership.changes() if self._membership else iter(())
 
-    def positions(self) -> dict[str, int]:
-        return {str(partition): offset for partition, offset in self._lesson_reader.positions().items()}
+    def positions(self) -> dict[str, Any]:
+        return saved_form(self._lesson_reader.positions())
 
     def commit(self) -> None:
         if self._membership is not None:

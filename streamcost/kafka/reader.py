@@ -1,4 +1,4 @@
-"""Reads given partitions from given offsets, and knows how far it has come."""
+"""Reads given partitions from given positions, and knows how far it has come."""
 
 import logging
 import math
@@ -8,8 +8,15 @@ from collections.abc import Collection, Mapping
 from streamcost.config import Config
 from streamcost.events.records import Record
 from streamcost.kafka.backlog import Backlog
-from streamcost.kafka.client import BrokerAwayError, Client, Consumer, OutOfRangeError, Partition
-from streamcost.kafka.gaps import Bridge
+from streamcost.kafka.clients.base import (
+    Client,
+    Consumer,
+    InvalidOffsetError,
+    Position,
+    RetriableError,
+    TopicPartition,
+)
+from streamcost.kafka.gaps import GapPolicy, find_gap
 from streamcost.kafka.survey import Survey
 
 log = logging.getLogger(__name__)
@@ -17,107 +24,154 @@ log = logging.getLogger(__name__)
 RECORDS_PER_FETCH = 1_000
 HELD_BYTES = 2_000_000
 """A partition that is this far ahead of the others is paused."""
+_RECORD_OVERHEAD_BYTES = 100
 
 
 class Reader:
-    def __init__(self, client: Client, survey: Survey, config: Config, bridge: Bridge) -> None:
-        self._client, self._survey, self._bridge = client, survey, bridge
+    def __init__(self, client: Client, survey: Survey, config: Config, on_gaps: GapPolicy) -> None:
+        self._client, self._survey, self._on_gaps = client, survey, on_gaps
         self._backlog = Backlog(config)
         self._consumer: Consumer | None = None
-        self._fetched: dict[Partition, int] = {}
-        self._joining: set[Partition] = set()
-        self._joining_since = -math.inf
-        self._paused: set[Partition] = set()
-        self._extent = survey.extent
+        self._fetched: dict[TopicPartition, Position] = {}
+        self._unassigned: dict[TopicPartition, float] = {}
+        """Partitions that the consumer gets once the survey has seen them after the given time."""
+        self._divergences: Mapping[TopicPartition, int] | None = None
+        """Set from the moment that a broker refuses an offset until the gap has been looked for."""
+        self._paused: set[TopicPartition] = set()
+        self._ranges = survey.ranges
+        self._was_reachable = True
 
-    def add(self, offsets: Mapping[Partition, int]) -> None:
-        self._fetched.update(offsets)
-        self._joining.update(offsets)
-        # An offset past the end is a gap only if the end was looked up after the offset was reached.
-        if any(offset > self._survey.extent.ends.get(p, -1) for p, offset in offsets.items()):
-            self._joining_since = time.monotonic()
+    def add(self, positions: Mapping[TopicPartition, Position]) -> None:
+        self._fetched.update(positions)
+        for partition, position in positions.items():
+            # An offset past the end is a gap only if the end was looked up after the offset was reached.
+            known = self._survey.ranges.get(partition)
+            within = known is not None and position.offset <= known.high_watermark
+            self._unassigned[partition] = -math.inf if within else time.monotonic()
 
-    def remove(self, partitions: Collection[Partition]) -> None:
-        if self._consumer is not None and (assigned := set(partitions) - self._joining):
+    def remove(self, partitions: Collection[TopicPartition]) -> None:
+        if self._consumer is not None and (assigned := set(partitions) - self._unassigned.keys()):
             self._consumer.remove(assigned)
         for partition in partitions:
             del self._fetched[partition]
             self._backlog.forget(partition)
-            self._joining.discard(partition)
+            self._unassigned.pop(partition, None)
             self._paused.discard(partition)
 
-    def positions(self) -> dict[Partition, int]:
+    def offsets(self) -> dict[TopicPartition, int]:
         """The offset after the last record that `poll` gave."""
-        return self._fetched | {partition: held[0].offset for partition, held in self._backlog.held.items()}
+        held = self._backlog.held
+        return {p: held[p][0].offset if p in held else at.offset for p, at in self._fetched.items()}
 
-    def lag(self) -> dict[Partition, int]:
-        ends = self._survey.extent.ends
-        return {p: max(0, ends.get(p, 0) - offset) for p, offset in self.positions().items()}
+    def positions(self) -> dict[TopicPartition, Position]:
+        """The same, with what it takes to go on from there safely after a restart."""
+        self._note_positions()
+        return {p: self._fetched[p]._replace(offset=offset) for p, offset in self.offsets().items()}
 
-    def labels_behind(self) -> bool:
-        """While the brokers are away, nobody knows."""
-        lags = [lag for partition, lag in self.lag().items() if self._backlog.is_labels(partition)]
-        return bool(lags) and (any(lags) or not self._survey.reachable())
+    def lag(self) -> dict[TopicPartition, int]:
+        ranges = self._survey.ranges
+        return {p: max(0, ranges[p].high_watermark - at) for p, at in self.offsets().items() if p in ranges}
 
     def poll(self, timeout: float) -> list[Record]:
         try:
+            self._follow_the_survey()
             self._assign()
             if self._consumer is None:
                 self._survey.wait(timeout)
                 return []
-            self._fetch(self._consumer, timeout)
-        except BrokerAwayError:
+            for partition, records in self._consumer.poll(timeout, RECORDS_PER_FETCH).items():
+                self._backlog.add(partition, records)
+                self._fetched[partition] = self._fetched[partition]._replace(offset=records[-1].offset + 1)
+        except RetriableError:
             time.sleep(timeout)
             return []
-        except OutOfRangeError:
+        except InvalidOffsetError as error:
             log.warning("Kafka does not have the next offset; looking for the gap")
             self.close()
+            self._divergences = error.divergences
             return []
 
-        # When one broker of several is away, the others' partitions must not wait for its own.
-        ends = self._extent.ends if self._survey.reachable() else {}
-        records = self._backlog.release([p for p, offset in self._fetched.items() if offset < ends.get(p, 0)])
+        records = self._backlog.release(self._with_more_to_fetch())
         self._pause_those_ahead(self._consumer)
         return records
 
     def close(self) -> None:
-        """Drop the connection. Another poll would make a new one."""
+        """Drop the connection, and the records held back. Another poll would fetch them again."""
+        # The consumer may have gone past records that it never gave, so only its epochs count.
+        offsets = self.offsets()
+        self._note_positions()
         if self._consumer is not None:
             self._consumer.close()
-        self._consumer, self._joining, self._paused = None, set(self._fetched), set()
-        self._joining_since = time.monotonic()
+        for partition, offset in offsets.items():
+            self._fetched[partition] = self._fetched[partition]._replace(offset=offset)
+            self._backlog.forget(partition)
+        self._consumer, self._paused = None, set()
+        self._unassigned = dict.fromkeys(self._fetched, time.monotonic())
+
+    def _follow_the_survey(self) -> None:
+        reachable, was_reachable = self._survey.reachable(), self._was_reachable
+        self._was_reachable = reachable
+        if self._ranges is self._survey.ranges:
+            return
+        self._ranges = ranges = self._survey.ranges
+        assigned = self._fetched.keys() - self._unassigned.keys()
+        made_anew = any(self._fetched[p].topic_id != ranges[p].topic_id for p in assigned)
+        # After an outage, the brokers that the consumer knew may all be gone.
+        if made_anew or (assigned and reachable and not was_reachable):
+            self.close()
+        else:
+            self._note_positions()
 
     def _assign(self) -> None:
-        extent = self._survey.extent
-        if not self._joining or extent.taken_at <= self._joining_since or not self._survey.reachable():
+        ready = {
+            partition: self._survey.ranges[partition]
+            for partition, since in self._unassigned.items()
+            if self._survey.available(partition) and self._survey.ranges[partition].taken_at > since
+        }
+        if not ready:
             return
-        known = {p: self._fetched[p] for p in self._joining if p in extent.ends}
-        offsets = self._bridge(known, extent)
+        positions, gaps = {}, []
+        for partition, held in ready.items():
+            position, divergence = self._fetched[partition], (self._divergences or {}).get(partition)
+            if self._divergences is not None and position.offset > held.high_watermark:
+                position = position._replace(leader_epoch=None)  # The broker has said all that it can.
+            if gap := find_gap(partition, position, held, divergence):
+                gaps.append(gap)
+                position = Position(gap.resume_at)
+            elif divergence is not None or position.topic_id not in (None, held.topic_id):
+                position = Position(position.offset)
+            positions[partition] = position._replace(topic_id=held.topic_id)
+        if gaps:
+            self._on_gaps(gaps)
         self._consumer = self._consumer or self._client.consumer()
-        self._consumer.add(offsets)
-        self._fetched.update(offsets)
-        self._joining -= offsets.keys()
+        self._consumer.add(positions)
+        self._fetched.update(positions)
+        self._unassigned = {p: since for p, since in self._unassigned.items() if p not in positions}
+        self._divergences = None
 
-    def _fetch(self, consumer: Consumer, timeout: float) -> None:
-        for partition, records in consumer.poll(timeout, RECORDS_PER_FETCH).items():
-            self._backlog.add(partition, records)
-            self._fetched[partition] = records[-1].offset + 1
-        if self._extent is not self._survey.extent:
-            self._extent = self._survey.extent
-            # A partition may end in offsets that hold no record, such as a transaction's marker.
-            for partition, offset in self._fetched.items():
-                if offset < self._extent.ends.get(partition, 0) and partition not in self._joining:
-                    self._fetched[partition] = max(offset, consumer.position(partition) or 0)
+    def _note_positions(self) -> None:
+        """Only the consumer knows leader epochs, and the offsets of transaction markers."""
+        for partition, reached in self._consumer.positions().items() if self._consumer else ():
+            if (known := self._fetched.get(partition)) and reached.offset >= known.offset:
+                epoch = known.leader_epoch if reached.leader_epoch is None else reached.leader_epoch
+                self._fetched[partition] = known._replace(offset=reached.offset, leader_epoch=epoch)
+
+    def _with_more_to_fetch(self) -> list[TopicPartition]:
+        """The others' records wait for these. Nothing waits for a partition that is unavailable."""
+        survey = self._survey
+        return [
+            partition
+            for partition, position in self._fetched.items()
+            if survey.available(partition) and position.offset < survey.ranges[partition].last_stable
+        ]
 
     def _pause_those_ahead(self, consumer: Consumer) -> None:
         held = self._backlog.held
         for partition in self._paused - held.keys():
             consumer.resume(partition)
             self._paused.remove(partition)
-        for partition in held.keys() - self._paused - self._joining:
-            if (
-                sum(100 + len(r.value) if type(r.value) is bytes else 100 for r in held[partition])
-                > HELD_BYTES
-            ):
+        for partition in held.keys() - self._paused:
+            sizes = (len(record.value) for record in held[partition] if type(record.value) is bytes)
+            if sum(sizes) + _RECORD_OVERHEAD_BYTES * len(held[partition]) > HELD_BYTES:
                 consumer.pause(partition)
                 self._paused.add(partition)

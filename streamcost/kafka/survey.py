@@ -1,75 +1,90 @@
-"""Keeps an eye on the topics from a thread of its own, so that no question to a broker holds up scoring."""
+"""Watches the topics' partitions and offsets from its own thread, so that no broker holds up scoring."""
 
-import logging
-import math
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from streamcost.config import Config
 from streamcost.config.settings import KafkaSettings
-from streamcost.errors import ConfigError
-from streamcost.kafka.client import (
-    BrokerAwayError,
-    Client,
-    Commit,
-    Inspector,
-    Partition,
-    kafka_settings,
-)
-from streamcost.transport import TransportError
-
-log = logging.getLogger(__name__)
+from streamcost.errors import ConfigError, TransportError
+from streamcost.kafka.clients.base import Admin, Client, RetriableError, Topic, TopicPartition
 
 INTERVAL = 1.0
 STALE_AFTER = 5.0
+"""Seconds without an answer about a partition, after which it counts as unavailable."""
 PATIENCE = 15.0
 """How long a command that is not a daemon waits for the brokers."""
 
 
-class Extent(NamedTuple):
-    """The offsets that each partition held, some time after `taken_at` on the monotonic clock."""
+class OffsetRange(NamedTuple):
+    """The offsets that a partition held, some time after `taken_at` on the monotonic clock."""
 
+    start: int
+    last_stable: int
+    """As far as can be read now. An open transaction keeps it below the high watermark."""
+    high_watermark: int
+    topic_id: str | None
     taken_at: float
-    beginnings: dict[Partition, int]
-    ends: dict[Partition, int]
-
-    def partitions(self, topic: str) -> list[Partition]:
-        return [partition for partition in self.ends if partition.topic == topic]
-
-
-UNKNOWN = Extent(-math.inf, {}, {})
 
 
 class Survey:
+    """Its attributes are replaced whole, so any thread may read them."""
+
     def __init__(
         self, client: Client, settings: KafkaSettings, inputs: Sequence[str], outputs: Sequence[str]
     ) -> None:
         self._client, self._settings = client, settings
-        self._inputs, self._topics = inputs, [*inputs, *outputs]
-        for topic in self._topics:
+        self._inputs, self._names = inputs, [*inputs, *outputs]
+        for topic in self._names:
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or topic in (".", ".."):
                 raise ConfigError(f"{topic!r} is not a topic's name: Kafka allows letters, digits and . _ -")
-        self.extent = UNKNOWN
-        self.sizes: dict[str, int] = {}
-        """How many partitions each topic has."""
-        self._starts: dict[Partition, int] | None = None
-        self._commits: Mapping[Partition, Commit] = {}
-        self._committed: Mapping[Partition, Commit] = self._commits
-        self._fault: Exception | None = None
+        self.topics: dict[str, Topic] = {}
+        self.ranges: dict[TopicPartition, OffsetRange] = {}
+        """The last known, of every input partition whose leader has ever answered."""
+        self._answers: dict[TopicPartition, OffsetRange] = {}
+        self._original: set[TopicPartition] = set()
+        self._configured_starts: dict[TopicPartition, int] = {}
+        self._questions: dict[int, threading.Thread] = {}
+        self._refusal: Exception | None = None
         self._trouble = ""
         self._closing = False
         self._wake, self._answered = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="survey", daemon=True)
         self._thread.start()
 
+    def partitions(self, *topics: str) -> list[TopicPartition]:
+        known = self.topics
+        return [
+            TopicPartition(name, n) for name in topics if name in known for n in sorted(known[name].leaders)
+        ]
+
+    def available(self, partition: TopicPartition) -> bool:
+        """Whether it has a leader that answered lately."""
+        found = self.ranges.get(partition)
+        if found is None or time.monotonic() - found.taken_at >= STALE_AFTER:
+            return False
+        return self.topics[partition.topic].leaders.get(partition.number) is not None
+
     def reachable(self) -> bool:
-        """Whether the brokers answered lately. Raises what they refused."""
-        if self._fault is not None:
-            raise self._fault
-        return time.monotonic() - self.extent.taken_at < STALE_AFTER
+        """Whether any input partition is available. Raises what the brokers refused."""
+        if self._refusal is not None:
+            raise self._refusal
+        return any(map(self.available, self.ranges))
+
+    def has_unread(self, topics: Collection[str], offsets: Mapping[str, int]) -> bool:
+        """Whether these topics may hold records from the given offsets on, which are by partition name."""
+        return any(
+            not self.available(partition)
+            or offsets.get(str(partition), self.ranges[partition].start)
+            < self.ranges[partition].high_watermark
+            for partition in self.partitions(*topics)
+        )
+
+    def configured_start(self, partition: TopicPartition) -> int:
+        """Where kafka.start points. A partition that was added since the first answer is new throughout."""
+        return max(self.ranges[partition].start, self._configured_starts.get(partition, 0))
 
     def wait(self, timeout: float) -> None:
         """Until the next answer."""
@@ -87,79 +102,92 @@ class Survey:
 
     def why_unreachable(self) -> str:
         brokers = self._settings.brokers
-        cause = self._client.complaint or self._trouble or "no answer"
+        cause = self._client.last_error or self._trouble or "no answer"
         return f"cannot reach Kafka at {brokers if isinstance(brokers, str) else ', '.join(brokers)}: {cause}"
-
-    def start_of(self, partition: Partition) -> int:
-        """Where kafka.start points. A partition that was added since the first answer is new throughout."""
-        beginning = self.extent.beginnings[partition]
-        return max(beginning, (self._starts or {}).get(partition, beginning))
-
-    def commit(self, commits: Mapping[Partition, Commit]) -> None:
-        """Soon, and as well as it goes: only lag monitors read these."""
-        self._commits = commits
-        self._wake.set()
 
     def close(self) -> None:
         self._closing = True
         self._wake.set()
-        if time.monotonic() - self.extent.taken_at < STALE_AFTER:
-            self._thread.join(2)
 
     def _run(self) -> None:
-        inspector = None
-        try:
-            while not self._closing:
-                try:
-                    inspector = inspector or self._client.inspector(self._topics)
-                    self._look(inspector)
-                    self._client.complaint = ""
-                    self._answered.set()
-                except BrokerAwayError as error:
-                    self._trouble = str(error)
-                self._wake.wait(INTERVAL)
-                self._wake.clear()
-                if inspector is not None:
-                    self._commit(inspector)
-            if inspector is not None:
-                self._commit(inspector)
-        except Exception as error:
-            self._fault = error
-            self._answered.set()
-        finally:
-            if inspector is not None:
-                inspector.close()
+        while not self._closing and self._refusal is None:
+            try:
+                self._watch(self._client.admin())
+            except RetriableError as error:
+                # A new client starts from kafka.brokers again, in case all those that this one knew are gone.
+                self._trouble = str(error)
+                self._sleep()
+            except Exception as error:
+                self._refusal = error
+        self._answered.set()
 
-    def _look(self, inspector: Inspector) -> None:
-        found = {topic: inspector.partitions(topic) for topic in self._topics}
-        if missing := ", ".join(repr(topic) for topic in found if not found[topic]):
+    def _watch(self, admin: Admin) -> None:
+        try:
+            while not self._closing and self._refusal is None:
+                self._describe(admin)
+                self._ask_leaders(admin)
+                if self.reachable():
+                    self._client.last_error = ""
+                    self._answered.set()
+                self._sleep()
+        finally:
+            for question in self._questions.values():
+                question.join()
+            admin.close()
+
+    def _sleep(self) -> None:
+        self._wake.wait(INTERVAL)
+        self._wake.clear()
+
+    def _describe(self, admin: Admin) -> None:
+        found = admin.describe(self._names)
+        if missing := ", ".join(repr(topic) for topic in self._names if topic not in found):
             message = f"Kafka has no topic {missing}, or does not show it to this user"
             # A broker that has just come back may not know its topics yet.
-            raise ConfigError(message) if self._starts is None else BrokerAwayError(message)
-        partitions = [partition for topic in self._inputs for partition in found[topic]]
-        taken_at = time.monotonic()
-        extent = Extent(taken_at, inspector.beginnings(partitions), inspector.ends(partitions))
-        if self._starts is None:
-            starts = extent.beginnings if self._settings.start == "earliest" else extent.ends
-            if start_time := self._settings.start_time():
-                starts = starts | inspector.offsets_at(partitions, start_time.timestamp())
-            self._starts = starts
-        self.sizes = {topic: len(partitions) for topic, partitions in found.items()}
-        self.extent = extent
+            raise RetriableError(message) if self.topics else ConfigError(message)
+        self.topics = {topic: found[topic] for topic in self._names}
+        self._original = self._original or set(self.partitions(*self._inputs))
 
-    def _commit(self, inspector: Inspector) -> None:
-        if (commits := self._commits) is self._committed:
-            return
-        self._committed = commits
+    def _ask_leaders(self, admin: Admin) -> None:
+        """Each on a thread of its own, so that a broker that is away hides only its own partitions."""
+        by_leader: dict[int, list[TopicPartition]] = {}
+        for partition in self.partitions(*self._inputs):
+            if (leader := self.topics[partition.topic].leaders[partition.number]) is None:
+                self._trouble = f"{partition} has no leader"
+            else:
+                by_leader.setdefault(leader, []).append(partition)
+        self._questions = {leader: asked for leader, asked in self._questions.items() if asked.is_alive()}
+        for leader in by_leader.keys() - self._questions.keys():
+            question = threading.Thread(target=self._ask, args=(admin, by_leader[leader]), daemon=True)
+            self._questions[leader] = question
+            question.start()
+        deadline = time.monotonic() + INTERVAL
+        for question in self._questions.values():
+            question.join(deadline - time.monotonic())
+        self.ranges = dict(self._answers)
+
+    def _ask(self, admin: Admin, partitions: list[TopicPartition]) -> None:
+        taken_at, topics = time.monotonic(), self.topics
         try:
-            inspector.commit(commits)
-        except (BrokerAwayError, TransportError) as error:
-            log.warning("lag monitors will be out of date, since the offsets were not committed: %s", error)
+            starts, stables = admin.offsets(partitions, "start"), admin.offsets(partitions, "last_stable")
+            watermarks = admin.offsets(partitions, "high_watermark")
+            if first_seen := self._original.intersection(partitions) - self._configured_starts.keys():
+                offsets = starts if self._settings.start == "earliest" else stables
+                if start_time := self._settings.start_time():
+                    offsets = offsets | admin.offsets(first_seen, start_time.timestamp())
+                self._configured_starts.update({p: offsets[p] for p in first_seen if p in offsets})
+            for p in starts.keys() & stables.keys() & watermarks.keys():
+                self._answers[p] = OffsetRange(
+                    starts[p], stables[p], watermarks[p], topics[p.topic].id, taken_at
+                )
+        except RetriableError as error:
+            self._trouble = str(error)
+        except Exception as error:
+            self._refusal = error
 
 
 def survey_of(client: Client, config: Config) -> Survey:
     """A survey of every topic that the config names."""
-    settings = kafka_settings(config)
-    inputs = [settings.events, *(source.topic for source in config.labels.sources)]
-    inputs += [settings.lessons] if settings.lessons else []
+    settings = config.require_kafka()
+    inputs = [settings.events, *config.labels.topics, *filter(None, [settings.lessons])]
     return Survey(client, settings, inputs, [settings.predictions, settings.dead_letters])

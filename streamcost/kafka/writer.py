@@ -4,8 +4,8 @@ import logging
 import time
 from collections.abc import Iterable
 
-from streamcost.kafka.client import BrokerAwayError, Client, Message, Producer
-from streamcost.transport import TransportError
+from streamcost.errors import TransportError
+from streamcost.kafka.clients.base import REQUEST_TIMEOUT, Client, Message, Producer, RetriableError
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ class Writer:
         self._unsent: list[Message] = []
         self._bytes_since_flush = 0
         self._refusals = 0
+        self._replace_producer_at: float | None = None
 
     def send(self, messages: Iterable[Message]) -> None:
         """They leave with the next `has_room` or `flush`. Few large requests cost much less than many."""
@@ -30,43 +31,46 @@ class Writer:
 
     def has_room(self, timeout: float) -> bool:
         self._bytes_since_flush += sum(len(message.value or b"") for message in self._unsent)
-        return self._settle(timeout, 0 if self._bytes_since_flush > OPEN_BYTES else OPEN_MESSAGES)
+        return self._drain(timeout, 0 if self._bytes_since_flush > OPEN_BYTES else OPEN_MESSAGES)
 
     def flush(self, timeout: float) -> bool:
-        return self._settle(timeout, 0)
+        return self._drain(timeout, 0)
 
     def close(self) -> None:
         if self._producer is not None:
             self._producer.close()
         self._producer = None
 
-    def _settle(self, timeout: float, leave: int) -> bool:
+    def _drain(self, timeout: float, leave: int) -> bool:
+        """Whether all but `leave` of the messages have been acknowledged."""
         try:
             producer = self._producer = self._producer or self._client.producer()
-        except BrokerAwayError:
+        except RetriableError:
             return False
         unsent, self._unsent = self._unsent, []
         for message in unsent:
             producer.send(message)
-        if not producer.wait(timeout, leave):
-            return False
+        drained = producer.wait(timeout, leave)
         if producer.failures:
-            if producer.wait(timeout, 0):
+            # Messages in flight get a moment to be acknowledged, so that few are sent twice.
+            self._replace_producer_at = self._replace_producer_at or time.monotonic() + REQUEST_TIMEOUT
+            if producer.wait(timeout, 0) or time.monotonic() > self._replace_producer_at:
                 self._start_over(producer)
                 time.sleep(timeout)
             return False
-        if leave == 0:
+        if drained and leave == 0:
             self._bytes_since_flush = self._refusals = 0
-        return True
+        return drained
 
     def _start_over(self, producer: Producer) -> None:
         """After one failure an idempotent producer may fail everything, so a new one takes its place."""
-        worst = min(producer.failures, key=lambda failure: failure.passing)
-        self._refusals += not worst.passing
+        self.close()
+        self._replace_producer_at = None
+        worst = min(producer.failures, key=lambda failure: failure.retriable)
+        self._refusals += not worst.retriable
         size = len(worst.message.value or b"")
         problem = f"Kafka did not take a message of {size:,} bytes for {worst.message.topic!r}: {worst.cause}"
         if self._refusals >= REFUSALS_TO_BEAR:
             raise TransportError(problem)
         log.warning("%s; sending %d again", problem, len(producer.failures))
         self._unsent = [failure.message for failure in producer.failures]
-        self.close()

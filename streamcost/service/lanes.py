@@ -9,9 +9,9 @@ import msgspec
 from streamcost.engine.group import GroupEngine
 from streamcost.engine.lane import Handover
 from streamcost.events.records import Record
-from streamcost.kafka.client import Commit, Partition
+from streamcost.kafka.clients.base import Commit, Position, TopicPartition
 from streamcost.kafka.group import GroupLink
-from streamcost.kafka.membership import Granted
+from streamcost.kafka.membership import Assigned
 
 log = logging.getLogger(__name__)
 
@@ -24,31 +24,31 @@ class Lanes:
 
     def __init__(self, link: GroupLink, engine: GroupEngine) -> None:
         self._link, self._engine = link, engine
-        self._granted: dict[int, tuple[float, Mapping[Partition, Commit]]] = {}
+        self._granted: dict[int, tuple[float, Mapping[TopicPartition, Commit]]] = {}
         self.rebuilding: dict[int, Handover] = {}
         self._live: set[int] = set()
         self._idle_since = dict.fromkeys(engine.lanes, time.monotonic())
-        self._goals: dict[Partition, int] = {}
+        self._goals: dict[TopicPartition, int] = {}
 
-    def grant(self, change: Granted) -> None:
+    def grant(self, change: Assigned) -> None:
         self._granted |= dict.fromkeys(change.numbers, (time.monotonic(), change.commits))
         self._link.survey.hurry()
 
     def advance(self) -> bool:
         """Move lanes on where they are ready to. True if one went live, and so has offsets to commit."""
-        link, extent = self._link, self._link.survey.extent
-        if extent.ends:
+        link, ranges = self._link, self._link.survey.ranges
+        if ranges:
             self._engine.partitions = link.lanes()
         for number, (since, commits) in list(self._granted.items()):
             # The ends must have been looked up after the commits were made.
-            if extent.taken_at > since and extent.ends.keys() >= set(link.lane(number)):
+            if all(p in ranges and ranges[p].taken_at > since for p in link.lane(number)):
                 del self._granted[number]
                 self._open(number, commits)
 
-        positions = link.rereader.positions()
+        positions = link.rereader.offsets()
         for partition in [p for p, offset in positions.items() if offset >= self._goals[p]]:
             link.rereader.remove([partition])
-        unfinished = {partition.number for partition in link.rereader.positions()}
+        unfinished = {partition.number for partition in link.rereader.offsets()}
         finished = self.rebuilding.keys() - unfinished
         for number in sorted(finished):
             self._go_live(number)
@@ -60,10 +60,10 @@ class Lanes:
         goals = {str(partition): goal for partition, goal in self._goals.items()}
         return [record for record in records if record.offset < goals[record.source]]
 
-    def checkpoint(self) -> dict[Partition, Commit]:
+    def checkpoint(self) -> dict[TopicPartition, Commit]:
         """Note in the engine how far each lane has come, and say what to commit once that is saved."""
         commits = {}
-        positions = self._link.reader.positions()
+        positions = self._link.reader.offsets()
         for number in self._live:
             events, *labels = lane = self._link.lane(number)
             handover = self._engine.mark(number, {str(partition): positions[partition] for partition in lane})
@@ -80,22 +80,22 @@ class Lanes:
             return
         log.info("partition %d goes to another worker", number)
         for reader in (self._link.reader, self._link.rereader):
-            reader.remove([partition for partition in reader.positions() if partition.number == number])
+            reader.remove([partition for partition in reader.offsets() if partition.number == number])
         self.rebuilding.pop(number, None)
         self._live.discard(number)
         self._engine.close_lane(number)
         self._idle_since[number] = time.monotonic()
 
-    def _open(self, number: int, commits: Mapping[Partition, Commit]) -> None:
-        link, extent = self._link, self._link.survey.extent
+    def _open(self, number: int, commits: Mapping[TopicPartition, Commit]) -> None:
+        link, ranges = self._link, self._link.survey.ranges
         lane = link.lane(number)
-        first = _noted(commits.get(Partition(lane[0].topic, 0)))
+        first = _noted(commits.get(TopicPartition(lane[0].topic, 0)))
         added = first is not None and number >= first.partitions
-        starts = {p: extent.beginnings[p] if added else link.survey.start_of(p) for p in lane}
+        starts = {p: ranges[p].start if added else link.survey.configured_start(p) for p in lane}
         handover = _noted(commits.get(lane[0]))
         if handover is None and lane[0] in commits:  # By a single daemon, or by hand.
             offsets = {p: commits[p].offset for p in lane if p in commits}
-            restart = {p: min(extent.beginnings[p], offset) for p, offset in offsets.items()}
+            restart = {p: min(ranges[p].start, offset) for p, offset in offsets.items()}
             handover = Handover(_by_source(offsets), _by_source(restart))
 
         stands = self._engine.open_lane(number, handover, _by_source(starts))
@@ -104,16 +104,18 @@ class Lanes:
         goals = {p: max(stands[str(p)], handover.positions.get(str(p), 0)) for p in lane}
         self._goals |= goals
         # A goal past the end is a gap, which the live reader will report.
-        if behind := {p: stands[str(p)] for p in lane if stands[str(p)] < goals[p] <= extent.ends[p]}:
+        if behind := {
+            p: stands[str(p)] for p in lane if stands[str(p)] < goals[p] <= ranges[p].high_watermark
+        }:
             count = sum(goals[partition] - offset for partition, offset in behind.items())
             log.info("partition %d: reading %s records again for those that wait", number, f"{count:,}")
-            link.rereader.add(behind)
+            link.rereader.add({p: Position(offset) for p, offset in behind.items()})
 
     def _go_live(self, number: int) -> None:
         positions = {partition: self._goals[partition] for partition in self._link.lane(number)}
         self._engine.lanes[number].take_over(self.rebuilding.pop(number))
         self._engine.mark(number, _by_source(positions))
-        self._link.reader.add(positions)
+        self._link.reader.add({p: Position(offset) for p, offset in positions.items()})
         self._live.add(number)
         log.info("partition %d is ours, from offset %d", number, positions[self._link.lane(number)[0]])
 
@@ -133,5 +135,5 @@ def _noted(commit: Commit | None) -> Handover | None:
         return None
 
 
-def _by_source(offsets: Mapping[Partition, int]) -> dict[str, int]:
+def _by_source(offsets: Mapping[TopicPartition, int]) -> dict[str, int]:
     return {str(partition): offset for partition, offset in offsets.items()}

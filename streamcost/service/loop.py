@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterator
 
 from streamcost.config import Config
 from streamcost.engine import Engine, Outputs
+from streamcost.errors import GapError, TransportError
 from streamcost.events.records import Record
 from streamcost.service.vitals import EngineAccess, Vitals
-from streamcost.transport import Transport, TransportError
+from streamcost.transport import Transport
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 TURN_SECONDS = 0.008
 """How long the loop means to hold the engine at a time. A scrape or an HTTP score waits that long."""
+FLUSH_SECONDS = 1.0
+"""How long a routine checkpoint waits for outputs to be acknowledged before scoring goes on."""
+PATIENT_FLUSH_EVERY = 10.0
 STOP_SECONDS = 15.0
 """How long a stop waits for outputs to be acknowledged."""
 
@@ -32,15 +36,21 @@ class Loop(ABC):
         self._slice_size = 32
         self._changed = False
         """Whether the engine may differ from the last checkpoint."""
+        self._next_patient_flush = 0.0
         self._stopping = False
 
     def run(self) -> None:
         """Until `stop` is called or the input ends. After a failure, the last checkpoint stands."""
-        while not (self._stopping or self._transport.ended):
-            self._turn()
-            if time.monotonic() >= self._next_checkpoint:
-                self._checkpoint()
-            self._beat()
+        try:
+            while not (self._stopping or self._transport.ended):
+                self._turn()
+                # Outputs for a partition without a leader put off the checkpoint, but not the scoring.
+                if time.monotonic() >= self._next_checkpoint and self._flushed():
+                    self._checkpoint()
+                self._beat()
+        except GapError:
+            self._checkpoint()  # The consent that is asked for names the position that was reached.
+            raise
         self.vitals.beat("stopping")
         self._checkpoint()
 
@@ -83,6 +93,14 @@ class Loop(ABC):
                 self._slice_size = max(16, self._slice_size * 7 // 8)
             elif len(part) == self._slice_size:
                 self._slice_size += self._slice_size // 8
+
+    def _flushed(self) -> bool:
+        """While acknowledgements stay out, most calls only look, so that scoring keeps its pace."""
+        patient = time.monotonic() >= self._next_patient_flush
+        flushed = self._transport.flush(FLUSH_SECONDS if patient else 0)
+        if patient and not flushed:
+            self._next_patient_flush = time.monotonic() + PATIENT_FLUSH_EVERY
+        return flushed
 
     def _checkpoint(self) -> None:
         began = time.monotonic()

@@ -14,7 +14,7 @@ from streamcost.engine.group import GroupEngine
 from streamcost.engine.lesson_log import WINDOW
 from streamcost.events.records import Record
 from streamcost.kafka.group import LESSONS_EVERY, GroupLink
-from streamcost.kafka.membership import Granted
+from streamcost.kafka.membership import Assigned
 from streamcost.service.lanes import Lanes
 from streamcost.service.loop import Loop
 from streamcost.state.store import Checkpoint, Store
@@ -49,6 +49,9 @@ class Worker(Loop):
             self._work(partial(self._process, number), records)
         if time.monotonic() >= self._next_publication:
             self._publish()
+        # Whatever a crash makes us publish again must still be within what the others remember.
+        if max(self._engine.published.values(), default=0) > WINDOW // 4:
+            self._checkpoint()
 
     def _process(self, number: int, records: list[Record]) -> Outputs:
         self._engine.labels_behind = self._link.labels_behind
@@ -56,7 +59,7 @@ class Worker(Loop):
 
     def _follow_the_group(self) -> None:
         for change in self._link.changes():
-            if isinstance(change, Granted):
+            if isinstance(change, Assigned):
                 self._lanes.grant(change)
                 continue
             self._checkpoint()
@@ -75,9 +78,6 @@ class Worker(Loop):
             messages = self._engine.take_messages()
         self._link.publish(messages)
         self._next_publication = time.monotonic() + PUBLISH_EVERY
-        # Whatever a crash makes us publish again must still be within what the others remember.
-        if max(self._engine.published.values(), default=0) > WINDOW // 4:
-            self._next_checkpoint = 0.0
 
     def _checkpoint(self) -> None:
         self._publish()
@@ -86,7 +86,7 @@ class Worker(Loop):
     def _save(self) -> int:
         link = self._link
         committed = {partition: commit.offset for partition, commit in link.commits.items()}
-        if self._changed or committed != link.reader.positions():
+        if self._changed or committed != link.reader.offsets():
             self._saved |= link.positions()
             with self.engine_access:
                 commits, snapshot = self._lanes.checkpoint(), self._engine.snapshot()

@@ -60,7 +60,10 @@ class Store:
                 _create(path)
             database = stack.enter_context(_connect(path))
             _check_format(database, directory)
-            database.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
+            # A backup comes without WAL mode, in which alone a reader does not block a checkpoint.
+            database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"
+            )
             store, held = cls(database), stack.pop_all()
         with _explained(directory), held:
             yield store
@@ -135,7 +138,7 @@ def _create(path: Path) -> None:
         for leftover in (draft, path):
             Path(f"{leftover}{suffix}").unlink(missing_ok=True)
     with _connect(draft) as database:
-        database.executescript(f"PRAGMA page_size = 8192; {_SCHEMA} PRAGMA journal_mode = WAL")
+        database.executescript(f"PRAGMA page_size = 8192; {_SCHEMA}")
     draft.rename(path)
 
 

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.support.brokers import faulty_broker, sound_broker
-
-
-@pytest.fixture(scope="session")
-def broker():
-    with sound_broker() as running:
-        yield running
+from tests.support.brokers import faulty_broker
 
 
 @pytest.fixture

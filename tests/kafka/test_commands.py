@@ -5,9 +5,8 @@ from argparse import Namespace
 import pytest
 
 from streamcost.cli import check, feed
-from streamcost.errors import ConfigError, InputError
+from streamcost.errors import ConfigError, InputError, TransportError
 from streamcost.kafka import survey
-from streamcost.transport import TransportError
 from tests.support.daemon import write_config
 from tests.support.payments import COSTS, payments
 

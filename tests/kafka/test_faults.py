@@ -62,14 +62,14 @@ def test_one_record_at_offset_0_is_neither_skipped_nor_read_again(broker, tmp_pa
     assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == ["p0", "p1"]
 
 
-def test_a_gap_stops_it_with_the_way_to_accept_it(faulty, tmp_path):
-    kafka = faulty.kafka_section()
+def test_a_gap_stops_it_with_the_way_to_accept_it(broker, tmp_path):
+    kafka = broker.kafka_section()
     config = write_config(tmp_path, kafka=kafka, costs=COSTS)
     with RunningDaemon(config) as daemon:
         daemon.until(daemon.is_ready)
     for event in payments(3):
-        faulty.write(kafka["events"], [event])
-    faulty.trim(kafka["events"], 0, 2)
+        broker.write(kafka["events"], [event])
+    broker.trim(kafka["events"], 0, 2)
 
     with RunningDaemon(config) as daemon:
         status, log = daemon.failure()
@@ -78,8 +78,8 @@ def test_a_gap_stops_it_with_the_way_to_accept_it(faulty, tmp_path):
     assert "offsets 0 to 1 of" in log
     assert f"STREAMCOST_ACCEPT_GAPS='{place}'" in log
     with RunningDaemon(config, {"STREAMCOST_ACCEPT_GAPS": place}) as daemon:
-        daemon.until(lambda: faulty.settled(kafka["group"], kafka["events"]))
-    assert [prediction["id"] for prediction in faulty.read(kafka["predictions"])] == ["p2"]
+        daemon.until(lambda: broker.settled(kafka["group"], kafka["events"]))
+    assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == ["p2"]
 
 
 def test_while_the_broker_is_away_it_is_alive_but_not_ready_and_then_goes_on(faulty, tmp_path):

@@ -59,19 +59,9 @@ def stack():
         yield stack
 
 
-# Each client meets the broker that can show it a death. The mock cluster refuses a follower that syncs
-# after its leader, which kafka-python does not survive. noida-db evicts whoever waits in a rebalance for
-# as long as a session, and librdkafka allows no rebalance that is shorter.
-@pytest.mark.parametrize(
-    ("client", "cluster", "session_ms", "rebalance_ms"),
-    [("kafka-python", "broker", 20_000, 4_000), ("confluent", "faulty", 6_000, 6_000)],
-)
-def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(
-    request, tmp_path, stack, client, cluster, session_ms, rebalance_ms
-):
-    broker = request.getfixturevalue(cluster)
+def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(broker, client, tmp_path, stack):
     group = Group(broker, tmp_path, stack, client)
-    group.kafka["options"] |= {"session_timeout_ms": session_ms, "max_poll_interval_ms": rebalance_ms}
+    group.kafka["options"] |= {"session_timeout_ms": 6_000}
     # So few that a young model takes every label as a lesson, and they can be counted.
     events = list(payments(2_800))
     parts = cut(events, 7)
@@ -108,7 +98,6 @@ def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(
     assert answers() == [answers()[0]] * 3
     assert answers()[0]["ready"]
 
-    # The first member stays, since noida-db may never replace a leader that leaves.
     group.write(*next(rounds))
     b.stop()
     group.write(*next(rounds))

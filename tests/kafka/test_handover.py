@@ -166,7 +166,7 @@ def test_a_move_neither_books_nor_teaches_anything_twice_or_not_at_all(new_engin
     timed = [entry for numbered in enumerate(events) for entry in arrivals(*numbered)]
     records = in_order(timed, engines[0].config)
     for record in records:
-        record.timestamp = 1.9e9  # History that is sent long after it happened.
+        record.timestamp, record.in_kafka = 1.9e9, True  # History that is sent long after it happened.
     engines[0].open_lane(0, None, STARTS)
     for done in range(50, len(records) + 50, 50):
         engines[-1].process_lane(0, records[done - 50 : done])

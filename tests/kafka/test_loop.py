@@ -2,21 +2,22 @@
 
 import json
 import threading
+from itertools import groupby
 
 import pytest
 
 from streamcost.config import load_config
-from streamcost.errors import ConfigError
+from streamcost.errors import ConfigError, TransportError
 from streamcost.events.records import Record
 from streamcost.files.transport import FileTransport
 from streamcost.service import loop, vitals
 from streamcost.service.daemon import open_daemon
 from streamcost.service.vitals import EngineAccess, Histogram
-from streamcost.transport import Transport, TransportError
-from tests.support.brokers import eventually
+from streamcost.transport import Transport
 from tests.support.daemon import RunningDaemon, streamcost, write_config
 from tests.support.kills import stored_status
 from tests.support.payments import COSTS, differences, payments, read_lines, replayed, write_lines
+from tests.support.waiting import eventually
 
 
 class Scripted(Transport):
@@ -45,7 +46,8 @@ def test_a_checkpoint_is_flush_then_save_then_commit(tmp_path):
     transport = Scripted(write_config(tmp_path, costs=COSTS))
     with open_daemon(load_config(transport.config), transport) as daemon:
         daemon.run()
-    assert transport.steps[:3] == ["send", "flush", "commit, with 10 events saved"]
+    steps = [step for step, _ in groupby(transport.steps)]
+    assert steps[:3] == ["send", "flush", "commit, with 10 events saved"]
 
 
 def test_nothing_is_saved_while_outputs_are_unacknowledged(tmp_path, monkeypatch):

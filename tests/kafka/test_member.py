@@ -1,4 +1,4 @@
-"""A seat in a consumer group, through kafka-python."""
+"""Membership of a consumer group, through kafka-python."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -6,10 +6,12 @@ from contextlib import closing, suppress
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from streamcost.config import parse_config
-from streamcost.kafka.client import BrokerAwayError, client_for
+from streamcost.kafka.clients import client_for
+from streamcost.kafka.clients.base import RetriableError
 from streamcost.kafka.membership import Membership
-from tests.support.brokers import eventually
+from streamcost.kafka.survey import survey_of
 from tests.support.daemon import as_toml
+from tests.support.waiting import eventually
 
 
 class Holdings:
@@ -34,7 +36,7 @@ def test_no_partition_is_left_without_an_owner_after_a_member_was_thrown_out(bro
 
     def poll_until(member, condition):
         def probe():
-            with suppress(BrokerAwayError):
+            with suppress(RetriableError):
                 member.poll(0.2)
             return condition()
 
@@ -44,10 +46,12 @@ def test_no_partition_is_left_without_an_owner_after_a_member_was_thrown_out(bro
         return len(first.numbers) == len(second.numbers) == 2
 
     with (
-        closing(client.member(kafka["events"], first)) as one,
-        closing(client.member(kafka["events"], second)) as other,
+        closing(client.group_member()) as one,
+        closing(client.group_member()) as other,
         ThreadPoolExecutor() as beside,
     ):
+        one.join(kafka["events"], first)
+        other.join(kafka["events"], second)
         poll_until(one, lambda: len(first.numbers) == 4)
         # What the library does when a broker answers that the member's generation has passed.
         coordinator = one._consumer._coordinator
@@ -69,7 +73,11 @@ def test_a_member_that_gets_no_assignment_at_all_joins_again(broker, monkeypatch
         return rounds[-1] if len(rounds) > 1 else dict.fromkeys(rounds[0], b"")
 
     monkeypatch.setattr(CooperativeStickyAssignor, "assign", forgetful)
-    client = client_for(parse_config(as_toml({"kafka": kafka})))
-    with closing(Membership(client, [kafka["events"]])) as seat:
-        eventually(lambda: any(change.numbers == {0, 1} for change in seat.changes()))
+    config = parse_config(as_toml({"kafka": kafka}))
+    client = client_for(config)
+    with (
+        closing(survey_of(client, config)) as survey,
+        closing(Membership(client, survey, [kafka["events"]])) as membership,
+    ):
+        eventually(lambda: any(change.numbers == {0, 1} for change in membership.changes()))
     assert "joining again" in caplog.text

@@ -2,7 +2,7 @@ import pytest
 
 from streamcost.config import parse_config
 from streamcost.errors import ConfigError
-from streamcost.kafka.client import client_for
+from streamcost.kafka.clients import client_for
 from tests.support.daemon import as_toml
 
 

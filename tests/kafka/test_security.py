@@ -6,8 +6,10 @@ from argparse import Namespace
 import pytest
 
 from streamcost.cli import check, feed
-from streamcost.kafka import confluent_client, python_client, survey
-from streamcost.transport import TransportError
+from streamcost.errors import TransportError
+from streamcost.kafka import survey
+from streamcost.kafka.clients import base
+from streamcost.kafka.clients.kafka_python import client as python_client
 from tests.support.daemon import write_config
 from tests.support.gateway import gateway, make_certificate
 
@@ -22,7 +24,7 @@ def credentials(tmp_path_factory):
 @pytest.fixture
 def _impatient(monkeypatch):
     monkeypatch.setattr(survey, "PATIENCE", 4)
-    monkeypatch.setattr(confluent_client, "REQUEST_TIMEOUT", 1.5)
+    monkeypatch.setattr(base, "REQUEST_TIMEOUT", 1.5)
     monkeypatch.setitem(python_client._DEFAULTS, "bootstrap_timeout_ms", 1500)
 
 

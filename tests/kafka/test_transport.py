@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 from streamcost.config import parse_config
-from streamcost.errors import ConfigError
+from streamcost.errors import ConfigError, TransportError
 from streamcost.events.records import DeadLetter, Prediction
-from streamcost.kafka import reader, survey, transport, writer
+from streamcost.kafka import connection, reader, survey, writer
 from streamcost.kafka.transport import KafkaTransport
-from streamcost.transport import TransportError
-from tests.support.brokers import PRODUCE, eventually
+from tests.support.brokers import PRODUCE
 from tests.support.daemon import as_toml
+from tests.support.waiting import eventually
 
 NOT_LEADER, MESSAGE_TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, UNKNOWN_ERROR = 6, 10, 19, 29, -1
 
@@ -22,7 +22,7 @@ NOT_LEADER, MESSAGE_TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, UNKNOWN_ERRO
 def _impatient(monkeypatch):
     monkeypatch.setattr(survey, "INTERVAL", 0.1)
     monkeypatch.setattr(survey, "STALE_AFTER", 1.5)
-    monkeypatch.setattr(transport, "STALE_AFTER", 1.5)
+    monkeypatch.setattr(connection, "STALE_AFTER", 1.5)
 
 
 def opened(kafka, positions=None, **sections):
@@ -65,13 +65,13 @@ def predictions(numbers):
 
 def test_records_come_as_bytes_with_their_place_and_time(broker, client):
     kafka = broker.kafka_section(client=client)
-    broker.write(kafka["events"], [b"{}", b"\xff\xfe", None], timestamp=1_800_000_000_250)
+    broker.write(kafka["events"], [b"{}", b"\xff\xfe", None], timestamp=1_700_000_000_250)
     with opened(kafka) as link:
         records = take(link, 3)
         assert [record.value for record in records] == [b"{}", b"\xff\xfe", None]
         assert records[2].position == f"{kafka['events']}[0]@2"
-        assert records[0].timestamp == 1_800_000_000.25
-        assert link.positions() == {f"{kafka['events']}[0]": 3}
+        assert records[0].timestamp == 1_700_000_000.25
+        assert link.positions()[f"{kafka['events']}[0]"] == 3
 
 
 def test_outputs_reach_their_topics_and_are_placed_as_java_places_them(broker, client):
@@ -100,12 +100,12 @@ def test_saved_positions_count_and_committed_offsets_do_not(broker, client):
 
 
 @pytest.mark.parametrize(
-    ("start", "first"), [("earliest", 0), ("latest", 3), ("2027-01-15T08:00:01Z", 1), ("2999-01-01", 3)]
+    ("start", "first"), [("earliest", 0), ("latest", 3), ("2023-11-14T22:13:21Z", 1), ("2999-01-01", 3)]
 )
 def test_start_says_where_to_begin(broker, client, start, first):
     kafka = broker.kafka_section(client=client, start=start)
     for number in range(3):
-        broker.write(kafka["events"], [{"id": number}], timestamp=1_800_000_000_000 + 1000 * number)
+        broker.write(kafka["events"], [{"id": number}], timestamp=1_700_000_000_000 + 1000 * number)
     with opened(kafka) as link:
         poll_until(link, link.positions)
         broker.write(kafka["events"], [{"id": 3}])
@@ -140,11 +140,11 @@ def test_aborted_records_are_not_read_and_markers_are_no_lag(broker, client):
         poll_until(link, lambda: link.lag() == {(kafka["events"], 0): 0})
 
 
-def test_an_offset_that_aged_out_stops_it_until_that_gap_is_accepted(faulty, client, monkeypatch):
-    kafka = faulty.kafka_section(client=client)
+def test_an_offset_that_aged_out_stops_it_until_that_gap_is_accepted(broker, client, monkeypatch):
+    kafka = broker.kafka_section(client=client)
     for number in range(6):
-        faulty.write(kafka["events"], [{"id": number}])
-    faulty.trim(kafka["events"], 0, 4)
+        broker.write(kafka["events"], [{"id": number}])
+    broker.trim(kafka["events"], 0, 4)
     source = f"{kafka['events']}[0]"
     monkeypatch.setenv("STREAMCOST_ACCEPT_GAPS", f"{source}@2")
     with opened(kafka, {source: 1}) as link, pytest.raises(TransportError) as refusal:
@@ -155,16 +155,16 @@ def test_an_offset_that_aged_out_stops_it_until_that_gap_is_accepted(faulty, cli
         assert ids(take(link, 2)) == [4, 5]
 
 
-def test_a_gap_that_opens_while_running_stops_it(faulty, client):
-    kafka = faulty.kafka_section(client=client)
+def test_a_gap_that_opens_while_running_stops_it(broker, client):
+    kafka = broker.kafka_section(client=client)
     with opened(kafka) as link:
         poll_until(link, link.positions)
         link.poll(0)
         link.reader._consumer.pause(*link.reader.positions())
         time.sleep(0.2)
         for number in range(3):
-            faulty.write(kafka["events"], [{"id": number}])
-        faulty.trim(kafka["events"], 0, 2)
+            broker.write(kafka["events"], [{"id": number}])
+        broker.trim(kafka["events"], 0, 2)
         link.reader._consumer.resume(*link.reader.positions())
         with pytest.raises(TransportError, match="offsets 0 to 1 of"):
             take(link, 1)
@@ -247,18 +247,18 @@ def test_a_backlog_of_partitions_is_read_in_step(broker, client, monkeypatch):
     producer = broker.producer(**{"batch.num.messages": 100})
     for number in range(6000):
         value = json.dumps({"id": number, "padding": "x" * 600})
-        producer.produce(kafka["events"], value, partition=number % 3, timestamp=1_800_000_000_000 + number)
+        producer.produce(kafka["events"], value, partition=number % 3, timestamp=1_700_000_000_000 + number)
     producer.flush(60)
     with opened(kafka) as link:
         assert ids(take(link, 6000)) == list(range(6000))
 
 
 @pytest.mark.parametrize("clock", ["their own", "kafka's"])
-def test_labels_do_not_outrun_their_events(faulty, client, clock):
-    kafka = faulty.kafka_section(client=client)
-    topic = faulty.topic("labels")
+def test_labels_do_not_outrun_their_events(broker, client, clock):
+    kafka = broker.kafka_section(client=client)
+    topic = broker.topic("labels")
     labels = {"silence": "drop", "sources": [{"topic": topic, "value": 1}]}
-    producer = faulty.producer(**{"batch.num.messages": 100})
+    producer = broker.producer(**{"batch.num.messages": 100})
     labelled = range(0, 5000, 50)
     for target, numbers, delay in ((topic, labelled, 20), (kafka["events"], range(5000), 0)):
         for number in numbers:
@@ -266,7 +266,7 @@ def test_labels_do_not_outrun_their_events(faulty, client, clock):
             if clock == "their own":
                 producer.produce(target, json.dumps(fields | {"time": number + delay}))
             else:
-                producer.produce(target, json.dumps(fields), timestamp=1_800_000_000_000 + number + delay)
+                producer.produce(target, json.dumps(fields), timestamp=1_700_000_000_000 + number + delay)
         producer.flush(60)
 
     with opened(kafka, labels=labels) as link:

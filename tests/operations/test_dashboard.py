@@ -14,9 +14,9 @@ import pytest
 import yaml
 
 from streamcost.demo.simulator import is_payment, simulate
-from tests.support.brokers import eventually, free_port, sound_broker
 from tests.support.daemon import RunningDaemon, write_config
 from tests.support.operations import DEPLOY, Client, tool
+from tests.support.waiting import eventually, free_port
 
 DASHBOARD = DEPLOY / "grafana/streamcost.json"
 RULES = DEPLOY / "prometheus/alerts.yml"
@@ -73,7 +73,7 @@ def running_prometheus(folder, targets):
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
+def stack(tmp_path_factory, broker):
     """Prometheus, the workers, and every prediction, once the demo's stream has passed."""
     tool("prometheus")
     folder, demo = tmp_path_factory.mktemp("stack"), tomllib.loads((DEPLOY / "demo.toml").read_text())
@@ -81,7 +81,6 @@ def stack(tmp_path_factory):
         "decision": {"max_flag_rate": 0.05}
     }
     with ExitStack() as running:
-        broker = running.enter_context(sound_broker())
         kafka = broker.kafka_section(partitions=4, lessons=broker.topic("lessons"))
         workers = [
             running.enter_context(RunningDaemon(write_config(folder / name, kafka=kafka, **settings)))

@@ -1,51 +1,35 @@
 """Brokers on loopback, and a client of the tests' own (confluent-kafka) to fill and read them."""
 
 import json
-import os
-import socket
 import subprocess
 import sys
-import tempfile
-import time
 import uuid
 from contextlib import closing, contextmanager
-from functools import partial
-from importlib.resources import files
+from functools import cached_property, partial
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
+from tests.support.apache_kafka.cluster import running_nodes
+from tests.support.waiting import eventually
+
 PRODUCE = 0
 """The number of the produce request in Kafka's protocol."""
-
-
-def eventually(probe, timeout=60, every=0.05):
-    """The first true value that `probe` gives."""
-    deadline = time.monotonic() + timeout
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"still waiting after {timeout} s"
-        time.sleep(every)
-    return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class Broker:
     """Any cluster that takes admin calls."""
 
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, address, replicas=1):
+        self.address, self._replicas = address, replicas
         self.options = {}
         self._settings = {"bootstrap.servers": address, "log_level": 0}
 
-    def topic(self, name="topic", partitions=1):
+    def topic(self, name="topic", partitions=1, **settings):
         """Create a topic whose name starts with `name` and is new to the cluster."""
         topic = f"{name}-{uuid.uuid4().hex[:8]}"
-        self.create(topic, partitions)
+        self.create(topic, partitions, **settings)
         return topic
 
     def kafka_section(self, partitions=1, **settings):
@@ -59,19 +43,41 @@ class Broker:
             "options": dict(self.options),
         } | settings
 
-    def create(self, topic, partitions):
-        self._administer("create_topics", NewTopic(topic, partitions, 1))
+    def create(self, topic, partitions, config=None, nodes=None):
+        """`nodes` lists the replicas of each partition."""
+        placement = {"replica_assignment": nodes} if nodes else {"replication_factor": self._replicas}
+        self.administer("create_topics", NewTopic(topic, partitions, config=config or {}, **placement))
+        self._wait_for_leaders(topic, partitions)
 
     def delete(self, topic):
-        self._administer("delete_topics", topic)
+        self.administer("delete_topics", topic)
 
     def grow(self, topic, partitions):
-        self._administer("create_partitions", NewPartitions(topic, partitions))
+        self.administer("create_partitions", NewPartitions(topic, partitions))
+        self._wait_for_leaders(topic, partitions)
 
-    def _administer(self, method, request):
-        admin = AdminClient(self._settings)
-        for future in getattr(admin, method)([request]).values():
-            future.result(30)
+    def trim(self, topic, partition, offset):
+        """Delete the records before `offset`, as retention does."""
+        self.administer("delete_records", TopicPartition(topic, partition, offset))
+
+    def replicas(self, topic):
+        """For each partition, its `leader` and the nodes that are in sync, `isrs`."""
+        return AdminClient(self._settings).list_topics(topic, 30).topics[topic].partitions
+
+    def administer(self, method, *requests):
+        for future in getattr(self._admin, method)(list(requests)).values():
+            future.result(60)
+
+    @cached_property
+    def _admin(self):
+        return AdminClient(self._settings)
+
+    def _wait_for_leaders(self, topic, partitions):
+        def led():
+            found = self._admin.list_topics(topic, 30).topics[topic].partitions.values()
+            return sum(partition.leader >= 0 for partition in found) == partitions
+
+        eventually(led, every=0.01)
 
     def producer(self, **settings):
         return Producer(self._settings | {"partitioner": "murmur2_random"} | settings)
@@ -176,10 +182,6 @@ class FaultyBroker(Broker):
         finally:
             self._order("up")
 
-    def trim(self, topic, partition, offset):
-        """Delete the records before `offset`, as retention does."""
-        self._order("trim", topic, partition, offset)
-
     def fail(self, api_key, codes):
         """Answer the next requests of one kind with these error codes."""
         self._order("fail", api_key, codes)
@@ -203,25 +205,9 @@ def faulty_broker():
 
 
 @contextmanager
-def sound_broker():
-    """The cluster named by STREAMCOST_TEST_KAFKA, or else noida-db, which speaks Kafka's protocol."""
-    if address := os.environ.get("STREAMCOST_TEST_KAFKA"):
-        yield Broker(address)
-        return
-    port, program = free_port(), Path(str(files("noida_db") / "noida-db"))
-    if not os.access(program, os.X_OK):
-        program.chmod(0o755)
-    with tempfile.TemporaryDirectory() as folder:
-        place = ["--host", "127.0.0.1", "--kafka-port", str(port), "--data-dir", folder]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen([program, "start", "--only", "kafka", *place], **quiet) as process:
-            try:
-                eventually(lambda: _listening(port))
-                yield Broker(f"127.0.0.1:{port}")
-            finally:
-                process.kill()
-
-
-def _listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def apache_kafka(nodes=1, **options):
+    """A cluster of one's own, whose nodes may be stopped and killed."""
+    with running_nodes(nodes, **options) as running:
+        broker = Broker(",".join(node.address for node in running), replicas=nodes)
+        broker.nodes = {node.number: node for node in running}
+        yield broker

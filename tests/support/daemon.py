@@ -14,7 +14,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.brokers import eventually
+from tests.support.waiting import eventually
 
 COMMAND = [sys.executable, "-c", "import sys; from streamcost.cli import main; sys.exit(main())"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

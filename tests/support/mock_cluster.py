@@ -39,10 +39,6 @@ class Cluster:
     def up(self):
         assert not self.library.rd_kafka_mock_broker_set_up(self.handle, NODE)
 
-    def trim(self, topic, partition, offset):
-        delete = self.library.rd_kafka_mock_partition_delete_records
-        assert not delete(self.handle, topic.encode(), partition, ctypes.c_int64(offset))
-
     def fail(self, api_key, codes):
         errors = (ctypes.c_int32 * len(codes))(*codes)
         push = self.library.rd_kafka_mock_push_request_errors_array

@@ -1,5 +1,7 @@
 """[kafka.options]: spelt as in kafka-python for both clients, or as in librdkafka for confluent."""
 
+import importlib.util
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,15 @@ _RESERVED = frozenset({
     "value_deserializer", "value_serializer",
 })  # fmt: skip
 
+# Reserved too, but a config may state the value that they have anyway.
+_FIXED = {"group_protocol": "classic", "isolation_level": "read_committed"}
+
+# kafka-python takes Python objects for these, which a config cannot hold.
+_OBJECTS = frozenset({
+    "default_offset_commit_callback", "kafka_client", "metric_reporters", "sasl_oauth_token_provider",
+    "selector", "ssl_context",
+})  # fmt: skip
+
 _FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 
 _CHOICES = {
@@ -24,12 +35,18 @@ _CHOICES = {
     "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"),
 }
 
+# The package that kafka-python needs for a mechanism, and the extra of streamcost that installs it.
+_SASL_PACKAGES = {"AWS_MSK_IAM": ("botocore", "msk"), "GSSAPI": ("gssapi", "kerberos")}
+
 # Every other name differs only in having dots for underscores.
 _LIBRDKAFKA_NAMES = {
     "fetch_max_wait_ms": "fetch.wait.max.ms",
     "max_request_size": "message.max.bytes",
+    "receive_buffer_bytes": "socket.receive.buffer.bytes",
+    "sasl_kerberos_name": "sasl.kerberos.principal",
     "sasl_plain_password": "sasl.password",
     "sasl_plain_username": "sasl.username",
+    "send_buffer_bytes": "socket.send.buffer.bytes",
     "ssl_cafile": "ssl.ca.location",
     "ssl_certfile": "ssl.certificate.location",
     "ssl_ciphers": "ssl.cipher.suites",
@@ -37,6 +54,18 @@ _LIBRDKAFKA_NAMES = {
     "ssl_keyfile": "ssl.key.location",
     "ssl_password": "ssl.key.password",
 }
+
+# These tune parts of kafka-python that librdkafka does not have, so there is nothing for them to change.
+_NO_EFFECT_ON_LIBRDKAFKA = frozenset({
+    "api_version", "bootstrap_timeout_ms", "consumer_timeout_ms", "enable_incremental_fetch_sessions",
+    "exclude_internal_topics", "max_block_ms", "metric_group_prefix", "metrics_enabled",
+    "metrics_num_samples", "metrics_sample_window_ms",
+})  # fmt: skip
+
+# Ignoring these would change where or how the client connects.
+_ONLY_IN_KAFKA_PYTHON = frozenset(
+    {"proxy_url", "sasl_kerberos_domain_name", "socket_options", "socks5_proxy"}
+)
 
 
 def broker_list(settings: KafkaSettings) -> list[str]:
@@ -52,11 +81,18 @@ def broker_list(settings: KafkaSettings) -> list[str]:
 def checked_options(settings: KafkaSettings) -> dict[str, Any]:
     options = dict(_flattened(settings.options))
     for name, value in options.items():
-        if name.replace(".", "_") in _RESERVED:
+        plain = name.replace(".", "_")
+        if plain in _RESERVED or _FIXED.get(plain, value) != value:
             raise ConfigError(f"kafka.options.{name} cannot be changed: streamcost sets it itself")
+        if plain in _OBJECTS and value != []:
+            raise ConfigError(f"kafka.options.{name} takes a Python object, which a config cannot hold")
+        if plain == "group_instance_id" and not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", str(value)):
+            raise ConfigError(f"kafka.options.{name}: {value!r} may hold only letters, digits and . _ -")
         if name in _FILES and not Path(str(value)).is_file():
             raise ConfigError(f"kafka.options.{name}: there is no file {Path(str(value)).absolute()}")
-    return options
+    return {
+        name: value for name, value in options.items() if name.replace(".", "_") not in {*_FIXED, *_OBJECTS}
+    }
 
 
 def for_kafka_python(options: dict[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,6 +112,12 @@ def for_kafka_python(options: dict[str, Any], known: Mapping[str, Any]) -> dict[
         for name in ("sasl_plain_username", "sasl_plain_password") if by_password else ("sasl_mechanism",):
             if not isinstance(options.get(name), str):
                 raise ConfigError(f"kafka.options.{name} must be set to a string for SASL")
+        package, extra = _SASL_PACKAGES.get(options["sasl_mechanism"], (None, None))
+        if package and not importlib.util.find_spec(package):
+            raise ConfigError(
+                f"kafka.options.sasl_mechanism = {options['sasl_mechanism']!r} needs the package {package}: "
+                f"install streamcost[{extra}]"
+            )
     match options.get("api_version"):
         case [int(), int()] | [int(), int(), int()] as version:
             return options | {"api_version": tuple(version)}
@@ -91,9 +133,11 @@ def for_librdkafka(options: Mapping[str, Any]) -> dict[str, Any]:
     """
     translated = {}
     for name, value in options.items():
+        if name in _ONLY_IN_KAFKA_PYTHON or value == "AWS_MSK_IAM":
+            raise ConfigError(f'kafka.options.{name}: this needs kafka.client = "kafka-python"')
         if name == "ssl_check_hostname":
             translated["ssl.endpoint.identification.algorithm"] = "https" if value else "none"
-        elif name != "api_version":  # librdkafka always asks the broker.
+        elif name not in _NO_EFFECT_ON_LIBRDKAFKA:
             dotted = name if "." in name or name == "log_level" else name.replace("_", ".")
             translated[_LIBRDKAFKA_NAMES.get(name, dotted)] = value
     return translated

@@ -1,0 +1,1 @@
+"""The faster, optional client: confluent-kafka, which wraps librdkafka."""

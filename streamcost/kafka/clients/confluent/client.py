@@ -1,0 +1,88 @@
+"""Builds confluent-kafka's consumers, producers and admin clients from the config."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
+
+from streamcost.config.settings import KafkaSettings
+from streamcost.errors import ConfigError, TransportError
+from streamcost.kafka.clients.confluent.admin import Admin
+from streamcost.kafka.clients.confluent.consumer import Consumer
+from streamcost.kafka.clients.confluent.errors import is_refusal
+from streamcost.kafka.clients.confluent.member import GroupMember
+from streamcost.kafka.clients.confluent.producer import Producer
+from streamcost.kafka.clients.options import broker_list, checked_options, for_librdkafka
+
+_COMMON = {"allow.auto.create.topics": False, "client.id": "streamcost", "reconnect.backoff.max.ms": 1000}
+_CONSUMER = {
+    "auto.offset.reset": "error",
+    "check.crcs": True,
+    "enable.auto.commit": False,
+    "fetch.queue.backoff.ms": 10,
+    "fetch.wait.max.ms": 25,
+    "isolation.level": "read_committed",
+    "queued.max.messages.kbytes": 16_384,
+}
+_MEMBER = {
+    "auto.offset.reset": "latest",
+    "enable.auto.commit": False,
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 20_000,
+    "topic.metadata.refresh.interval.ms": 5000,
+}
+_PRODUCER = {
+    "enable.idempotence": True,
+    "linger.ms": 1,
+    "partitioner": "murmur2_random",  # As Java's client and kafka-python place a key.
+    "queue.buffering.max.messages": 0,  # The writer sets the bound.
+}
+
+
+class ConfluentClient:
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        self._group = group
+        self.last_error = ""
+        self._refusal: KafkaError | None = None
+        silent = logging.Logger("librdkafka", logging.CRITICAL)
+        self._options = _COMMON | for_librdkafka(checked_options(settings))
+        self._options |= {"logger": silent, "error_cb": self._note}
+        self.producer().close()  # It checks the options, and has no brokers to call yet.
+        self._options["bootstrap.servers"] = ",".join(broker_list(settings))
+
+    def consumer(self) -> Consumer:
+        return Consumer(self._make(confluent_kafka.Consumer, _CONSUMER | {"group.id": self._group}))
+
+    def producer(self) -> Producer:
+        return Producer(
+            lambda report: self._make(confluent_kafka.Producer, _PRODUCER | {"on_delivery": report})
+        )
+
+    def admin(self) -> Admin:
+        return Admin(self._make(AdminClient, {}), self._group, self._raise_refusal)
+
+    def group_member(self) -> GroupMember:
+        consumer = self._make(confluent_kafka.Consumer, _MEMBER | {"group.id": self._group})
+        return GroupMember(consumer, is_static="group.instance.id" in self._options)
+
+    def _make(self, kind: Any, defaults: Mapping[str, Any]) -> Any:
+        try:
+            return kind({**defaults, **self._options})
+        except KafkaException as error:
+            raise ConfigError(f"kafka.options: {error.args[0].str()}") from error
+
+    def _note(self, error: KafkaError) -> None:
+        if is_refusal(error):
+            self._refusal = error
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_error = error.str()
+
+    def _raise_refusal(self) -> None:
+        """Wrong credentials show only in the error callback. The call itself times out."""
+        refusal, self._refusal = self._refusal, None
+        if refusal is not None:
+            raise TransportError(f"Kafka refused: {refusal.str()}")

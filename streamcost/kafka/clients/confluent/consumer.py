@@ -1,0 +1,91 @@
+"""Reading partitions with confluent-kafka."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException
+
+from streamcost.events.records import Record
+from streamcost.kafka.clients.base import InvalidOffsetError, Position, TopicPartition
+from streamcost.kafka.clients.confluent.errors import is_retriable, translated_errors
+
+NO_EPOCH = -1
+
+# librdkafka gives the offset only in the error's text.
+_DIVERGENCE = re.compile(r"truncation detected .* broker end offset is (\d+)")
+
+
+class Consumer:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def add(self, positions: Mapping[TopicPartition, Position]) -> None:
+        self._consumer.incremental_assign(
+            [
+                confluent_kafka.TopicPartition(
+                    *key, offset, leader_epoch=NO_EPOCH if epoch is None else epoch
+                )
+                for key, (offset, epoch, _) in positions.items()
+            ]
+        )
+
+    def remove(self, partitions: Collection[TopicPartition]) -> None:
+        leaving = [confluent_kafka.TopicPartition(*partition) for partition in partitions]
+        self._consumer.resume(leaving)  # A pause would outlast the assignment.
+        self._consumer.incremental_unassign(leaving)
+
+    def pause(self, partition: TopicPartition) -> None:
+        self._consumer.pause([confluent_kafka.TopicPartition(*partition)])
+
+    def resume(self, partition: TopicPartition) -> None:
+        self._consumer.resume([confluent_kafka.TopicPartition(*partition)])
+
+    def poll(self, timeout: float, limit: int) -> dict[TopicPartition, list[Record]]:
+        grouped: dict[tuple[str, int], list[Any]] = {}
+        with translated_errors():
+            # Given a timeout, consume() would wait for its batch to fill.
+            first = self._consumer.poll(timeout)
+            for message in () if first is None else (first, *self._consumer.consume(limit - 1, 0)):
+                if message.error() is None:
+                    grouped.setdefault((message.topic(), message.partition()), []).append(message)
+                else:
+                    _raise_unless_retriable(message)
+        batches = {}
+        for key, messages in grouped.items():
+            partition = TopicPartition(*key)
+            source = str(partition)
+            batches[partition] = [
+                Record(
+                    source,
+                    m.offset(),
+                    m.value(),
+                    ms / 1000 if (ms := m.timestamp()[1]) > 0 else None,
+                    in_kafka=True,
+                )
+                for m in messages
+            ]
+        return batches
+
+    def positions(self) -> dict[TopicPartition, Position]:
+        return {
+            TopicPartition(at.topic, at.partition): Position(at.offset, at.leader_epoch)
+            for at in self._consumer.position(self._consumer.assignment())
+            if at.offset >= 0
+        }
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _raise_unless_retriable(message: Any) -> None:
+    error = message.error()
+    if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+        partition, found = (
+            TopicPartition(message.topic(), message.partition()),
+            _DIVERGENCE.search(error.str()),
+        )
+        raise InvalidOffsetError({partition: int(found[1])} if found else {})
+    if not is_retriable(error):
+        raise KafkaException(error)

@@ -1,0 +1,1 @@
+"""The default client, kafka-python. A few of its private names are used, so its minor version is pinned."""

@@ -1,0 +1,91 @@
+"""Questions about topics and the consumer group, through kafka-python."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import kafka
+from kafka import errors
+from kafka.admin import ConfigResource, OffsetSpec
+
+from streamcost.kafka.clients import base
+from streamcost.kafka.clients.base import RetriableError, Topic, TopicPartition
+from streamcost.kafka.clients.kafka_python.errors import translated_errors
+
+_HIDDEN = (errors.UnknownTopicOrPartitionError, errors.TopicAuthorizationFailedError)
+
+
+class Admin:
+    def __init__(self, admin: Any, group: str) -> None:
+        self._admin, self._group = admin, group
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        with translated_errors():
+            for topic in self._admin.describe_topics(list(topics)):
+                if (error := errors.for_code(topic["error_code"])) in _HIDDEN:
+                    continue
+                if error is not errors.NoError:
+                    raise error(topic["name"])
+                leaders = {
+                    partition["partition_index"]: None
+                    if partition["leader_id"] < 0
+                    else partition["leader_id"]
+                    for partition in topic["partitions"]
+                }
+                topic_id = str(topic["topic_id"]) if topic.get("topic_id") else None
+                found[topic["name"]] = Topic(topic_id, leaders, _operations(topic))
+        return found
+
+    def offsets(
+        self, partitions: Collection[TopicPartition], spec: base.OffsetSpec
+    ) -> dict[TopicPartition, int]:
+        if isinstance(spec, str):
+            wanted = OffsetSpec.EARLIEST if spec == "start" else OffsetSpec.LATEST
+        else:
+            wanted = max(0, int(spec * 1000))
+        isolation = "read_uncommitted" if spec == "high_watermark" else "read_committed"
+        questions = {kafka.TopicPartition(*partition): wanted for partition in partitions}
+        with translated_errors():
+            answers = self._admin.list_partition_offsets(questions, isolation)
+        return {TopicPartition(*key): found.offset for key, found in answers.items() if found.offset >= 0}
+
+    def topic_settings(self, topic: str) -> dict[str, str]:
+        with translated_errors():
+            try:
+                found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+            except errors.IncompatibleBrokerVersion:
+                return {}
+        return {name: entry["value"] for name, entry in found["topic"][topic].items()}
+
+    def group_operations(self) -> frozenset[str] | None:
+        with translated_errors():
+            try:
+                group = self._admin.describe_groups([self._group])[self._group]
+            except errors.GroupAuthorizationFailedError:
+                return frozenset()
+            except errors.IncompatibleBrokerVersion:
+                return None
+        return None if group["error"] else _operations(group)
+
+    def committed(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        with translated_errors():
+            questions = {self._group: [kafka.TopicPartition(*partition) for partition in partitions]}
+            answers = self._admin.list_group_offsets(questions)[self._group]
+        return {TopicPartition(*key): commit.offset for key, commit in answers.items() if commit.offset >= 0}
+
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
+        commits = {kafka.TopicPartition(*p): kafka.OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+        with translated_errors():
+            for error in self._admin.alter_group_offsets(self._group, commits).values():
+                if error is errors.UnknownMemberIdError:
+                    raise RetriableError(f"the group {self._group!r} has members")
+                if error is not errors.NoError:
+                    raise error()
+
+    def close(self) -> None:
+        self._admin.close()
+
+
+def _operations(resource: Mapping[str, Any]) -> frozenset[str] | None:
+    allowed = resource.get("authorized_operations")
+    return frozenset(allowed) if allowed else None

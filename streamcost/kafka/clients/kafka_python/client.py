@@ -1,0 +1,118 @@
+"""Builds kafka-python's consumers, producers and admin clients from the config."""
+
+import logging
+import threading
+import weakref
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.net.compat import KafkaNetClient
+
+from streamcost.config.settings import KafkaSettings
+from streamcost.errors import ConfigError, TransportError
+from streamcost.kafka.clients.base import REQUEST_TIMEOUT
+from streamcost.kafka.clients.kafka_python.admin import Admin
+from streamcost.kafka.clients.kafka_python.consumer import Consumer
+from streamcost.kafka.clients.kafka_python.errors import translated_errors
+from streamcost.kafka.clients.kafka_python.member import GroupMember
+from streamcost.kafka.clients.kafka_python.producer import Producer
+from streamcost.kafka.clients.options import broker_list, checked_options, for_kafka_python
+
+_TIMEOUT_MS = int(REQUEST_TIMEOUT * 1000)
+
+_DEFAULTS = {
+    "allow_auto_create_topics": False,
+    "auto_offset_reset": "none",
+    "batch_size": 131_072,
+    "bootstrap_timeout_ms": _TIMEOUT_MS,
+    "client_id": "streamcost",
+    "enable_auto_commit": False,
+    "enable_idempotence": True,
+    # A broker has one fetch open at a time, so a wait for a quiet partition holds up the busy ones.
+    "fetch_max_wait_ms": 25,
+    "isolation_level": "read_committed",
+    "max_block_ms": _TIMEOUT_MS,
+    "metrics_enabled": False,
+    "reconnect_backoff_max_ms": 1000,
+    "session_timeout_ms": 20_000,
+}
+
+
+class KafkaPythonClient:
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+        self._options = _DEFAULTS | for_kafka_python(checked_options(settings), known)
+        self._instance_id = self._options.pop("group_instance_id", None)
+        self._options["bootstrap_servers"] = broker_list(settings)
+        self._group = group
+        self.last_error = ""
+        _connection_log.watch(self)
+
+    def consumer(self) -> Consumer:
+        return Consumer(self._make(KafkaConsumer))
+
+    def producer(self) -> Producer:
+        return Producer(self._make(KafkaProducer))
+
+    def admin(self) -> Admin:
+        return Admin(self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS), self._group)
+
+    def group_member(self) -> GroupMember:
+        assignor = CooperativeStickyAssignor()
+        consumer = self._make(
+            KafkaConsumer,
+            group_id=self._group,
+            group_instance_id=self._instance_id,
+            metadata_max_age_ms=5000,
+            partition_assignment_strategy=[assignor],
+        )
+        return GroupMember(consumer, assignor, is_static=self._instance_id is not None)
+
+    def _make(self, kind: Any, **overrides: Any) -> Any:
+        options = {name: value for name, value in self._options.items() if name in kind.DEFAULT_CONFIG}
+        with translated_errors():
+            try:
+                return kind(**options | overrides, kafka_client=_connected)
+            except errors.KafkaTimeoutError:
+                if "SaslAuthenticationFailed" in self.last_error or "UnsupportedSasl" in self.last_error:
+                    raise TransportError(f"Kafka refused: {self.last_error}") from None
+                raise
+            except (errors.KafkaConfigurationError, RuntimeError, TypeError, ValueError) as error:
+                raise ConfigError(f"kafka.options: {error}") from error
+
+
+def _connected(**options: Any) -> Any:
+    """Left to itself, the library may wait for a broker without end, or give up and leave a thread behind."""
+    network = KafkaNetClient(**options)
+    try:
+        network.check_version(timeout_ms=options["bootstrap_timeout_ms"])
+    except errors.KafkaError:
+        network.close()
+        raise
+    return network
+
+
+class _ConnectionLog(logging.Handler):
+    """Tells clients why a connection was lost, which the library says only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._clients: weakref.WeakSet[KafkaPythonClient] = weakref.WeakSet()
+        self._changing = threading.Lock()
+
+    def watch(self, client: KafkaPythonClient) -> None:
+        with self._changing:
+            self._clients.add(client)
+        logger = logging.getLogger("kafka.net.connection")
+        logger.addHandler(self)
+        logger.setLevel(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg == "%s: Connection lost: %s" and isinstance(record.args, tuple):
+            with self._changing:
+                for client in self._clients:
+                    client.last_error = str(record.args[1])
+
+
+_connection_log = _ConnectionLog()

@@ -1,0 +1,78 @@
+"""Reading partitions with kafka-python."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+import kafka
+from kafka.consumer.fetcher import Fetcher
+
+from streamcost.events.records import Record
+from streamcost.kafka.clients.base import Position, TopicPartition
+from streamcost.kafka.clients.kafka_python.errors import translated_errors
+
+NO_EPOCH = -1
+
+
+class Consumer:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        consumer._fetcher.PartitionRecords = _PartitionRecords
+
+    def add(self, positions: Mapping[TopicPartition, Position]) -> None:
+        self._consumer.assign([*self._consumer.assignment(), *map(kafka.TopicPartition._make, positions)])
+        for partition, (offset, epoch, _) in positions.items():
+            # The public seek takes no leader epoch.
+            position = kafka.OffsetAndMetadata(offset, "", NO_EPOCH if epoch is None else epoch)
+            self._consumer._subscription.seek(kafka.TopicPartition(*partition), position)
+
+    def remove(self, partitions: Collection[TopicPartition]) -> None:
+        self._consumer.assign(list(self._consumer.assignment().difference(partitions)))
+
+    def pause(self, partition: TopicPartition) -> None:
+        self._consumer.pause(kafka.TopicPartition(*partition))
+
+    def resume(self, partition: TopicPartition) -> None:
+        self._consumer.resume(kafka.TopicPartition(*partition))
+
+    def poll(self, timeout: float, limit: int) -> dict[TopicPartition, list[Record]]:
+        with translated_errors():
+            fetched = self._consumer.poll(timeout * 1000, limit)
+        batches = {}
+        for key, messages in fetched.items():
+            partition = TopicPartition(*key)
+            source = str(partition)
+            batches[partition] = [
+                Record(
+                    source,
+                    m.offset,
+                    m.value,
+                    m.timestamp / 1000 if (m.timestamp or 0) > 0 else None,
+                    in_kafka=True,
+                )
+                for m in messages
+            ]
+        return batches
+
+    def positions(self) -> dict[TopicPartition, Position]:
+        states = self._consumer._subscription.assignment
+        return {
+            TopicPartition(*key): Position(at.offset, None if at.leader_epoch < 0 else at.leader_epoch)
+            for key, state in list(states.items())
+            if (at := state.position)
+        }
+
+    def close(self) -> None:
+        close_quietly(self._consumer)
+
+
+def close_quietly(consumer: Any) -> None:
+    with suppress(kafka.errors.KafkaError):
+        consumer.close(autocommit=False, timeout_ms=1000)
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Compaction leaves empty control batches in a transactional topic, and the library crashes on them."""
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        return bool(batch.records_count and super()._contains_abort_marker(batch))

@@ -1,0 +1,34 @@
+"""kafka-python's exceptions as our own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kafka import errors
+
+from streamcost.errors import TransportError
+from streamcost.kafka.clients.base import InvalidOffsetError, RetriableError, TopicPartition
+
+_RETRIABLE = (
+    errors.RetriableError, errors.CommitFailedError, errors.IllegalGenerationError,
+    errors.RebalanceInProgressError, errors.UnknownMemberIdError, errors.UnknownBrokerIdError,
+    errors.Cancelled,
+)  # fmt: skip
+
+
+def is_retriable(error: BaseException) -> bool:
+    return isinstance(error, _RETRIABLE)
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except errors.OffsetOutOfRangeError as error:
+        raise InvalidOffsetError({}) from error
+    except errors.LogTruncationError as error:
+        known = {TopicPartition(*p): at.offset for p, at in error.divergent_offsets.items() if at}
+        raise InvalidOffsetError(known) from error
+    except errors.KafkaError as error:
+        if is_retriable(error):
+            raise RetriableError(str(error)) from error
+        raise TransportError(f"Kafka refused: {error}") from error

@@ -1,0 +1,64 @@
+"""Sending messages with kafka-python."""
+
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from kafka import errors
+
+from streamcost.kafka.clients.base import Failure, Message
+from streamcost.kafka.clients.kafka_python.errors import is_retriable
+
+
+class Producer:
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self._in_flight: deque[tuple[Any, Message]] = deque()
+        self.failures: list[Failure] = []
+
+    def send(self, message: Message) -> None:
+        if self.failures:  # Otherwise each message might wait for metadata in turn.
+            self.failures.append(self.failures[-1]._replace(message=message))
+            return
+        try:
+            self._in_flight.append((self._producer.send(message.topic, message.value, message.key), message))
+        except errors.KafkaError as error:
+            self.failures.append(Failure(message, str(error), is_retriable(error)))
+
+    def wait(self, timeout: float, leave: int) -> bool:
+        # The library's flush() returns normally when sends have failed, so each future is looked at.
+        deadline = time.monotonic() + timeout
+        while self._in_flight:
+            future, _ = self._in_flight[0]
+            if future.is_done:
+                self._note_outcome(*self._in_flight.popleft())
+            elif len(self._in_flight) <= leave:
+                break
+            elif (left := deadline - time.monotonic()) > 0:
+                with suppress(errors.KafkaError):
+                    future.get(left)
+            else:
+                self._sweep()  # The oldest may be for a partition without a leader, while the rest are done.
+                break
+        return len(self._in_flight) <= leave
+
+    def close(self) -> None:
+        self._sweep()
+        self.failures += [Failure(message, "not acknowledged", True) for _, message in self._in_flight]
+        self._in_flight.clear()
+        # Its close() begins with a flush, and leaves the thread running if that times out.
+        self._producer.flush = lambda timeout: None
+        self._producer.close(timeout=0)
+
+    def _sweep(self) -> None:
+        sent, self._in_flight = self._in_flight, deque()
+        for future, message in sent:
+            if future.is_done:
+                self._note_outcome(future, message)
+            else:
+                self._in_flight.append((future, message))
+
+    def _note_outcome(self, future: Any, message: Message) -> None:
+        if future.exception is not None:
+            self.failures.append(Failure(message, str(future.exception), is_retriable(future.exception)))

@@ -1,0 +1,99 @@
+"""What a single daemon and a worker share on the Kafka side: reading some partitions, and writing outputs."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from streamcost.config import Config
+from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.kafka.clients import client_for
+from streamcost.kafka.clients.base import Message, TopicPartition
+from streamcost.kafka.gaps import require_consent
+from streamcost.kafka.reader import Reader
+from streamcost.kafka.survey import STALE_AFTER, survey_of
+from streamcost.kafka.writer import Writer
+from streamcost.transport import Transport
+
+log = logging.getLogger(__name__)
+
+COMPLAIN_EVERY = 60.0
+CLOSE_SECONDS = 10.0
+
+_encode = msgspec.json.Encoder().encode
+
+
+class KafkaConnection(Transport):
+    """Reads the partitions that are added to its reader."""
+
+    def __init__(self, config: Config) -> None:
+        self.settings = config.require_kafka()
+        self.label_topics = config.labels.topics
+        self.client = client_for(config)
+        self.survey = survey_of(self.client, config)
+        self.reader = Reader(self.client, self.survey, config, require_consent)
+        self.writer = Writer(self.client)
+        self._last_room = time.monotonic()
+        self._next_complaint = time.monotonic() + STALE_AFTER
+        self._complained = False
+        self._unavailable: set[TopicPartition] = set()
+
+    def poll(self, timeout: float) -> list[Record]:
+        self._report_outage()
+        if not self.survey.ranges:
+            self.survey.wait(timeout)
+            return []
+        if not self.writer.has_room(timeout):
+            return []
+        self._last_room = time.monotonic()
+        return self.reader.poll(timeout)
+
+    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
+        topic = self.settings.predictions
+        self.writer.send(Message(topic, str(p.id).encode(), _encode(p)) for p in predictions)
+        topic = self.settings.dead_letters
+        self.writer.send(Message(topic, letter.source.encode(), _encode(letter)) for letter in dead_letters)
+
+    def flush(self, timeout: float) -> bool:
+        self._report_outage()
+        return not self.survey.ranges or self.writer.flush(timeout)
+
+    def obstacle(self) -> str | None:
+        if not self.survey.reachable():
+            return "Kafka is away"
+        return "Kafka takes no output" if time.monotonic() - self._last_room > STALE_AFTER else None
+
+    def lag(self) -> dict[tuple[str, int], int]:
+        return {(topic, number): lag for (topic, number), lag in self.reader.lag().items()}
+
+    def close(self) -> None:
+        """Either library can hang while closing. Nothing is at stake by then, so it is left behind."""
+        closing = threading.Thread(target=self._disconnect, name="closing", daemon=True)
+        closing.start()
+        closing.join(CLOSE_SECONDS)
+
+    def _disconnect(self) -> None:
+        self.survey.close()
+        self.writer.close()
+        self.reader.close()
+
+    def _report_outage(self) -> None:
+        if self.survey.reachable():
+            if self._complained:
+                log.info("Kafka answers again")
+            self._complained, self._next_complaint = False, 0.0
+            self._report_partitions()
+        elif time.monotonic() > self._next_complaint:
+            log.warning("%s; waiting", self.survey.why_unreachable())
+            self._complained, self._next_complaint = True, time.monotonic() + COMPLAIN_EVERY
+
+    def _report_partitions(self) -> None:
+        inputs = self.survey.partitions(self.settings.events, *self.label_topics)
+        unavailable = {partition for partition in inputs if not self.survey.available(partition)}
+        for partition in sorted(unavailable - self._unavailable):
+            log.warning("%s has no leader that answers; waiting for it, and reading the others", partition)
+        for partition in sorted(self._unavailable - unavailable):
+            log.info("%s has a leader again", partition)
+        self._unavailable = unavailable

@@ -1,0 +1,36 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.apache_kafka.jars import missing_programs
+from tests.support.apache_kafka.shared import ask_keeper, keeper
+from tests.support.brokers import Broker
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # Only xdist's workers have that.
+        stack = ExitStack()
+        stack.enter_context(keeper())
+        config.add_cleanup(stack.close)
+
+
+@pytest.fixture(scope="session")
+def _java():
+    if missing := missing_programs("openssl"):
+        give_up = pytest.fail if os.environ.get("STREAMCOST_REQUIRE_KAFKA") else pytest.skip
+        give_up(f"running Apache Kafka needs {' and '.join(missing)}")
+
+
+@pytest.fixture(scope="session")
+def listeners(_java):
+    """Of the Apache Kafka that all tests share."""
+    return ask_keeper()
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    """The cluster named by STREAMCOST_TEST_KAFKA, or else the shared Apache Kafka."""
+    return Broker(
+        os.environ.get("STREAMCOST_TEST_KAFKA") or request.getfixturevalue("listeners")["PLAINTEXT"]
+    )
