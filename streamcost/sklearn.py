@@ -34,7 +34,7 @@ _BATCH_ROWS = 2048
 
 
 class CostingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """Make any classifier cost-sensitive, by a vote of copies fitted on rejection samples.
+    """An ensemble that makes any classifier cost-sensitive: copies fitted on rejection samples vote.
 
     Each member keeps each example with probability `cost / largest cost`, and sees no weights
     (Zadrozny, Langford and Abe, 2003). `X` reaches the members as it is, so a pipeline can take
@@ -160,7 +160,7 @@ class BMPMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Add a batch to the moments; the solve waits until it is needed.
+        """Add a batch to the moments. The hyperplane is solved when it is next needed.
 
         `classes` is needed when the first batch does not hold both.
         """

@@ -1,1 +1,1 @@
-"""Costing and the Biased Minimax Probability Machine, as a library that stands alone."""
+"""Costing and the Biased Minimax Probability Machine (BMPM), as a library that needs no daemon."""

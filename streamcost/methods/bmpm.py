@@ -4,7 +4,7 @@ Whatever its distribution, a class whose mean lies kappa standard deviations fro
 least kappa² / (1 + kappa²) of its mass on that side. That share is alpha for positives, beta for negatives.
 
 Every optimum has the direction (tilt·cov_pos + cov_neg)⁻¹·gap, for the gap between the means and one
-tilt > 0. As the tilt grows, alpha rises and beta falls. So the exact solver looks for a single number.
+tilt > 0. As the tilt grows, alpha rises and beta falls. So the exact solver only has to find that scalar.
 """
 
 import math
@@ -19,13 +19,21 @@ from scipy import linalg
 from streamcost.methods.moments import Array
 
 _EPSILON = float(np.finfo(float).eps)
+_SEARCH_GRIDS = (256, 32, 32, 32, 32, 32)
+"""The points of each round of the grid search: the whole frontier, then ever closer around the best."""
+_NEGLIGIBLE_KAPPA = 0.01
+"""The frontier is traced until a class's kappa falls to about this."""
+_NEWTON_STEPS = 100
+_KAPPA_TOLERANCE = 1e-10
+_SYMMETRY_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Hyperplane:
-    """Flag `z` when `a @ z > b`. Positives have a standard deviation of 1 along `a`.
+    """A linear classifier with worst-case accuracy bounds: flag `z` when `a @ z > b`.
 
     At worst, a share `alpha` of positives is flagged and a share `beta` of negatives is let pass.
+    `a` is scaled so that positives have a standard deviation of 1 along it.
 
     >>> plane = solve_bmpm([4], [[1]], [0], [[1]], beta0=0.8)
     >>> np.array([[1.9], [2.1]]) @ plane.a > plane.b
@@ -39,7 +47,7 @@ class Hyperplane:
 
 
 class Infeasible(ValueError):
-    """No hyperplane guarantees what was asked. Any `beta0` below `max_beta` is within reach.
+    """Raised when no hyperplane can guarantee `beta0`. Any `beta0` below `max_beta` is feasible.
 
     >>> try:
     ...     solve_bmpm([1], [[1]], [0], [[1]], beta0=0.8)
@@ -93,7 +101,7 @@ def solve_mpm(mean_pos: ArrayLike, cov_pos: ArrayLike, mean_neg: ArrayLike, cov_
 
 
 class Frontier:
-    """Every best trade of `alpha` against `beta`, from one eigendecomposition.
+    """The Pareto frontier of `alpha` against `beta`, from one eigendecomposition.
 
     Equal means have no frontier, and raise `Infeasible`.
 
@@ -110,7 +118,7 @@ class Frontier:
     ) -> None:
         self._classes = classes = _Classes(mean_pos, cov_pos, mean_neg, cov_neg)
         # On these axes both covariances are diagonal, so trying a tilt takes only a division.
-        # Whitening the sum keeps the eigenvalues within (0, 1), however thin either class is.
+        # Whitening the sum keeps the eigenvalues within (0, 1), however small a class's variance.
         shares, self._axes = linalg.eigh(classes.cov_neg, classes.cov_pos + classes.cov_neg)
         self._var_neg: Array = np.clip(shares, _EPSILON, 1 - _EPSILON)
         self._var_pos: Array = 1 - self._var_neg
@@ -126,7 +134,7 @@ class Frontier:
             terms = self._var_neg * direction**2
             return direction, terms.sum(), np.sum(terms * self._var_pos / mixed)
 
-        direction = _find_direction(probe, self._classes.kappa_within_reach(beta0))
+        direction = _find_direction(probe, self._classes.feasible_kappa(beta0))
         return self._classes.hyperplane(self._axes @ direction, beta0)
 
     def curve(self, points: int = 200) -> tuple[Array, Array]:
@@ -148,9 +156,9 @@ class Frontier:
         return self._minimise(lambda pos, neg: np.abs(pos - neg))
 
     def _minimise(self, loss: Callable[[Array, Array], Array]) -> Hyperplane:
-        # A cost can have a dip towards each end of the frontier, so scan all of it before zooming in.
+        # The loss can have a local minimum near each end of the frontier, so scan all of it first.
         first, last = self._ends()
-        for points in (256, 32, 32, 32, 32, 32):
+        for points in _SEARCH_GRIDS:
             tilts = np.geomspace(first, last, points)
             kappa_pos, kappa_neg = self._kappas(tilts)
             best = int(np.argmin(loss(kappa_pos, kappa_neg)))
@@ -163,10 +171,10 @@ class Frontier:
         return tilts * np.sqrt(squares @ self._var_pos), np.sqrt(squares @ self._var_neg)
 
     def _ends(self) -> tuple[float, float]:
-        """Two tilts: one that leaves next to nothing of `beta`, and one that does so of `alpha`."""
+        """The range of tilts: from one where `beta` is nearly 0 to one where `alpha` is."""
 
         def end(given_up: Array, kept: Array) -> float:
-            negligible = 0.01 * min(1.0, math.sqrt(np.sum(self._gap**2 / given_up)))
+            negligible = _NEGLIGIBLE_KAPPA * min(1.0, math.sqrt(np.sum(self._gap**2 / given_up)))
             return math.sqrt(given_up @ (self._gap / kept) ** 2) / negligible
 
         return end(self._var_neg, self._var_pos), 1 / end(self._var_pos, self._var_neg)
@@ -187,12 +195,12 @@ class _Classes:
         self.cov_neg = _checked("cov_neg", cov_neg, (size, size))
         self.root_pos = _root("cov_pos", self.cov_pos)
         self.root_neg = _root("cov_neg", self.cov_neg)
-        reach = linalg.norm(linalg.solve_triangular(self.root_neg, self.gap, trans="T"))
-        self.max_beta = float(_bound(reach))
+        max_kappa = linalg.norm(linalg.solve_triangular(self.root_neg, self.gap, trans="T"))
+        self.max_beta = float(_bound(max_kappa))
         if self.max_beta == 0:
             raise Infeasible(0.0)
 
-    def kappa_within_reach(self, beta0: float) -> float:
+    def feasible_kappa(self, beta0: float) -> float:
         if not 0 < beta0 < 1:
             raise ValueError(f"beta0 must lie strictly between 0 and 1, not {beta0}")
         if beta0 >= self.max_beta:
@@ -214,10 +222,10 @@ def _find_direction(probe: Callable[[float], tuple[Array, float, float]], kappa:
     """
     # 1 / kappa is concave in the tilt, so Newton's method climbs from 0 and never overshoots.
     tilt = 0.0
-    for _ in range(100):
+    for _ in range(_NEWTON_STEPS):
         direction, squared, fall = probe(tilt)
         excess = math.sqrt(squared) / kappa - 1
-        if excess < 1e-10:
+        if excess < _KAPPA_TOLERANCE:
             return direction
         tilt += excess * squared / fall
     raise ArithmeticError("the covariances are too close to singular: add the same ridge to both")
@@ -231,15 +239,15 @@ def _solve_exact(classes: _Classes, beta0: float) -> Hyperplane:
         factor = linalg.cho_factor(mixed.T, overwrite_a=True, check_finite=False)
         solve = partial(linalg.cho_solve, factor, check_finite=False)
         direction = solve(classes.gap)
-        pull = classes.cov_neg @ direction
-        return direction, direction @ pull, pull @ solve(classes.cov_pos @ direction)
+        cov_direction = classes.cov_neg @ direction
+        return direction, direction @ cov_direction, cov_direction @ solve(classes.cov_pos @ direction)
 
-    return classes.hyperplane(_find_direction(probe, classes.kappa_within_reach(beta0)), beta0)
+    return classes.hyperplane(_find_direction(probe, classes.feasible_kappa(beta0)), beta0)
 
 
 def _solve_cone(classes: _Classes, beta0: float) -> Hyperplane:
-    # Reach is tested first: beyond it, the program has the optimum a = 0 and reports success.
-    kappa = classes.kappa_within_reach(beta0)
+    # Test feasibility first: an infeasible beta0 gives the program the optimum a = 0, reported as success.
+    kappa = classes.feasible_kappa(beta0)
 
     import cvxpy as cp  # Takes a second or more to load.
 
@@ -261,10 +269,12 @@ def _solve_cone(classes: _Classes, beta0: float) -> Hyperplane:
 
 
 def _kappa(bound: float) -> float:
+    """The margin, in standard deviations, that guarantees an accuracy of `bound`."""
     return math.sqrt(bound / (1 - bound))
 
 
 def _bound(kappa: Array | float) -> Array:
+    """The worst-case accuracy at a margin of `kappa` standard deviations."""
     # Kept below 1, so that every bound has a finite kappa.
     return np.asarray(np.minimum(kappa**2 / (1 + kappa**2), 1 - _EPSILON))
 
@@ -279,12 +289,12 @@ def _checked(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 def _root(name: str, covariance: Array) -> Array:
-    """The upper triangle R with RᵀR = covariance."""
+    """The Cholesky factor: the upper triangular R with RᵀR = covariance."""
     try:
         root: Array = linalg.cholesky(covariance)
     except linalg.LinAlgError:
         raise ValueError(f"{name} is not positive definite: add the same ridge to both covariances") from None
     deviations = np.sqrt(np.diag(covariance))
-    if (np.abs(covariance - covariance.T) > 1e-6 * np.outer(deviations, deviations)).any():
+    if (np.abs(covariance - covariance.T) > _SYMMETRY_TOLERANCE * np.outer(deviations, deviations)).any():
         raise ValueError(f"{name} is not symmetric")
     return root

@@ -16,6 +16,8 @@ from streamcost.methods.moments import Array, Moments
 
 # Beyond this, sums of squares could overflow and spoil the moments for good.
 _LARGEST_VALUE = 1e100
+# A young model is solved again after one new example for this many seen.
+_SEEN_PER_NEW = 10
 
 
 class BMPMClassifier(base.Classifier):
@@ -86,7 +88,7 @@ class BMPMClassifier(base.Classifier):
         self.max_features = max_features
         self.hyperplane: Hyperplane | None = None
         self.axes: dict[Hashable, int] = {}
-        self._positives, self._negatives = _Class(), _Class()
+        self._positives, self._negatives = _ClassMoments(), _ClassMoments()
         self._seen = 0
         self._unsolved = 0
         self._warned = False
@@ -96,11 +98,11 @@ class BMPMClassifier(base.Classifier):
         values = _numbers(x)
         self._add_axes(values)
         if w > 0:
-            learner = self._positives if y else self._negatives
-            learner.pending.append(({self.axes[name]: value for name, value in values.items()}, w))
+            own = self._positives if y else self._negatives
+            own.pending.append(({self.axes[name]: value for name, value in values.items()}, w))
         self._seen += 1
         self._unsolved += 1
-        if self._unsolved >= min(self.solve_every, self._seen / 10):
+        if self._unsolved >= min(self.solve_every, self._seen / _SEEN_PER_NEW):
             self._solve()
 
     def predict_proba_one(self, x: dict[Hashable, Any], **kwargs: Any) -> dict[base.typing.ClfTarget, float]:
@@ -126,8 +128,8 @@ class BMPMClassifier(base.Classifier):
 
     def _solve(self) -> None:
         positives, negatives = self._positives, self._negatives
-        for learner in (positives, negatives):
-            learner.merge(len(self.axes), self._unsolved, self.memory)
+        for own in (positives, negatives):
+            own.merge(len(self.axes), self._unsolved, self.memory)
         self._unsolved = 0
         if not (self.axes and positives.moments.weight and negatives.moments.weight):
             return
@@ -141,24 +143,25 @@ class BMPMClassifier(base.Classifier):
                 class_costs=(positives.cost_rate, negatives.cost_rate),
             )
         except Infeasible as error:
-            # Flagging nothing is then the one way to keep the promise made to negatives.
+            # Flagging nothing is then the only way to guarantee beta0.
             self.hyperplane = None
             if not self._warned:
                 self._warned = True
                 warnings.warn(f"{error}. Nothing is flagged while that lasts.", RuntimeWarning, stacklevel=3)
 
 
-class _Class:
+class _ClassMoments:
     """One class's moments, and its examples that wait to be merged as a batch."""
 
     def __init__(self) -> None:
         self.moments = Moments(0)
         self.pending: list[tuple[dict[int, float], float]] = []
-        # The stretch of the stream that the moments cover. A rare class remembers a longer one.
+        # How many examples of the whole stream the moments span. It is more for a rare class.
         self._span = 0.0
 
     @property
     def cost_rate(self) -> float:
+        """The cost of misclassifying this whole class, per example of the stream."""
         return self.moments.weight / self._span
 
     def merge(self, dimension: int, elapsed: int, memory: int | None) -> None:

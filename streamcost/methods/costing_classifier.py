@@ -13,7 +13,7 @@ from streamcost.methods.sampling import ImportanceScale
 
 
 class CostingClassifier(base.Classifier):
-    """Make any River classifier cost-sensitive. The weight `w` is the cost of getting an example wrong.
+    """An ensemble that makes any River classifier cost-sensitive. The weight `w` is the cost of a mistake.
 
     Each member learns from its own rejection sample, which keeps an example with a probability in
     proportion to its cost. Labels are `True` and `False`. Nothing is flagged until a member has seen both.

@@ -1,4 +1,4 @@
-"""What both River classifiers ask of an example before they learn from it."""
+"""Validation of the label and the cost of an example, for both River classifiers."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""From examples to a BMPM hyperplane: the part that the River and scikit-learn classifiers share."""
+"""Fitting a BMPM hyperplane from class moments, for both the River and the scikit-learn classifier."""
 
 import math
 from numbers import Real
@@ -28,7 +28,11 @@ def fit_hyperplane(
     solver: str,
     class_costs: tuple[float, float],
 ) -> Hyperplane:
-    """`class_costs` are the costs of missing every positive and of flagging every negative, for "auto"."""
+    """Regularise the covariances and solve.
+
+    `class_costs` are the costs of missing every positive and of flagging every negative. Only
+    `beta0="auto"` uses them.
+    """
     cov_pos, cov_neg = shrunk(positives.covariance, negatives.covariance, ridge)
     moments = positives.mean, cov_pos, negatives.mean, cov_neg
     if beta0 == "auto":

@@ -61,6 +61,6 @@ def shrunk(cov_pos: Array, cov_neg: Array, ridge: float) -> tuple[Array, Array]:
     (array([[2.]]), array([[4.]]))
     """
     variance = np.mean([np.diag(cov_pos), np.diag(cov_neg)])
-    # With one row a class there is no spread yet to take the scale from.
+    # With one row in each class the variance is still 0, so the scale falls back to 1.
     diagonal = np.eye(len(cov_pos)) * ridge * (variance or 1.0)
     return cov_pos + diagonal, cov_neg + diagonal

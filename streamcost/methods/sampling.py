@@ -1,8 +1,8 @@
 """Cost-proportionate rejection sampling for a stream whose largest cost is not known in advance.
 
 Zadrozny, Langford and Abe keep an example with probability c / Z, for Z at least the largest cost. Online,
-such a Z starves the learners. Here Z is the mean importance of the dearer class, and an example dearer than
-Z is always kept, with weight c / Z. In expectation every example still counts c / Z times.
+such a Z leaves the learners too few examples. Here Z is the larger of the two classes' mean importances, and
+an example with c above Z is always kept, with weight c / Z. In expectation each still counts c / Z times.
 """
 
 from typing import Any
@@ -15,6 +15,9 @@ Floats = NDArray[np.float64]
 CAP = 20.0
 """For learning, no importance counts as more than this many times Z."""
 
+_GOLDEN_GAMMA, _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+"""The constants of SplitMix64. With its shifts, they fix every random draw. Part of the state format."""
+
 
 def uniforms(counts: ArrayLike, *seeds: int) -> Floats:
     """One number in [0, 1) for each count, as a pure function of that count and the seeds.
@@ -26,30 +29,36 @@ def uniforms(counts: ArrayLike, *seeds: int) -> Floats:
     """
     state = np.array(counts, dtype=np.uint64, ndmin=1)
     for seed in seeds:  # Each round is the SplitMix64 finaliser.
-        state += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+        state += np.uint64((seed + 1) * _GOLDEN_GAMMA % 2**64)
+        state = (state ^ (state >> 30)) * np.uint64(_MIX_1)
+        state = (state ^ (state >> 27)) * np.uint64(_MIX_2)
         state ^= state >> 31
-    return np.asarray((state >> 11) * 2.0**-53, dtype=np.float64)
+    return np.asarray((state >> 11) * 2.0**-53, dtype=np.float64)  # The top 53 bits fill a float64.
 
 
 def rejection_weights(
-    ratios: Floats, draws: Floats, gates: Floats | float = 1.0, interests: Floats | float = 1.0
+    ratios: Floats, draws: Floats, gate_rates: Floats | float = 1.0, keep_rates: Floats | float = 1.0
 ) -> Floats:
     """The weight with which each example is learned, 0 where it is rejected.
 
-    `ratios` are c / Z. `gates` are the chances with which the examples survived an earlier thinning.
-    An interest below 1 makes an example that much less likely and that much heavier.
+    `ratios` are c / Z, and `draws` are uniform in [0, 1). `gate_rates` are the probabilities with which the
+    examples survived an earlier sampling. `keep_rates` below 1 subsample further, and the weights of the
+    examples that are kept make up for it.
 
     >>> rejection_weights(np.array([0.25, 0.25, 3.0]), draws=np.array([0.1, 0.9, 0.9])).tolist()
     [1.0, 0.0, 3.0]
     """
-    expected = ratios / gates
-    return np.where(draws < np.minimum(expected, 1.0) * interests, np.maximum(expected, 1.0) / interests, 0.0)
+    expected = ratios / gate_rates
+    return np.where(
+        draws < np.minimum(expected, 1.0) * keep_rates, np.maximum(expected, 1.0) / keep_rates, 0.0
+    )
 
 
 class ImportanceScale:
-    """Z, from the latest importances of each class, such that no single cost can spoil it.
+    """A running estimate of each class's mean importance, and of Z, the larger of the two.
+
+    Each mean is over the class's last `WINDOW` examples, capped and without the largest, so that one
+    outlier cannot move it.
 
     >>> scale = ImportanceScale()
     >>> scale.update(np.array([1, 1, 1, 0]), np.array([10.0, 1e9, 10.0, 1.0]))
@@ -76,11 +85,11 @@ class ImportanceScale:
         return self.capped(importances) / self.z if self.z else np.zeros(len(importances))
 
     def update(self, labels: NDArray[Any], importances: Floats, weights: Floats | None = None) -> None:
-        """Take in examples, each of which stands for `weights` of the stream."""
+        """Add examples. `weights` says how many examples of the stream each stands for."""
         weights = np.ones(len(labels)) if weights is None else weights
         for label in (0, 1):
             if (own := labels == label).any():
-                # A class's first costs are taken as they come: Z knows only the other class so far.
+                # A class's first importances are not capped, since Z so far reflects only the other class.
                 new = self.capped(importances[own]) if self.means[label] else importances[own].clip(0.0)
                 self._importances[label] = np.append(self._importances[label], new)[-self.WINDOW :]
                 self._weights[label] = np.append(self._weights[label], weights[own])[-self.WINDOW :]

@@ -1,1 +1,1 @@
-"""The voters and their blend. Nothing here changes except by applying lessons."""
+"""The online model: feature encoding, the voters and their blend. It changes only by applying lessons."""

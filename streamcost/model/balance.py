@@ -1,4 +1,4 @@
-"""How common each class is."""
+"""Class balance: running counts of negatives and positives, and the base rate that follows from them."""
 
 import math
 
@@ -9,10 +9,21 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 MEMORY = 500
-"""In lessons of the rarer class. Everything that forgets counts per class, or a rare one would be erased."""
+"""The time constant of the exponential decay, in lessons of the rarer class.
+
+Counted in all lessons, the decay would erase a rare class."""
+_PSEUDO_COUNT = 0.5
+"""Added to each class, so that the log-odds are finite before both have been seen."""
+_EPSILON = 1e-9
 
 
 class Balance(Saved):
+    """Counts of each class, indexed by label.
+
+    `lessons` counts every lesson so far, and `recent_lessons` is the same with exponential decay.
+    `recent_events` sums the lessons' weights with that decay, and so estimates the stream before the gate.
+    """
+
     SAVED = ("lessons", "recent_lessons", "recent_events")
 
     def __init__(self) -> None:
@@ -22,22 +33,24 @@ class Balance(Saved):
 
     @property
     def age(self) -> int:
-        """The number of lessons of the scarcer class: the clock by which the model forgets."""
+        """The lessons so far of the class that has fewer. The model's forgetting is scheduled by this."""
         return int(self.lessons.min())
 
     @property
     def rarer(self) -> int:
+        """The label that is less common in the recent stream."""
         return int(self.recent_events[1] <= self.recent_events[0])
 
     @property
     def log_odds(self) -> float:
-        negatives, positives = self.recent_events + 0.5
+        """The recent base rate of positives, as log-odds."""
+        negatives, positives = self.recent_events + _PSEUDO_COUNT
         return math.log(positives / negatives)
 
     @property
     def mean_weights(self) -> Floats:
         """How many events a lesson of each class stands for."""
-        return np.asarray((self.recent_events + 1e-9) / (self.recent_lessons + 1e-9))
+        return np.asarray((self.recent_events + _EPSILON) / (self.recent_lessons + _EPSILON))
 
     def learn(self, lessons: Lessons) -> None:
         counts = np.bincount(lessons.labels, minlength=2)

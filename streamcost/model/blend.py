@@ -1,4 +1,8 @@
-"""One calibrated probability from the votes."""
+"""The blend: an online stacking model that turns the votes into one calibrated probability.
+
+Its decay and process noise are measured in errors, the sum of absolute weighted residuals. So an easy
+stream, or one with few positives, ages it slowly.
+"""
 
 import math
 
@@ -8,84 +12,102 @@ from streamcost.events.features import Floats, Mask
 from streamcost.model.regression import DenseRegression, logistic
 from streamcost.model.saved import Saved
 
-VARIANCE = 0.2
-"""Of the weights together, at the start."""
-WANDER = 3e-6
-"""The variance that each weight gains with each error."""
-INTERCEPT_WANDER = 1e-4
+PRIOR_VARIANCE = 0.2
+"""The prior variance that is divided among the weights."""
+INTERCEPT_PRIOR_VARIANCE = 0.5
+PROCESS_NOISE = 3e-6
+"""The variance that each weight gains with each error, so that it can follow a changing stream."""
+INTERCEPT_PROCESS_NOISE = 1e-4
+DRIFT_NOISE = PRIOR_VARIANCE / 20
+"""The variance that each weight gains at once when drift is detected."""
+INTERCEPT_DRIFT_NOISE = 0.25
 SOFTEN_AT = 8.0
+"""Beyond about these log-odds, a vote counts only logarithmically."""
 SURGE_MEMORY = 16.0
-"""In errors, by which the blend counts time: an easy stream, or one with few positives, ages it slowly."""
-BURSTY = 0.03
-"""The correlation of neighbouring residuals from which a stream counts as bursty."""
-_STREAK_MEMORY = 2_000
+"""The time constant of the surge's exponential decay, in errors."""
+BURSTY_CORRELATION = 0.03
+"""The lag-1 autocorrelation of the residuals above which a stream counts as bursty."""
+
+_BURSTY_Z_SCORE = 3
+"""The autocorrelation must also be this many standard errors above 0, so that chance does not pass."""
+_SURGE_PRIOR_PRECISION = 2
+"""Shrinks the surge towards 0 while few labels support it."""
+_MEAN_RESIDUAL_MEMORY = 2_000
+"""In lessons."""
+_AUTOCORRELATION_MEMORY = 2_000
+"""In errors."""
 
 
 class Blend(Saved):
-    """A logistic regression over the votes, which starts as their mean.
+    """A Kalman-filtered logistic regression over the votes, which starts as their mean.
 
-    One more input, the surge, is how far the very latest labels lay above what the votes said. Where
-    positives come in bursts it earns a weight, lifts probabilities at once, and lets go as quickly.
+    One more input, the surge, estimates by how many log-odds the latest labels exceeded the prediction.
+    Where positives come in bursts it gains a weight, and probabilities rise and fall with each burst.
+
+    `excess` and `evidence` are the decayed sums of residuals and of curvatures whose ratio gives the surge.
+    `lean` is the running mean residual. `streaks` holds the decayed sums for the autocorrelation: of the
+    products of consecutive centred residuals, of those products squared, and of the squared residuals.
     """
 
     SAVED = ("regression", "excess", "evidence", "lean", "streaks")
 
     def __init__(self, voters: int) -> None:
-        self.regression = DenseRegression(VARIANCE, intercept_variance=0.5)
+        self.regression = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
         self.regression.grow(voters, weight=1 / voters)
         self.regression.grow(voters + 1)
         self.excess = self.evidence = self.lean = 0.0
         self.streaks = np.zeros(3)
-        """Recent sums of neighbouring residuals' products, of their squares, and of squared residuals."""
 
     @property
     def weights(self) -> Floats:
+        """The weight of each voter."""
         return self.regression.weights[1:-1]
 
     @property
     def surge(self) -> float:
-        return float(np.arcsinh(self.excess / (self.evidence + 2)))
+        return float(np.arcsinh(self.excess / (self.evidence + _SURGE_PRIOR_PRECISION)))
 
     @property
     def bursty(self) -> bool:
-        """Whether one label clearly tells of the next, so that it pays to learn from each without delay."""
+        """Whether the residuals are clearly autocorrelated, so that it pays to learn without delay."""
         products, squares, total = self.streaks
-        return bool(products > 3 * math.sqrt(squares) and products > BURSTY * total)
+        return bool(products > _BURSTY_Z_SCORE * math.sqrt(squares) and products > BURSTY_CORRELATION * total)
 
     def log_odds(self, votes: Floats, surges: Floats | float) -> Floats:
-        """NaN where nobody voted."""
+        """The blended log-odds of each event; NaN where no voter voted."""
         return self.regression.scores(_inputs(votes, surges))
 
     def learn(self, votes: Floats, surges: Floats, labels: Mask, weights: Floats) -> None:
         if not (voted := ~np.isnan(votes).all(axis=1)).any():
             return
         inputs, likelihood = _inputs(votes[voted], surges[voted]), logistic(labels[voted], weights[voted])
-        calm = likelihood(self.regression.scores(inputs) - self.regression.weights[-1] * inputs[:, -1])
-        elapsed = np.cumsum(np.abs(calm.pull))
+        surge_terms = self.regression.weights[-1] * inputs[:, -1]
+        without_surge = likelihood(self.regression.scores(inputs) - surge_terms)
+        elapsed = np.cumsum(np.abs(without_surge.residuals))
         errors = float(elapsed[-1])
         kept, recency = np.exp(-errors / SURGE_MEMORY), np.exp((elapsed - errors) / SURGE_MEMORY)
-        self.excess = float(kept * self.excess + recency @ calm.pull)
-        self.evidence = float(kept * self.evidence + recency @ calm.curvature)
-        residuals = calm.pull / weights[voted]
+        self.excess = float(kept * self.excess + recency @ without_surge.residuals)
+        self.evidence = float(kept * self.evidence + recency @ without_surge.curvature)
+        residuals = without_surge.residuals / weights[voted]
         residuals -= self.lean
-        self.lean += float(residuals.sum()) / max(len(residuals), 2_000)
+        self.lean += float(residuals.sum()) / max(len(residuals), _MEAN_RESIDUAL_MEMORY)
         products = residuals[1:] * residuals[:-1]
-        self.streaks *= math.exp(-errors / _STREAK_MEMORY)
+        self.streaks *= math.exp(-errors / _AUTOCORRELATION_MEMORY)
         self.streaks += (products.sum(), products @ products, residuals @ residuals)
 
-        self.regression.loosen(WANDER * errors, INTERCEPT_WANDER * errors)
+        self.regression.add_noise(PROCESS_NOISE * errors, INTERCEPT_PROCESS_NOISE * errors)
         self.regression.learn(inputs, 0.0, likelihood)
 
-    def doubt(self) -> None:
-        self.regression.loosen(VARIANCE / 20, 0.25)
+    def on_drift(self) -> None:
+        self.regression.add_noise(DRIFT_NOISE, INTERCEPT_DRIFT_NOISE)
 
 
 def _inputs(votes: Floats, surges: Floats | float) -> Floats:
-    """Extreme votes are softened, and a voter that is silent sides with the others."""
+    """The softened votes, then the surge. A missing vote is imputed as the mean of the others."""
     softened = SOFTEN_AT * np.arcsinh(votes / SOFTEN_AT)
-    silent = np.isnan(softened)
-    voting = np.einsum("ij->i", ~silent, dtype=float)
-    consensus = np.einsum("ij->i", np.where(silent, 0.0, softened)) / np.where(voting, voting, np.nan)
+    abstained = np.isnan(softened)
+    voting = np.einsum("ij->i", ~abstained, dtype=float)
+    consensus = np.einsum("ij->i", np.where(abstained, 0.0, softened)) / np.where(voting, voting, np.nan)
     inputs = np.empty((len(votes), votes.shape[1] + 1))
-    inputs[:, :-1], inputs[:, -1] = np.where(silent, consensus[:, None], softened), surges
+    inputs[:, :-1], inputs[:, -1] = np.where(abstained, consensus[:, None], softened), surges
     return inputs

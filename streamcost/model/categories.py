@@ -1,4 +1,4 @@
-"""What is known of each category, in a table of fixed size."""
+"""Target and frequency encoding of categorical values, from a hash table of fixed size."""
 
 import numpy as np
 
@@ -7,16 +7,30 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 SLOTS = 2**17
+"""The size of the hash table. Part of the state format."""
 SMOOTHING = 2.0
-"""In events of the rarer class."""
-COMMON = 0.005
-_FIRMEST_HOLD = 8
+"""The pseudo-count added to each class of a value, in events of the rarer class."""
+COMMON_SHARE = 0.005
+"""A value that occurs in more than this share of events also gets a one-hot token."""
+
+_MAX_HOLD = 8
+"""A value that stops occurring loses its slot after at most this many collisions."""
+_MIN_TOTAL = 300.0
+"""Shares are taken of at least this many events, so that one early occurrence is not common."""
+_FREQUENCY_SCALE = 1e4
+"""Frequencies are given per this many events. Part of the state format."""
+_STATISTIC_KEYS = (1, 2)
+"""Mixed with a field's key to name its risk and its frequency column. Part of the state format."""
 
 
 class Categories(Saved):
-    """A category keeps its slot while it turns up more often than those that collide with it.
+    """Weighted counts by class for each categorical value.
 
-    Nothing is said about a category that has not been seen, so an id-like field has no effect.
+    A value keeps its slot while it occurs more often than those that collide with it. For each slot,
+    `owners` is the value's key, `holds` rises with each occurrence and falls with each collision, and
+    `events` holds the counts. `totals` holds the counts of all events.
+
+    A value that has not been seen gets neutral statistics, so an id-like field has no effect.
     """
 
     SAVED = ("owners", "holds", "events", "totals")
@@ -27,25 +41,25 @@ class Categories(Saved):
         self.events = np.zeros((SLOTS, 2), np.float32)
         self.totals = np.zeros(2)
 
-    def describe(self, categories: Bag) -> Bag:
-        """Each field's risk and popularity, as numbers."""
+    def statistics(self, categories: Bag) -> Bag:
+        """Two numeric features for each field: its value's risk (a smoothed log-odds ratio) and frequency."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
         events, totals = self._events(categories), self.totals + 1.0
         # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
         negatives, positives = (events * (totals.min() / totals) + SMOOTHING).T
-        numbers = np.column_stack([np.log(positives / negatives), 1e4 * self._shares(events)])
-        # Of a list's categories, the last one written to a column speaks for it: the riskiest.
+        numbers = np.column_stack([np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)])
+        # A list's values share one column and the last write wins, so the riskiest is sorted last.
         order = np.lexsort((numbers[:, 0], categories.rows))
-        keys = mixed(categories.keys[order, None], [1, 2])
+        keys = mixed(categories.keys[order, None], _STATISTIC_KEYS)
         return Bag(2 * categories.offsets, keys.ravel(), numbers[order].astype(np.float32).ravel())
 
     def tokens(self, categories: Bag, value: float) -> Bag:
-        """The categories that are common enough to have a weight of their own."""
+        """A token of size `value` for each category that is common enough to have its own weight."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
         tokens = Bag(categories.offsets, _keys(categories), np.full(len(categories.keys), value))
-        return tokens.where(self._shares(self._events(categories)) > COMMON)
+        return tokens.where(self._shares(self._events(categories)) > COMMON_SHARE)
 
     def learn(self, lessons: Lessons) -> None:
         categories = lessons.features.categories
@@ -59,7 +73,7 @@ class Categories(Saved):
         owned = self.owners[slots] == keys
         slots, rows = slots[owned], categories.rows[owned]
         np.add.at(self.holds, slots, 1)
-        self.holds[slots] = np.minimum(self.holds[slots], _FIRMEST_HOLD)
+        self.holds[slots] = np.minimum(self.holds[slots], _MAX_HOLD)
         np.add.at(self.events, (slots, lessons.labels[rows].astype(int)), lessons.weights[rows])
         self.totals += np.bincount(lessons.labels, lessons.weights, minlength=2)
 
@@ -78,8 +92,9 @@ class Categories(Saved):
         return np.asarray(self.events[slots] * known[:, None], np.float64)
 
     def _shares(self, events: Floats) -> Floats:
-        return np.asarray((events[:, 0] + events[:, 1]) / max(self.totals.sum(), 300.0))
+        return np.asarray((events[:, 0] + events[:, 1]) / max(self.totals.sum(), _MIN_TOTAL))
 
 
 def _keys(categories: Bag) -> Keys:
+    """One key for each pair of field and value."""
     return mixed(categories.keys, categories.values)

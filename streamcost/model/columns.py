@@ -1,4 +1,4 @@
-"""A column for each numeric field, and the scale of its values."""
+"""Assigns numeric fields to columns, and keeps each column's running mean and variance."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +8,28 @@ from streamcost.model.saved import Saved
 
 MAX_COLUMNS = 4_096
 CLIP = 8.0
+"""Values are clipped this many standard deviations from their column's mean."""
 MEMORY = 50_000
-"""In lessons."""
+"""The longest time constant of the running mean and variance, in lessons."""
 
 _MAX_CANDIDATES = 20_000
 _SIGHTINGS = 3
-_STALE = 20_000
+"""A field gets a column once it has been in this many lessons, so that one-off names take none."""
+_STALE_AFTER = 20_000
+"""The lessons without a field after which its column may be reused."""
+_MIN_COUNT_TO_CLIP = 10
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-9, 1e-60
+"""A variance within these is rounding error, and the column counts as constant."""
 
 
 class Columns(Saved):
-    """A field earns a column by its third lesson, so that one-off names take none.
+    """A mapping from numeric fields to columns, with an online scaler for each.
 
-    When all are taken, a field that has been gone for long gives up its column.
+    When all columns are taken, a field that has long been absent gives up its own.
+
+    `keys` holds each column's field, and `order` sorts it. `candidates` has an entry for each occurrence of
+    a field that has no column yet. `count`, `mean` and `variance` describe a column's values after asinh.
+    `last_seen` is the value of `lessons` when the column last had a value.
     """
 
     SAVED = ("keys", "order", "candidates", "count", "mean", "variance", "last_seen", "lessons")
@@ -54,11 +64,15 @@ class Columns(Saved):
         return np.ascontiguousarray(table[:, :-1])
 
     def axes(self, table: NDArray[np.float32]) -> Floats:
-        """Values on a scale that tames long tails and never moves. Wild ones are clipped; NaN stays."""
+        """The asinh of each value, with outliers clipped. NaN stays NaN.
+
+        Unlike standardisation, asinh does not change over time, so moments can be accumulated on this scale.
+        """
         # A column that has not varied yet has no scale to clip by.
-        reach = np.where(self.count < 10, np.inf, np.where(self.variance > 0, CLIP * self.deviation, 1.0))
+        by_deviation = np.where(self.variance > 0, CLIP * self.deviation, 1.0)
+        limit = np.where(self.count < _MIN_COUNT_TO_CLIP, np.inf, by_deviation)
         axes = np.arcsinh(table).astype(np.float64)
-        return np.minimum(np.maximum(axes, self.mean - reach, out=axes), self.mean + reach, out=axes)
+        return np.minimum(np.maximum(axes, self.mean - limit, out=axes), self.mean + limit, out=axes)
 
     @property
     def deviation(self) -> Floats:
@@ -80,18 +94,19 @@ class Columns(Saved):
         spread = (np.where(present, deviations - shift, 0.0) ** 2).sum(axis=0) / np.maximum(added, 1)
         self.mean = self.mean + share * shift
         variance = (1 - share) * (self.variance + share * shift**2) + share * spread
-        self.variance = np.where(variance > (1e-9 * self.mean) ** 2 + 1e-60, variance, 0.0)
+        rounding = (_RELATIVE_ROUNDING * self.mean) ** 2 + _ABSOLUTE_ROUNDING
+        self.variance = np.where(variance > rounding, variance, 0.0)
 
     def _admit(self, keys: Keys) -> None:
         if not len(unknown := keys[self.find(keys) == len(self)]):
             return
         sightings = np.concatenate([self.candidates, unknown])
         distinct, counts = np.unique(sightings, return_counts=True)
-        earned = distinct[counts >= _SIGHTINGS]
-        self.candidates = sightings[~np.isin(sightings, earned)][-_MAX_CANDIDATES:]
+        admitted = distinct[counts >= _SIGHTINGS]
+        self.candidates = sightings[~np.isin(sightings, admitted)][-_MAX_CANDIDATES:]
 
-        fresh, waiting = np.split(earned, [MAX_COLUMNS - len(self)])
-        stale = np.flatnonzero(self.last_seen < self.lessons - _STALE)[: len(waiting)]
+        fresh, waiting = np.split(admitted, [MAX_COLUMNS - len(self)])
+        stale = np.flatnonzero(self.last_seen < self.lessons - _STALE_AFTER)[: len(waiting)]
         self.keys = np.concatenate([self.keys, fresh])
         self.keys[stale] = waiting[: len(stale)]
         self.order = np.argsort(self.keys)
@@ -102,6 +117,6 @@ class Columns(Saved):
 
 
 def widened(table: NDArray[np.float32], width: int) -> NDArray[np.float32]:
-    """An older table with the columns that have appeared since, as missing."""
+    """Pad an older table with NaN for the columns that have appeared since."""
     extra = width - table.shape[1]
     return np.pad(table, ((0, 0), (0, extra)), constant_values=np.nan) if extra else table

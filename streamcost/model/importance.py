@@ -1,4 +1,4 @@
-"""What an event is likely to be worth, where the cost comes only with the label."""
+"""Predicts an event's importance at scoring time, for costs that arrive only with the label."""
 
 import numpy as np
 
@@ -9,23 +9,32 @@ from streamcost.model.regression import DenseRegression, SparseRegression, gamma
 from streamcost.model.saved import Saved
 from streamcost.model.view import View
 
-VARIANCE = 0.5
-PRECISION = 2.0
+PRIOR_VARIANCE = 0.5
+"""The prior variance that is divided among the dense weights."""
+INTERCEPT_PRIOR_VARIANCE = 0.1
+TOKEN_PRIOR_VARIANCE = 0.3
+PROCESS_NOISE = 1e-7
+"""The variance that each dense weight gains with each lesson."""
+INTERCEPT_PROCESS_NOISE = 1e-5
+GAMMA_SHAPE = 2.0
+"""The assumed shape of the importances' gamma distribution, which sets how much one lesson counts."""
+_MAX_LOG_FACTOR = 6
 
 
 class ImportanceEstimate(Saved):
-    """The mean importance of an event under one label: the class's mean times a learned factor."""
+    """A gamma regression of the importance under one label: the class's mean times a log-linear factor."""
 
     SAVED = ("dense", "sparse")
 
     def __init__(self, label: int, scale: ImportanceScale) -> None:
         self._label, self._scale = label, scale
-        self.dense = DenseRegression(VARIANCE, intercept_variance=0.1)
-        self.sparse = SparseRegression(variance=0.3)
+        self.dense = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
+        self.sparse = SparseRegression(TOKEN_PRIOR_VARIANCE)
 
     def expected(self, view: View) -> Floats:
         self.dense.grow(view.dense.shape[1])
-        factor = np.exp((self.dense.scores(view.dense) + self.sparse.scores(view.tokens)).clip(-6, 6))
+        log_factor = self.dense.scores(view.dense) + self.sparse.scores(view.tokens)
+        factor = np.exp(log_factor.clip(-_MAX_LOG_FACTOR, _MAX_LOG_FACTOR))
         return np.asarray(self._scale.means[self._label] * factor)
 
     def learn(self, view: View, lessons: Lessons) -> None:
@@ -37,7 +46,7 @@ class ImportanceEstimate(Saved):
             return
         weights, dense, tokens = lessons.weights[rows], view.dense[rows], view.tokens.take(rows)
         amounts = self._scale.capped(lessons.importances[rows]) / mean
-        likelihood = gamma(amounts, PRECISION * weights / weights.mean())
-        self.dense.loosen(1e-7 * len(rows), 1e-5 * len(rows))
+        likelihood = gamma(amounts, GAMMA_SHAPE * weights / weights.mean())
+        self.dense.add_noise(PROCESS_NOISE * len(rows), INTERCEPT_PROCESS_NOISE * len(rows))
         self.dense.learn(dense, self.sparse.scores(tokens), likelihood)
         self.sparse.learn(tokens, self.dense.scores(dense), likelihood)

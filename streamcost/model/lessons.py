@@ -12,22 +12,26 @@ from streamcost.config.settings import VOTERS
 from streamcost.events.features import Features, Floats, Indices, Mask
 
 FORMAT = 1
+"""The version of encoded lessons. Part of the state format."""
 
 LESSON = np.dtype(
     [
-        ("id", "<u8"),  # Fixes the random draws.
+        ("id", "<u8"),  # Seeds the random draws for this lesson.
         ("label", "?"),
-        ("importance", "<f8"),
-        ("weight", "<f8"),  # How many events of the stream it stands for: 1 / the gate's probability.
+        ("importance", "<f8"),  # Under its label.
+        ("weight", "<f8"),  # Inverse propensity weight: how many events of the stream it stands for.
         ("class_importances", "<f8", 2),  # Under label 0 and 1; NaN if unknown when it was scored.
         ("votes", "<f8", len(VOTERS)),  # As cast when it was scored; NaN from a voter that could not vote.
-        ("surge", "<f8"),  # The blend's, when it was scored.
+        ("surge", "<f8"),  # The blend's burst input, when it was scored.
         ("version", "<u8"),  # Of the model that scored it.
     ]
 )
+"""One lesson, apart from its features. Part of the state format."""
 
 
 class _Encoded(msgspec.Struct):
+    """Lessons as stored and published; `facts` is the bytes of their rows. Part of the state format."""
+
     format: int
     facts: bytes
     features: list[list[bytes]]
@@ -35,6 +39,8 @@ class _Encoded(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Lessons:
+    """A batch of lessons: for each, a row of dtype `LESSON` and its features."""
+
     rows: NDArray[Any]
     features: Features
 

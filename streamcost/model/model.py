@@ -1,4 +1,4 @@
-"""The model: lessons in, probabilities out."""
+"""The model as a whole: scores events with the voters and the blend, and applies lessons to every part."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from streamcost.events.features import Features, Floats
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
-from streamcost.model.drift import DriftWatch
+from streamcost.model.drift import DriftDetector
 from streamcost.model.importance import ImportanceEstimate
 from streamcost.model.lessons import Lessons
 from streamcost.model.regression import sigmoid
@@ -26,12 +26,26 @@ from streamcost.model.voters.costing import CostingVoter
 from streamcost.model.voters.linear import LinearVoter
 from streamcost.model.voters.trees import TreeVoter, load_lightgbm
 
-HALF_LIFE = 3_000
-"""Of what is known about categories, in lessons of the scarcer class."""
+CATEGORY_HALF_LIFE = 3_000
+"""The category counts are halved after this many lessons of the scarcer class."""
+
+_MAX_BATCH = 1_024
+_BATCH_DIVISOR = 8
+"""At most about one lesson is applied at once for this many that the model already has."""
+_STALE_VOTE_GROWTH = 4
+"""A vote is stale once the model has more than this many times the lessons that it had then."""
+_LOG_ODDS_LIMIT_SLOPE = 2
+"""Log-odds are compressed beyond this multiple of the log of the number of lessons."""
+_BALANCE_KEPT_ON_DRIFT = 0.25
+_CATEGORIES_KEPT_ON_DRIFT = 0.5
+_DRIFT_DRAW = (0, 0)
+"""Extra seeds that make the drift detector's sample independent of the other draws."""
 
 
 @dataclass(frozen=True)
 class Scores:
+    """The model's output for a batch of events."""
+
     votes: Floats
     """A column for each of VOTERS, NaN from one that cannot vote."""
     log_odds: Floats
@@ -41,6 +55,12 @@ class Scores:
 
 
 class Model(Saved):
+    """The feature encoder, the voters and their blend.
+
+    `scale` holds each class's mean importance, `estimates` predict the importances that come only with the
+    label, `watch` is the drift detector, and `drifts` counts its detections.
+    """
+
     SAVED = ("balance", "scale", "encoder", "salience", "blend", "watch", "drifts")
 
     def __init__(self, config: Config, executor: Executor, timer: Callable[[], float]) -> None:
@@ -54,7 +74,7 @@ class Model(Saved):
         self.voters = {name: self._new_voter(name) for name in chosen}
         self._vote_columns = [VOTERS.index(name) for name in chosen]
         self.blend = Blend(len(chosen))
-        self.watch = DriftWatch()
+        self.watch = DriftDetector()
         self.drifts = 0
 
     @property
@@ -63,33 +83,35 @@ class Model(Saved):
         return int(self.balance.lessons.sum())
 
     def score(self, features: Features, importances: Floats) -> Scores:
+        """Score events without learning. `importances` has a column for each label, NaN where unknown."""
         view = self._with_expected_importances(self.encoder.view(features, importances))
         votes = np.full((len(view), len(VOTERS)), np.nan)
         for column, voter in zip(self._vote_columns, self.voters.values(), strict=True):
             if (vote := voter.vote(view)) is not None:
                 votes[:, column] = vote
         log_odds = self.blend.log_odds(votes.take(self._vote_columns, axis=1), self.blend.surge)
-        # A few lessons cannot make anything certain. Beyond the limit only the order is kept.
-        within = log_odds.clip(-(limit := 2 * math.log(2 + self.version)), limit)
+        # A few lessons cannot justify extreme log-odds. Compressing them with asinh keeps their order.
+        limit = _LOG_ODDS_LIMIT_SLOPE * math.log(2 + self.version)
+        within = log_odds.clip(-limit, limit)
         return Scores(votes, within + np.arcsinh(log_odds - within), view.class_importances)
 
     def learn(self, lessons: Lessons) -> None:
-        # Many lessons at once, as when a long wait ends, are too much for a young model to take in one go.
+        # Thousands can come at once, as when a long wait ends. A young model needs them in small batches.
         start = 0
         while start < len(lessons):
-            end = min(len(lessons), start + min(1 + self.version // 8, 1_024))
+            end = min(len(lessons), start + min(1 + self.version // _BATCH_DIVISOR, _MAX_BATCH))
             self._apply(lessons if end - start == len(lessons) else lessons.take(np.arange(start, end)))
             start = end
 
     def _apply(self, lessons: Lessons) -> None:
-        votes = self._votes_before(lessons)
+        votes = self._out_of_sample_votes(lessons)
         if self._drifted(votes, lessons):
             self._adapt()
         self.blend.learn(votes, lessons.rows["surge"], lessons.labels, lessons.weights)
 
         age = self.balance.age
         self.balance.learn(lessons)
-        if self.balance.age // HALF_LIFE > age // HALF_LIFE:
+        if self.balance.age // CATEGORY_HALF_LIFE > age // CATEGORY_HALF_LIFE:
             self.encoder.categories.forget(0.5)
         self.scale.update(lessons.labels, lessons.importances, lessons.weights)
         view = self.encoder.learn(lessons)
@@ -100,29 +122,29 @@ class Model(Saved):
         for voter in self.voters.values():
             voter.learn(view, lessons)
 
-    def _votes_before(self, lessons: Lessons) -> Floats:
-        """The votes as cast, or cast now, still blind to the label, if the model has since grown up."""
+    def _out_of_sample_votes(self, lessons: Lessons) -> Floats:
+        """The votes cast at scoring time. Stale ones are cast again, before these labels are learned."""
         votes: Floats = lessons.rows["votes"].take(self._vote_columns, axis=1)
-        if len(outgrown := np.flatnonzero(lessons.rows["version"] * 4 < self.version)):
-            again = self.score(lessons.features.take(outgrown), lessons.rows["class_importances"][outgrown])
-            votes[outgrown] = again.votes.take(self._vote_columns, axis=1)
+        if len(stale := np.flatnonzero(lessons.rows["version"] * _STALE_VOTE_GROWTH < self.version)):
+            rescored = self.score(lessons.features.take(stale), lessons.rows["class_importances"][stale])
+            votes[stale] = rescored.votes.take(self._vote_columns, axis=1)
         return votes
 
     def _drifted(self, votes: Floats, lessons: Lessons) -> bool:
         errors = np.abs(lessons.labels - sigmoid(self.blend.log_odds(votes, 0.0) - self.balance.log_odds))
-        # The gate favours hard cases; thinning them again leaves a fair sample of each class.
+        # The gate oversamples hard cases. Resampling by weight gives an unbiased sample of each class.
         usual = self.balance.mean_weights[lessons.labels.astype(int)]
         fair = ~np.isnan(errors) & (
-            uniforms(lessons.rows["id"], self._config.seed, 0, 0) * usual < lessons.weights
+            uniforms(lessons.rows["id"], self._config.seed, *_DRIFT_DRAW) * usual < lessons.weights
         )
-        return self.watch.noticed(errors[fair], lessons.labels[fair])
+        return self.watch.update(errors[fair], lessons.labels[fair])
 
     def _adapt(self) -> None:
         self.drifts += 1
         if self._config.model.adapt_to_drift:
-            self.blend.doubt()
-            self.balance.forget(0.25)
-            self.encoder.categories.forget(0.5)
+            self.blend.on_drift()
+            self.balance.forget(_BALANCE_KEPT_ON_DRIFT)
+            self.encoder.categories.forget(_CATEGORIES_KEPT_ON_DRIFT)
             for voter in self.voters.values():
                 voter.on_drift()
 
@@ -143,7 +165,7 @@ class Model(Saved):
                 return LinearVoter(self.balance)
             case "trees":
                 if not config.event.text:
-                    load_lightgbm()  # Now, rather than while the first events wait.
+                    load_lightgbm()  # The import is slow, and would otherwise delay the first events.
                 return TreeVoter(self.balance, self._executor, config.seed)
 
     def snapshot(self) -> Snapshot:

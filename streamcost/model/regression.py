@@ -1,4 +1,4 @@
-"""Online Bayesian regression: each weight has an uncertainty, which serves as its learning rate."""
+"""Online Bayesian regression, dense and sparse. A weight's posterior variance is its learning rate."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,20 +9,40 @@ from streamcost.events.features import Bag, Floats, Mask
 from streamcost.model.saved import Saved
 from streamcost.model.vocabulary import SLOTS, slots
 
+_MAX_EXPONENT = 500
+"""Keeps exp from overflowing."""
+_MAX_LOG_MEAN = 50
+_MAX_INTERCEPT_VARIANCE = 4
+"""Process noise raises the intercept's variance no further than this."""
+
+_NEWTON_STEPS = 8
+_BACKTRACKING_STEPS = 12
+_NEWTON_TOLERANCE = 0.5
+"""Newton's method stops once a step lowers the negative log posterior by less."""
+
+_STEP_SHRINK = 0.7
+_MIN_STEP_LENGTH = 0.02
+"""The sparse line search multiplies the step by `_STEP_SHRINK` while it helps, down to about this."""
+_MAX_SCORE_MOVE = 30
+_BISECTIONS = 7
+_MIN_VARIANCE = 1e-12
+
 
 class Fit(NamedTuple):
-    """How well some scores fit their targets: the total loss, and each score's pull and its curvature."""
+    """A likelihood evaluated at some scores: the total loss and its derivatives by each score."""
 
     loss: float
-    pull: Floats
+    residuals: Floats
+    """The negative gradient, which is the weighted residual."""
     curvature: Floats
+    """The second derivative, or its expectation."""
 
 
 Likelihood = Callable[[Floats], Fit]
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 500))))
+    return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, _MAX_EXPONENT))))
 
 
 def dot(rows: Floats, weights: Floats) -> Floats:
@@ -31,28 +51,31 @@ def dot(rows: Floats, weights: Floats) -> Floats:
 
 
 def logistic(labels: Mask, weights: Floats) -> Likelihood:
+    """The weighted log loss, for scores that are log-odds."""
+
     def fit(scores: Floats) -> Fit:
-        chances = sigmoid(scores)
+        probabilities = sigmoid(scores)
         loss = float(weights @ np.logaddexp(0, np.where(labels, -scores, scores)))
-        return Fit(loss, weights * (labels - chances), weights * chances * (1 - chances))
+        return Fit(loss, weights * (labels - probabilities), weights * probabilities * (1 - probabilities))
 
     return fit
 
 
 def gamma(amounts: Floats, weights: Floats) -> Likelihood:
-    """For scores that are the logarithm of an amount's mean."""
+    """The weighted gamma likelihood with a log link: a score is the logarithm of an amount's mean."""
 
     def fit(scores: Floats) -> Fit:
-        ratios = amounts * np.exp(-scores.clip(-50, 50))
+        ratios = amounts * np.exp(-scores.clip(-_MAX_LOG_MEAN, _MAX_LOG_MEAN))
         return Fit(float(weights @ (ratios + scores)), weights * (ratios - 1), weights)
 
     return fit
 
 
 class DenseRegression(Saved):
-    """A Kalman filter over an intercept and one weight for each column.
+    """A generalised linear model, updated as a Kalman filter with a full covariance.
 
-    `variance` is shared out among the weights: the more columns, the less is expected of each.
+    `weights` is the intercept, then one weight for each column. The prior `variance` is divided among the
+    columns, so the more there are, the more each weight is shrunk.
     """
 
     SAVED = ("weights", "covariance")
@@ -63,6 +86,7 @@ class DenseRegression(Saved):
         self.covariance = np.array([[intercept_variance]])
 
     def grow(self, columns: int, weight: float = 0.0) -> None:
+        """Extend to `columns` columns. A new one starts at `weight`, with the prior variance."""
         if extra := columns + 1 - len(self.weights):
             self.weights = np.pad(self.weights, (0, extra), constant_values=weight)
             self.covariance = np.pad(self.covariance, (0, extra))
@@ -71,11 +95,13 @@ class DenseRegression(Saved):
     def scores(self, rows: Floats) -> Floats:
         return np.asarray(dot(rows, self.weights[1:]) + self.weights[0])
 
-    def loosen(self, variance: float, intercept_variance: float) -> None:
-        """Allow for the truth having moved. A weight never gets less certain than it was at the start."""
-        room = (self._variance / max(1, len(self.weights) - 1) - self.covariance.diagonal()).clip(0, variance)
-        room[0] = min(intercept_variance, max(0.0, 4 - self.covariance[0, 0]))
-        self.covariance = self.covariance + np.diag(room)
+    def add_noise(self, variance: float, intercept_variance: float) -> None:
+        """Add process noise, since the true weights may move. No column's variance exceeds its prior."""
+        noise = (self._variance / max(1, len(self.weights) - 1) - self.covariance.diagonal()).clip(
+            0, variance
+        )
+        noise[0] = min(intercept_variance, max(0.0, _MAX_INTERCEPT_VARIANCE - self.covariance[0, 0]))
+        self.covariance = self.covariance + np.diag(noise)
 
     def learn(self, rows: Floats, offsets: Floats | float, likelihood: Likelihood) -> None:
         """Move to the mode of the posterior, by Newton's method with backtracking."""
@@ -85,10 +111,10 @@ class DenseRegression(Saved):
         precision = np.linalg.inv(self.covariance)
         move, fit = np.zeros_like(self.weights), likelihood(start)
         objective = fit.loss
-        for _ in range(8):
-            slope = design.T @ fit.pull - precision @ move
+        for _ in range(_NEWTON_STEPS):
+            slope = design.T @ fit.residuals - precision @ move
             step = np.linalg.solve(precision + (design.T * fit.curvature) @ design, slope)
-            for _ in range(12):
+            for _ in range(_BACKTRACKING_STEPS):
                 trial = likelihood(start + design @ (move + step))
                 reached = trial.loss + float((move + step) @ precision @ (move + step)) / 2
                 if reached <= objective:
@@ -97,7 +123,7 @@ class DenseRegression(Saved):
             else:
                 break
             move, fit, gained, objective = move + step, trial, objective - reached, reached
-            if gained < 0.5:
+            if gained < _NEWTON_TOLERANCE:
                 break
         self.weights = self.weights + move
         covariance = np.linalg.inv(precision + (design.T * fit.curvature) @ design)
@@ -105,7 +131,10 @@ class DenseRegression(Saved):
 
 
 class SparseRegression(Saved):
-    """Independent weights for hashed tokens."""
+    """A linear model over hashed tokens, with a diagonal covariance.
+
+    `evidence` is the precision that each weight has gained from data, on top of the prior's.
+    """
 
     SAVED = ("weights", "evidence")
 
@@ -121,21 +150,22 @@ class SparseRegression(Saved):
         if not len(tokens.keys):
             return
         where, rows, values = slots(tokens.keys), tokens.rows, tokens.values
-        before, reach = self.weights[where], values / (self._precision + self.evidence[where])
+        before, gains = self.weights[where], values / (self._precision + self.evidence[where])
         scores = offsets + tokens.sums(before * values)
-        pull = _settled_pull(scores, tokens.sums(reach * values), likelihood)
+        residuals = _implicit_residuals(scores, tokens.sums(gains * values), likelihood)
 
-        # Examples that share tokens push them all at once, so the joint step is shortened to fit.
-        np.add.at(self.weights, where, (pull[rows] * reach).astype(np.float32))
+        # Examples that share a token all move its weight and may overshoot, so a line search follows.
+        np.add.at(self.weights, where, (residuals[rows] * gains).astype(np.float32))
         change = self.weights[where] - before
         shift = tokens.sums(change * values)
-        penalty = float(pull @ shift) / 2
+        penalty = float(residuals @ shift) / 2
         length, fit = 1.0, likelihood(scores + shift)
-        while length > 0.02:
-            trial = likelihood(scores + 0.7 * length * shift)
-            if trial.loss + (0.7 * length) ** 2 * penalty >= fit.loss + length**2 * penalty:
+        while length > _MIN_STEP_LENGTH:
+            shorter = _STEP_SHRINK * length
+            trial = likelihood(scores + shorter * shift)
+            if trial.loss + shorter**2 * penalty >= fit.loss + length**2 * penalty:
                 break
-            length, fit = 0.7 * length, trial
+            length, fit = shorter, trial
         self.weights[where] = before + length * change
         np.add.at(self.evidence, where, (fit.curvature[rows] * values**2).astype(np.float32))
 
@@ -143,11 +173,14 @@ class SparseRegression(Saved):
         self.evidence *= keep
 
 
-def _settled_pull(scores: Floats, variances: Floats, likelihood: Likelihood) -> Floats:
-    """Alone, an example settles where its score has moved by its variance times the pull that remains."""
-    half = (likelihood(scores).pull * variances).clip(-30, 30) / 2
+def _implicit_residuals(scores: Floats, variances: Floats, likelihood: Likelihood) -> Floats:
+    """Each example's residual after an implicit gradient step on that example alone.
+
+    Solves move = variance * residual(score + move) by bisection.
+    """
+    half = (likelihood(scores).residuals * variances).clip(-_MAX_SCORE_MOVE, _MAX_SCORE_MOVE) / 2
     move = half
-    for _ in range(7):
+    for _ in range(_BISECTIONS):
         half = abs(half) / 2
-        move = move + np.where(likelihood(scores + move).pull * variances > move, half, -half)
-    return np.asarray(move / np.maximum(variances, 1e-12))
+        move = move + np.where(likelihood(scores + move).residuals * variances > move, half, -half)
+    return np.asarray(move / np.maximum(variances, _MIN_VARIANCE))

@@ -1,4 +1,4 @@
-"""A rough, voter-free idea of what marks a positive, to pick the few features worth testing as reasons."""
+"""A cheap ranking of an event's features, to pick the few that are worth testing as reasons for a flag."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,22 +11,30 @@ from streamcost.model.saved import Saved
 from streamcost.model.view import Encoder, View
 
 _SAMPLE = 101
+"""The lessons of each class from which medians are taken."""
 _CATEGORY_SAMPLE = 1_000
+_ORDINARY_WEIGHT = 0.9
+"""A lesson with less than this share of its class's mean weight passed the gate for being unusual."""
+_BASE_SEPARATION = 0.2
+"""Added to the gap between the classes' medians, so that a field where they agree can still rank."""
 
 
 class Salience(Saved):
+    """Samples of recent typical lessons, against which a feature is ranked without asking any voter."""
+
     SAVED = ("samples", "categories")
 
     def __init__(self, encoder: Encoder, balance: Balance) -> None:
         self._columns, self._vocabulary, self._balance = encoder.columns, encoder.vocabulary, balance
         self.samples = [np.empty((0, 0), np.float32)] * 2
-        """The latest ordinary lessons of each class."""
+        """The raw columns of the latest ordinary lessons of each class."""
         self.categories = np.empty(0, np.uint64)
-        """Those of the latest ordinary negatives: the field's key, then the value's."""
+        """The latest ordinary negatives' categories: the field's key in the high half, the value's below."""
 
     def learn(self, view: View, lessons: Lessons) -> None:
-        # A lesson that weighs little passed the gate for being unusual.
-        ordinary = lessons.weights >= 0.9 * self._balance.mean_weights[lessons.labels.astype(int)]
+        ordinary = (
+            lessons.weights >= _ORDINARY_WEIGHT * self._balance.mean_weights[lessons.labels.astype(int)]
+        )
         for label in (0, 1):
             own = lessons.labels == label
             sample = widened(self.samples[label], view.raw.shape[1])
@@ -36,27 +44,33 @@ class Salience(Saved):
             self.categories = np.append(self.categories, pairs)[-_CATEGORY_SAMPLE:]
 
     def usual_categories(self, fields: Keys) -> Keys:
-        """The value that negatives most often have in each field, or one that nobody has."""
+        """The most common value among negatives in each field, or the placeholder key 0 if there is none."""
         pairs, counts = np.unique(self.categories, return_counts=True)
         usual = {pair >> 32: pair & 0xFFFFFFFF for pair in pairs[np.argsort(counts, kind="stable")].tolist()}
         return np.array([usual.get(field, 0) for field in fields.tolist()], np.uint32)
 
     def of_numbers(self, keys: Keys, values: NDArray[np.float32]) -> tuple[Floats, NDArray[np.float32]]:
-        """How promising each number is, and what a typical negative has in its place."""
+        """Each number's salience, and the negatives' median that would replace it.
+
+        Salience is the distance from that median, scaled up in fields where the classes' medians differ.
+        """
         columns = self._columns
         negative, positive = (np.append(_medians(widened(s, len(columns))), np.nan) for s in self.samples)
         where, deviation = columns.find(keys), np.append(columns.deviation, 1.0)
         gap = np.nan_to_num(np.abs(np.arcsinh(positive) - np.arcsinh(negative)) / deviation)
         distance = np.abs(np.arcsinh(values) - np.arcsinh(negative[where])) / deviation[where]
         unusual = np.where(where < len(columns), np.nan_to_num(distance, nan=1.0), 0.0)
-        return unusual * (0.2 + gap[where]), negative[where]
+        return unusual * (_BASE_SEPARATION + gap[where]), negative[where]
 
     def of_words(self, keys: Keys) -> NDArray[np.float32]:
-        return self._vocabulary.leaning(keys)
+        return self._vocabulary.log_ratio(keys)
 
 
 def _medians(sample: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Values that really occur, since a tree may do anything with others. NaN if mostly missing."""
+    """The lower median of each column; NaN if it is mostly missing.
+
+    It is a value that really occurs, since a tree's output for others is arbitrary.
+    """
     if not len(sample):
         return np.full(sample.shape[1], np.nan, np.float32)
     present = (~np.isnan(sample)).sum(axis=0)

@@ -1,4 +1,4 @@
-"""State as plain data."""
+"""Snapshots: saving and restoring an object's state as plain data, without pickle."""
 
 from typing import Any, ClassVar
 
@@ -8,7 +8,10 @@ object, so encode it before that changes."""
 
 
 class Saved:
-    """Saves the attributes named in SAVED. Those names are part of the state format."""
+    """A base class that snapshots the attributes named in `SAVED`, and theirs in turn.
+
+    Those names are part of the state format, so such an attribute cannot be renamed.
+    """
 
     SAVED: ClassVar[tuple[str, ...]] = ()
 

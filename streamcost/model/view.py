@@ -1,4 +1,4 @@
-"""Features in the forms that the voters want."""
+"""Feature encoding: turns extracted features into the matrices and sparse tokens that voters take."""
 
 from dataclasses import dataclass
 
@@ -13,25 +13,36 @@ from streamcost.model.saved import Saved
 from streamcost.model.vocabulary import Vocabulary
 
 DENSE_COLUMNS = 128
-"""How many columns enter work that is quadratic in their number. The rest join the tokens."""
+"""How many columns enter work that is quadratic in their number. The rest become sparse tokens.
+
+Part of the state format."""
 CATEGORY_VALUE = 0.2
-"""A category's size among the tokens, where all words together have the length 1."""
+"""The value of a category's token, where an event's words have unit norm. Part of the state format."""
 
 _IMPORTANCE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32).tobytes()
+"""The two importances are numeric features too, under these keys. Part of the state format."""
+_OVERFLOW_MIN_COLUMNS, _OVERFLOW_SHRINK = 100, 10
+"""Columns that become tokens are scaled to a joint squared norm of about 1 / `_OVERFLOW_SHRINK`, or less
+if they are fewer than `_OVERFLOW_MIN_COLUMNS`. Part of the state format."""
+_MIN_COST_RATIO = 1e-3
+"""Keeps the log of the importances' ratio finite where one is zero or negative."""
+_TINY = 1e-300
 
 
 @dataclass
 class View:
+    """A batch of events, encoded in each of the forms that some voter needs."""
+
     raw: NDArray[np.float32]
     """Every column as it came, NaN where missing."""
     axes: Floats
-    """The same on fixed axes, clipped, the mean where missing."""
+    """The same after asinh and clipping, with the column's mean where missing."""
     dense: Floats
-    """The first columns, standardised."""
+    """The first `DENSE_COLUMNS` of `axes`, standardised."""
     words: Bag
-    """Weighted, of unit length."""
+    """TF-IDF vectors of unit norm."""
     tokens: Bag
-    """All that is not in `dense`: words, categories, and further columns."""
+    """The sparse features: words, common categories, and the columns that `dense` has no room for."""
     class_importances: Floats
     """The importance under label 0 and under label 1."""
 
@@ -40,13 +51,15 @@ class View:
 
     @property
     def log_cost_ratio(self) -> Floats:
-        """By how much the costs favour flagging: flag when this and the log-odds add up to over 0."""
-        loss, gain = self.class_importances.T
-        floor = 1e-3 * np.maximum(abs(loss), abs(gain)) + 1e-300
-        return np.asarray(np.log(np.maximum(gain, floor) / np.maximum(loss, floor)))
+        """log(importance under 1 / importance under 0). Flagging pays when this plus the log-odds is > 0."""
+        false_alarm, miss = self.class_importances.T
+        floor = _MIN_COST_RATIO * np.maximum(abs(false_alarm), abs(miss)) + _TINY
+        return np.asarray(np.log(np.maximum(miss, floor) / np.maximum(false_alarm, floor)))
 
 
 class Encoder(Saved):
+    """The learned preprocessing: scaling of numbers, statistics of categories and weights of words."""
+
     SAVED = ("columns", "categories", "vocabulary")
 
     def __init__(self) -> None:
@@ -55,12 +68,12 @@ class Encoder(Saved):
         self.vocabulary = Vocabulary()
 
     def with_category_stats(self, features: Features) -> Features:
-        """Note what is known of the categories now.
+        """Attach the categories' current statistics to the features.
 
-        It is kept with the event and learned from as it was. By the time a late label comes, the table
-        knows the event's neighbours in time, and voters would learn to trust it more than it deserves.
+        They are stored with the event, and it is learned with them. By the time a late label comes, the
+        table includes the event's neighbours in time, and that leak would make voters overrate it.
         """
-        return features._replace(category_stats=self.categories.describe(features.categories))
+        return features._replace(category_stats=self.categories.statistics(features.categories))
 
     def view(self, features: Features, class_importances: Floats) -> View:
         raw = self.columns.table(features.numbers, features.category_stats, _as_numbers(class_importances))
@@ -71,13 +84,13 @@ class Encoder(Saved):
         scaled.clip(-CLIP, CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
         common = self.categories.tokens(features.categories, CATEGORY_VALUE)
-        tokens = _side_by_side(words, common, self._further(scaled))
+        tokens = _side_by_side(words, common, self._overflow_tokens(scaled))
         return View(
             raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, class_importances
         )
 
     def learn(self, lessons: Lessons) -> View:
-        """Returns the lessons' view, in which no word's weight knows these labels yet."""
+        """Update the encoding, and return the lessons' view from before their labels reach word weights."""
         features, class_importances = lessons.features, lessons.rows["class_importances"]
         self.columns.learn(features.numbers, features.category_stats, _as_numbers(class_importances))
         view = self.view(features, class_importances)
@@ -85,13 +98,13 @@ class Encoder(Saved):
         self.vocabulary.learn(lessons)
         return view
 
-    def _further(self, scaled: Floats) -> Bag:
-        further = scaled[:, DENSE_COLUMNS:]
-        if not further.size:
+    def _overflow_tokens(self, scaled: Floats) -> Bag:
+        overflow = scaled[:, DENSE_COLUMNS:]
+        if not overflow.size:
             return Bag.empty(len(scaled))
-        keys = np.tile(self.columns.keys[DENSE_COLUMNS:], len(further))
-        values = further.ravel() / np.sqrt(max(further.shape[1], 100) * 10)
-        return Bag(np.arange(len(further) + 1) * further.shape[1], keys, values)
+        keys = np.tile(self.columns.keys[DENSE_COLUMNS:], len(overflow))
+        values = overflow.ravel() / np.sqrt(max(overflow.shape[1], _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
+        return Bag(np.arange(len(overflow) + 1) * overflow.shape[1], keys, values)
 
 
 def _as_numbers(class_importances: Floats) -> Bag:
@@ -100,6 +113,7 @@ def _as_numbers(class_importances: Floats) -> Bag:
 
 
 def _side_by_side(*bags: Bag) -> Bag:
+    """Merge bags of the same events into one."""
     filled = [bag for bag in bags if len(bag.keys)]
     if len(filled) < 2:
         return filled[0] if filled else bags[0]

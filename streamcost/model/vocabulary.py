@@ -1,4 +1,4 @@
-"""In how many lessons of each class each word has occurred, in a table of fixed size."""
+"""Word weighting: document frequencies by class, in a hash table of fixed size."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,17 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 SLOTS = 2**19
-"""Words and other tokens are hashed into this many places."""
+"""Words and other tokens are hashed into this many slots. Part of the state format."""
 PAIR_VALUE = 0.5
-STRESS = 4.0
-"""How much more a word counts for each unit of its leaning."""
+"""The weight of a word pair relative to a single word. Part of the state format."""
+LOG_RATIO_BOOST = 4.0
+"""How much more a word counts for each unit of its absolute log-ratio. Part of the state format."""
 _SMOOTHING = 2.0
+"""The pseudo-count added to each class of a word."""
 _MEMORY = 50_000
-"""In lessons of each class."""
+"""A class's counts are halved when they cover more lessons than this."""
 
-Singles = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 
 
 def slots(keys: Keys) -> NDArray[np.intp]:
@@ -25,6 +27,8 @@ def slots(keys: Keys) -> NDArray[np.intp]:
 
 
 class Vocabulary(Saved):
+    """By class, the number of lessons that held each word (`counts`) and of all lessons (`documents`)."""
+
     SAVED = ("counts", "documents")
 
     def __init__(self) -> None:
@@ -32,20 +36,22 @@ class Vocabulary(Saved):
         self.documents = np.zeros(2)
 
     def weigh(self, words: Bag) -> Bag:
-        """TF-IDF with telling words stressed, so that a young model heeds the right ones. Unit length."""
+        """TF-IDF of unit norm. Words that separate the classes are boosted, which helps a young model."""
         if not len(words.keys):
             return words
         counts = self.counts.take(slots(words.keys), axis=0)
-        rarity = np.log(np.float32(self.documents.sum() + 2) / (counts[:, 0] + counts[:, 1] + 1))
+        idf = np.log(np.float32(self.documents.sum() + 2) / (counts[:, 0] + counts[:, 1] + 1))
         values = (
-            np.log1p(words.values) * (1 + np.maximum(rarity, 0)) * (1 + STRESS * abs(self._leaning(counts)))
+            np.log1p(words.values)
+            * (1 + np.maximum(idf, 0))
+            * (1 + LOG_RATIO_BOOST * abs(self._log_ratio(counts)))
         )
         values *= np.where(is_word(words.keys), np.float32(1), np.float32(PAIR_VALUE))
         return words.with_values(values / np.sqrt(words.sums(values**2))[words.rows])
 
-    def leaning(self, keys: Keys) -> Singles:
-        """Roughly the log-ratio of each word's frequency in positives and in negatives."""
-        return self._leaning(self.counts.take(slots(keys), axis=0))
+    def log_ratio(self, keys: Keys) -> Floats32:
+        """The smoothed log-ratio of each word's frequency in positives to that in negatives."""
+        return self._log_ratio(self.counts.take(slots(keys), axis=0))
 
     def learn(self, lessons: Lessons) -> None:
         words = lessons.features.words
@@ -57,7 +63,7 @@ class Vocabulary(Saved):
             self.counts[:, label] /= 2
             self.documents[label] /= 2
 
-    def _leaning(self, counts: Singles) -> Singles:
+    def _log_ratio(self, counts: Floats32) -> Floats32:
         negative, positive = ((self.documents.min() + 1) / (self.documents + 1)).tolist()
         ratios = (counts[:, 1] * positive + _SMOOTHING) / (counts[:, 0] * negative + _SMOOTHING)
         return np.asarray(np.log(ratios))

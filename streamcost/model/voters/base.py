@@ -1,4 +1,4 @@
-"""What every voter can do."""
+"""The interface that every voter implements."""
 
 import abc
 
@@ -9,14 +9,16 @@ from streamcost.model.view import View
 
 
 class Voter(Saved, abc.ABC):
+    """An online classifier whose log-odds are one input of the blend."""
+
     @abc.abstractmethod
     def learn(self, view: View, lessons: Lessons) -> None:
         """Apply lessons."""
 
     @abc.abstractmethod
     def vote(self, view: View) -> Floats | None:
-        """The log-odds that each label is 1; None while it has nothing to go by."""
+        """The log-odds that each label is 1, or None until it has learned enough to vote."""
 
     @abc.abstractmethod
     def on_drift(self) -> None:
-        """The stream has changed: let go of the past."""
+        """Drift was detected: discount what was learned before."""

@@ -1,4 +1,4 @@
-"""The Biased Minimax Probability Machine, re-solved from running means and covariances."""
+"""The BMPM voter: a Biased Minimax Probability Machine, re-solved from running means and covariances."""
 
 import math
 from collections.abc import Callable
@@ -18,16 +18,36 @@ from streamcost.model.view import DENSE_COLUMNS, View
 from streamcost.model.voters.base import Voter
 
 WORD_COLUMNS = 256
+"""Words are hashed into this many columns, a power of two. Part of the state format."""
 MEMORY = 5_000
-"""In lessons of each class."""
+"""The time constant of the moments' exponential decay, in lessons of each class."""
 RIDGE = 0.02
+"""Added to the diagonal of both covariances, as a share of the mean variance."""
 GROWTH = 0.5
 """It is solved again once either class has this share of new lessons."""
-_LONGEST_PAUSE = 2_000
+
+_MAX_INTERVAL = 2_000
+"""The most lessons of a class between two solves."""
+_COLUMNS_PER_LESSON = 8
+"""A solve waits for a new lesson per this many columns: a wide problem is slow, and a few hardly move it."""
 _WARM_UP = 100
+"""Lessons before this many weigh less, since their outliers could not yet be recognised and clipped."""
+_LESSONS_KEPT_ON_DRIFT = 20
+_FRONTIER_POINTS = 40
+_FALLBACK_BETA_SHARE = 0.98
+"""The share of the largest feasible beta that is used when beta0 is infeasible."""
+_GAP_VARIANCE_SHARE = 1e-4
+_ROUNDING_VARIANCE = 1e-24
 
 
 class BmpmVoter(Voter):
+    """A hyperplane solved from each class's decayed mean and covariance.
+
+    `a`, `b`, `alpha` and `beta` are those of the last `Hyperplane`, and `frontier` holds the alphas and
+    betas of its frontier. `slope` and `midpoint` turn a projection on `a` into log-odds. `solved_at` is each
+    class's count of lessons at the last solve.
+    """
+
     SAVED = (
         "lessons", "solved_at", "solves", "failures",
         "a", "b", "slope", "midpoint", "alpha", "beta", "frontier",
@@ -41,7 +61,7 @@ class BmpmVoter(Voter):
         self._word_columns = WORD_COLUMNS if config.event.text else 0
         self._moments = [Moments(0), Moments(0)]
         self.lessons = np.zeros(2)
-        """Of each class, less what is forgotten."""
+        """The effective number of lessons in each class's moments, after decay."""
         self.solved_at = np.zeros(2, np.int64)
         self.a = np.empty(0)
         self.b = self.slope = self.midpoint = self.alpha = self.beta = 0.0
@@ -50,7 +70,6 @@ class BmpmVoter(Voter):
 
     def learn(self, view: View, lessons: Lessons) -> None:
         rows = self._rows(view)
-        # The first lessons were seen before wild values could be told from ordinary ones.
         weights = lessons.weights * min(1.0, self._balance.lessons.sum() / _WARM_UP) ** 2
         for label, moments in enumerate(self._moments):
             own = lessons.labels == label
@@ -60,31 +79,31 @@ class BmpmVoter(Voter):
                 moments.update(rows[own], weights[own])
                 self.lessons[label] += count
         new = self._balance.lessons - self.solved_at
-        # A wide problem is slow to solve, and a few more lessons hardly move it.
-        pause = np.clip(GROWTH * self.lessons, rows.shape[1] // 8, _LONGEST_PAUSE) * (self.solves > 0)
-        if self._balance.age and rows.size and (new >= pause).any():
+        min_interval = rows.shape[1] // _COLUMNS_PER_LESSON
+        interval = np.clip(GROWTH * self.lessons, min_interval, _MAX_INTERVAL) * (self.solves > 0)
+        if self._balance.age and rows.size and (new >= interval).any():
             started = self._timer()
             self.solve()
             self.solve_seconds = self._timer() - started
 
     def vote(self, view: View) -> Floats | None:
-        """Gaussian log-odds along the hyperplane's normal."""
+        """The log-odds if both classes were Gaussian, with equal variance, along the hyperplane's normal."""
         if not len(self.a):
             return None
-        along = dot(np.ascontiguousarray(self._rows(view)[:, : len(self.a)]), self.a)
-        return self.slope * (along - self.midpoint) + self._balance.log_odds
+        projection = dot(np.ascontiguousarray(self._rows(view)[:, : len(self.a)]), self.a)
+        return self.slope * (projection - self.midpoint) + self._balance.log_odds
 
     @property
     def threshold(self) -> float:
-        """The vote on the hyperplane, above which the paper's rule flags."""
+        """The vote of a point on the hyperplane. The paper's rule flags above it."""
         return self.slope * (self.b - self.midpoint) + self._balance.log_odds
 
     def on_drift(self) -> None:
         for label in (0, 1):
-            self._forget(label, min(1.0, 20 / max(self.lessons[label], 1.0)))
+            self._forget(label, min(1.0, _LESSONS_KEPT_ON_DRIFT / max(self.lessons[label], 1.0)))
 
     def solve(self) -> None:
-        """Without a solution the last hyperplane stays; a beta0 out of reach gets the nearest within."""
+        """Solve for a new hyperplane. If there is no solution, the last one stays."""
         self.solved_at = self._balance.lessons
         self.solves += 1
         negative, positive = self._moments
@@ -99,7 +118,7 @@ class BmpmVoter(Voter):
             self.failures += 1
             return
         self.a, self.b, self.alpha, self.beta = plane.a * scales, plane.b, plane.alpha, plane.beta
-        self.frontier = np.array(frontier.curve(40))
+        self.frontier = np.array(frontier.curve(_FRONTIER_POINTS))
         variance = plane.a @ (cov_pos + cov_neg) @ plane.a / 2
         self.slope = float(self.a @ (positive.mean - negative.mean) / variance)
         self.midpoint = float(self.a @ (positive.mean + negative.mean) / 2)
@@ -112,7 +131,7 @@ class BmpmVoter(Voter):
         if beta0 < frontier.max_beta:
             return frontier.at(beta0)
         self.failures += 1
-        return frontier.at(0.98 * frontier.max_beta)
+        return frontier.at(_FALLBACK_BETA_SHARE * frontier.max_beta)
 
     def snapshot(self) -> Snapshot:
         return super().snapshot() | {"moments": [dict(vars(moments)) for moments in self._moments]}
@@ -123,25 +142,26 @@ class BmpmVoter(Voter):
             vars(moments).update(saved)
 
     def _covariances(self) -> tuple[Floats, Floats, Floats]:
-        """What standardises each axis, and on those axes the positives' and the negatives' covariance."""
+        """The factors that standardise each axis, then the positives' and negatives' scaled covariances."""
         negative, positive = (moments.covariance for moments in self._moments)
         pooled = np.average([negative, positive], axis=0, weights=self.lessons)
         variances = (negative.diagonal() + positive.diagonal()) / 2
         if self._word_columns:
             variances[: self._word_columns] = variances[: self._word_columns].mean()
         # An axis that varies only by rounding is left out. One that varies only between the classes is not.
-        variances += 1e-4 * (self._moments[1].mean - self._moments[0].mean) ** 2
-        scales = np.where(variances > 1e-24 * (1 + self._moments[0].mean ** 2), variances, np.inf) ** -0.5
-        # A class with few lessons for its dimension borrows the shape of both together.
-        borrowed = len(scales) / (len(scales) + self.lessons)
+        variances += _GAP_VARIANCE_SHARE * (self._moments[1].mean - self._moments[0].mean) ** 2
+        rounding = _ROUNDING_VARIANCE * (1 + self._moments[0].mean ** 2)
+        scales = np.where(variances > rounding, variances, np.inf) ** -0.5
+        # A class with few lessons for its dimension is shrunk towards the pooled covariance.
+        shrinkage = len(scales) / (len(scales) + self.lessons)
         negative, positive = (
             (own + share * (pooled - own)) * np.outer(scales, scales)
-            for own, share in zip((negative, positive), borrowed, strict=True)
+            for own, share in zip((negative, positive), shrinkage, strict=True)
         )
-        return scales, *shrunk(positive, negative, RIDGE + borrowed.max())
+        return scales, *shrunk(positive, negative, RIDGE + shrinkage.max())
 
     def _rows(self, view: View) -> Floats:
-        """A bounded dense view: words hashed with signs, then the columns, folded if there are too many."""
+        """Dense inputs of bounded width: signed hashed words, then the columns, summed if too many."""
         numbers = view.axes
         if (width := numbers.shape[1]) > DENSE_COLUMNS:
             padded = np.pad(numbers, ((0, 0), (0, -width % DENSE_COLUMNS)))
@@ -159,7 +179,7 @@ class BmpmVoter(Voter):
 
     @staticmethod
     def _grow(moments: Moments, rows: Floats) -> None:
-        """The lessons before a column existed count as having had its usual value."""
+        """Add new columns to the moments. Earlier lessons count as having had this batch's median."""
         if (known := len(moments.mean)) < rows.shape[1]:
             moments.grow(rows.shape[1])
             moments.mean[known:] = np.median(rows[:, known:], axis=0)

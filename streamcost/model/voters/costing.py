@@ -1,4 +1,4 @@
-"""Costing: River learners that each learn from their own cost-proportionate sample of the lessons."""
+"""The costing voter: River learners that each learn from their own cost-proportionate sample."""
 
 import functools
 from collections.abc import Callable
@@ -16,16 +16,18 @@ from streamcost.model.voters.base import Voter
 from streamcost.model.voters.members import TOKEN_SLOTS, check_learner, new_member
 
 LIFETIME = 3_000
-"""In accepted lessons of the scarcer class."""
+"""A member is replaced after accepting about this many lessons of the scarcer class."""
 TOKEN_GAIN = 10.0
-"""Tokens are rare and small, so they need larger steps than columns."""
+"""Scales tokens up: they are rare and small, so they need larger steps. Part of the state format."""
 SMALLEST_TOKEN = 0.09
-"""A River learner pays for every entry of a dict, and the small ones say little."""
+"""Smaller tokens are dropped: they say little, and a River learner spends time on every entry."""
 BIAS = 3.0
-"""A constant input in place of River's intercept, which AdaGrad does not reach."""
+"""A constant input in place of River's intercept, which AdaGrad does not update. Part of the state format."""
 
 
 class CostingVoter(Voter):
+    """A rolling costing ensemble (Zadrozny, Langford and Abe, 2003) as a voter."""
+
     SAVED = ("offered", "accepted")
 
     def __init__(self, settings: CostingSettings, scale: ImportanceScale, seed: int) -> None:
@@ -34,7 +36,7 @@ class CostingVoter(Voter):
         spawn = functools.partial(new_member, settings, seed)
         self.ensemble = RollingEnsemble(spawn, settings.members, LIFETIME, seed)
         self.offered = self.accepted = 0.0
-        """Events that the lessons stood for, and how many of those a member accepts on average."""
+        """The events that the lessons stood for, and how many of those a member accepts on average."""
 
     def learn(self, view: View, lessons: Lessons) -> None:
         if not view.dense.size and not len(view.tokens.keys):
@@ -42,21 +44,21 @@ class CostingVoter(Voter):
         ratios = self._scale.ratios(lessons.importances)
         dense, tokens, example = _inputs(view)
         self.ensemble.retire_due()
-        interests = np.array(
-            [member.interests(dense, tokens, lessons.labels) for member in self.ensemble.members]
+        keep_rates = np.array(
+            [member.keep_rates(dense, tokens, lessons.labels) for member in self.ensemble.members]
         )
         self.ensemble.offer(
-            lessons.rows["id"], lessons.labels, ratios, example, 1 / lessons.weights, interests
+            lessons.rows["id"], lessons.labels, ratios, example, 1 / lessons.weights, keep_rates
         )
         self.offered += float(lessons.weights.sum())
         self.accepted += float(np.minimum(1.0, ratios * lessons.weights).sum())
 
     def vote(self, view: View) -> Floats | None:
-        """Members say whether flagging is cheaper; taking the costs back out gives the label's odds."""
-        if not (trust := self.ensemble.trust()).any():
+        """Members predict the cheaper action. Subtracting the log cost ratio gives the label's log-odds."""
+        if not (shares := self.ensemble.vote_shares()).any():
             return None
         inputs, votes = _inputs(view), -view.log_cost_ratio
-        for member, share in zip(self.ensemble.members, trust, strict=True):
+        for member, share in zip(self.ensemble.members, shares, strict=True):
             if share:
                 votes += share * member.log_odds(*inputs)
         return votes
@@ -81,7 +83,7 @@ class CostingVoter(Voter):
 
 
 def _inputs(view: View) -> tuple[Floats, Bag, Callable[[int], Example]]:
-    """What members see, as arrays and as River's dicts."""
+    """The members' inputs: dense columns, tokens, and a function that gives one row as a River dict."""
     dense = np.column_stack([np.full(len(view), BIAS), view.log_cost_ratio, view.dense])
     tokens = view.tokens.where(abs(view.tokens.values) > SMALLEST_TOKEN)
     tokens = Bag(tokens.offsets, tokens.keys % TOKEN_SLOTS, tokens.values * TOKEN_GAIN)

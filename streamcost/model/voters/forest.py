@@ -1,4 +1,4 @@
-"""Small trees as arrays, which score a batch several times as fast as LightGBM walks them.
+"""Vectorised scoring of small LightGBM trees, several times as fast on a batch as LightGBM's own.
 
 Every split is tested on every event at once. One that sends an event right rules out the leaves on its left,
 and the event's leaf is the leftmost that remains: the QuickScorer of Lucchese and others (2015).
@@ -12,23 +12,28 @@ from numpy.typing import NDArray
 from streamcost.events.features import Floats
 
 MAX_LEAVES = 12
+"""Stored trees are read into arrays of this width, so it cannot be lowered. Part of the state format."""
 _EVENTS_AT_ONCE = 256
 _GRAIN = 2.0**-40
 """Leaf values are multiples of this, so that their sum is exact, in whatever order it is taken."""
 _DEFAULT_LEFT, _KNOWS_MISSING = 2, 8
+"""Bits of LightGBM's `decision_type`: missing values go left; NaN was seen in training."""
 _LEFTMOST_OPEN = np.array([(~bits & (bits + 1)).bit_length() - 1 for bits in range(1 << MAX_LEAVES)])
+"""For each bit mask of ruled-out leaves, the leftmost leaf that remains."""
 
 
 class _Split(NamedTuple):
+    """One node's test. The defaults make a padding node, which rules out nothing."""
+
     column: int = 0
     threshold: float = 0.0
     missing_goes_right: bool = False
     left_leaves: int = 0
-    """A bit for each, counted from the left. With none, the split does nothing."""
+    """A bit mask of the leaves in the left subtree, numbered from the left of the tree."""
 
 
 class Forest:
-    """The sum of the trees of a LightGBM model, given as its text."""
+    """The trees of a LightGBM model as arrays, read from the model's text form."""
 
     def __init__(self, model: str) -> None:
         trees = [_read_tree(text) for text in model.split("\nTree=")[1:]]
@@ -41,7 +46,7 @@ class Forest:
         self._first_leaves = np.arange(len(trees))[:, None] * MAX_LEAVES
 
     def scores(self, table: NDArray[np.float32]) -> Floats:
-        """A few events at a time, so that the work stays in the processor's cache."""
+        """The sum of the trees for each row, in chunks that fit the processor's cache."""
         starts = range(0, len(table), _EVENTS_AT_ONCE)
         return np.concatenate([self._scores(table[start : start + _EVENTS_AT_ONCE]) for start in starts])
 
@@ -55,7 +60,7 @@ class Forest:
 
 
 def _read_tree(text: str) -> tuple[list[_Split], list[float]]:
-    """Its splits, and its leaves' values from left to right, both filled up to the largest size."""
+    """A tree's splits, and its leaf values from left to right, both padded to the largest tree size."""
     lines = (line.partition("=") for line in text.partition("\n\n")[0].splitlines())
     tree = {name: cells.split() for name, _, cells in lines}
     splits: list[_Split] = []
@@ -67,7 +72,7 @@ def _read_tree(text: str) -> tuple[list[_Split], list[float]]:
             return 1 << (len(values) - 1)
         left = leaves_under(int(tree["left_child"][node]))
         threshold, kind = float(tree["threshold"][node]), int(tree["decision_type"][node])
-        # A column that was never missing in the fit takes a missing value for 0.
+        # Where training saw no missing value in a column, LightGBM treats one as 0.
         missing_goes_right = not kind & _DEFAULT_LEFT if kind & _KNOWS_MISSING else threshold < 0
         splits.append(_Split(int(tree["split_feature"][node]), threshold, missing_goes_right, left))
         return left | leaves_under(int(tree["right_child"][node]))
@@ -78,6 +83,6 @@ def _read_tree(text: str) -> tuple[list[_Split], list[float]]:
 
 
 def _rounded_down(thresholds: Floats) -> NDArray[np.float32]:
-    """A float32 is above the result exactly when it is above the threshold."""
+    """Round down to float32, so that comparing a float32 with the result is exact."""
     nearest = thresholds.clip(max=np.finfo(np.float32).max).astype(np.float32, order="C")
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)

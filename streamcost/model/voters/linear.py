@@ -1,4 +1,4 @@
-"""A logistic regression on all lessons, since a cheap fraud still shows what fraud looks like."""
+"""The linear voter: an online Bayesian logistic regression."""
 
 import math
 
@@ -11,30 +11,42 @@ from streamcost.model.regression import DenseRegression, SparseRegression, logis
 from streamcost.model.view import View
 from streamcost.model.voters.base import Voter
 
-VARIANCE = 2.0
-TOKEN_VARIANCE = 30.0
-WANDER = 3e-6
-INTERCEPT_WANDER = 1e-4
+PRIOR_VARIANCE = 2.0
+"""The prior variance that is divided among the dense weights."""
+INTERCEPT_PRIOR_VARIANCE = 9.0
+TOKEN_PRIOR_VARIANCE = 30.0
+PROCESS_NOISE = 3e-6
+"""The variance that each dense weight gains with each unit of absolute error."""
+INTERCEPT_PROCESS_NOISE = 1e-4
+DRIFT_NOISE = PRIOR_VARIANCE / 100
+"""The variance that each dense weight gains at once when drift is detected."""
+INTERCEPT_DRIFT_NOISE = 1.0
+TOKEN_PRECISION_KEPT_ON_DRIFT = 0.25
 
 
 class LinearVoter(Voter):
+    """A logistic regression in two additive parts, over the dense columns and over the sparse tokens.
+
+    It does not weight lessons by importance, since a cheap fraud still shows what fraud looks like.
+    """
+
     SAVED = ("dense", "sparse")
 
     def __init__(self, balance: Balance) -> None:
         self._balance = balance
-        self.dense = DenseRegression(VARIANCE, intercept_variance=9.0)
-        self.sparse = SparseRegression(TOKEN_VARIANCE)
+        self.dense = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
+        self.sparse = SparseRegression(TOKEN_PRIOR_VARIANCE)
 
     def learn(self, view: View, lessons: Lessons) -> None:
-        # Each lesson counts about once. The offset tells the regression that the classes were thinned.
+        # Weights average 1 within each class. The offset corrects the prior for the gate's subsampling.
         mean_weights = self._balance.mean_weights
         likelihood = logistic(lessons.labels, lessons.weights / mean_weights[lessons.labels.astype(int)])
         offset = math.log(mean_weights[0] / mean_weights[1])
 
         self.dense.grow(view.dense.shape[1])
         offsets = offset + self.sparse.scores(view.tokens)
-        errors = float(np.abs(likelihood(offsets + self.dense.scores(view.dense)).pull).sum())
-        self.dense.loosen(WANDER * errors, INTERCEPT_WANDER * errors)
+        errors = float(np.abs(likelihood(offsets + self.dense.scores(view.dense)).residuals).sum())
+        self.dense.add_noise(PROCESS_NOISE * errors, INTERCEPT_PROCESS_NOISE * errors)
         self.dense.learn(view.dense, offsets, likelihood)
         self.sparse.learn(view.tokens, offset + self.dense.scores(view.dense), likelihood)
 
@@ -42,5 +54,5 @@ class LinearVoter(Voter):
         return self.dense.scores(view.dense) + self.sparse.scores(view.tokens) if self._balance.age else None
 
     def on_drift(self) -> None:
-        self.dense.loosen(VARIANCE / 100, 1.0)
-        self.sparse.forget(0.25)
+        self.dense.add_noise(DRIFT_NOISE, INTERCEPT_DRIFT_NOISE)
+        self.sparse.forget(TOKEN_PRECISION_KEPT_ON_DRIFT)

@@ -1,4 +1,4 @@
-"""River learners as members of the costing ensemble: how they are built, asked and saved."""
+"""Members of the costing ensemble: building River learners from the config, scoring and saving them."""
 
 import array
 import collections
@@ -21,15 +21,23 @@ from streamcost.model.saved import Snapshot
 from streamcost.model.view import DENSE_COLUMNS
 
 TOKEN_SLOTS = 2**16
-"""A member's features are numbered: tokens below this, then the dense columns."""
-RATE = 0.1
-TELLING_ERROR = 0.1
-"""A member that is nearer than this to an example's label loses interest in it, in proportion."""
-LEAST_INTEREST = 0.05
-_MAX_INPUTS = 10_000
-_MAX_INPUT_VALUES = 1_000_000
+"""A member's features are numbered: tokens below this, then the dense columns. Part of the state format."""
+LEARNING_RATE = 0.1
+SUBSAMPLE_BELOW_ERROR = 0.1
+"""An example with a smaller error is kept with a probability in proportion to its error."""
+MIN_KEEP_RATE = 0.05
+"""Bounds the inverse propensity weight of a subsampled example."""
+
+_EXTRA_COLUMNS = 2
+"""The bias and the log cost ratio, which come before the dense columns."""
+_MIN_PROBABILITY = 1e-3
+"""Keeps the log-odds finite for a learner that answers 0 or 1."""
+_MAX_INPUTS, _MAX_INPUT_VALUES = 10_000, 1_000_000
+"""A replayed member retires at about this many examples or feature values, to bound the state."""
 _INPUTS = {"sizes": "i", "features": "i", "values": "d", "labels": "b", "weights": "d"}
+"""The arrays in which a replayed member is saved, with their type codes. Part of the state format."""
 _PLAIN_PARAMETERS = {"l2", "intercept_lr", "clip_gradient"}
+"""The parameters that `LinearMember` supports. With any other, the regression is a `ReplayedMember`."""
 _SHORT_NAMES = {
     "logistic": "linear_model.LogisticRegression",
     "hoeffding_tree": "tree.HoeffdingTreeClassifier",
@@ -42,9 +50,9 @@ class _AdaGrad(optim.AdaGrad):
 
     def _step_with_vector(self, w: Any, g: Any) -> Any:
         sums, eps, sqrt, moves = self.g2, self.eps, math.sqrt, g.to_dict()
-        for i, slope in moves.items():
-            sums[i] = total = sums[i] + slope * slope
-            moves[i] = slope / sqrt(total + eps)
+        for i, gradient in moves.items():
+            sums[i] = total = sums[i] + gradient * gradient
+            moves[i] = gradient / sqrt(total + eps)
         w.isub_scaled(VectorDict(moves), self.learning_rate)
         return w
 
@@ -53,10 +61,10 @@ class LinearMember(Member):
     """A logistic regression whose weights are mirrored in an array, to score many events at once."""
 
     def __init__(self, parameters: dict[str, Any], serial: int) -> None:
-        self._optimizer = _AdaGrad(RATE)
+        self._optimizer = _AdaGrad(LEARNING_RATE)
         parameters = {"intercept_lr": 0.0} | parameters
         self._model = linear_model.LogisticRegression(self._optimizer, **parameters)
-        self._mirror = np.zeros(TOKEN_SLOTS + 2 + DENSE_COLUMNS)
+        self._mirror = np.zeros(TOKEN_SLOTS + _EXTRA_COLUMNS + DENSE_COLUMNS)
         super().__init__(self._model, serial)
 
     def learn(self, examples: Sequence[Example], labels: Sequence[bool], weights: Sequence[float]) -> None:
@@ -64,15 +72,16 @@ class LinearMember(Member):
         touched = list(set().union(*examples))
         self._mirror[touched] = self._model._weights.to_numpy(touched)
 
-    def interests(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
-        """What it gets right already would hardly move it, so a few such examples can stand for many.
+    def keep_rates(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
+        """The probability of keeping each example: lower for those that it already classifies well.
 
-        Not those with tokens: AdaGrad's first step on a new token is a full one, however small the error.
+        Those would hardly move it, so a few, reweighted, can stand for many. Examples with tokens are all
+        kept, because AdaGrad's first step on a new token is a full one, however small the error.
         """
         if tokens.sizes.all():
             return np.ones(len(labels))
         errors = np.abs(labels - sigmoid(self._scores(dense, tokens)))
-        return np.where(tokens.sizes, 1.0, (errors / TELLING_ERROR).clip(LEAST_INTEREST, 1.0))
+        return np.where(tokens.sizes, 1.0, (errors / SUBSAMPLE_BELOW_ERROR).clip(MIN_KEEP_RATE, 1.0))
 
     def log_odds(self, dense: Floats, tokens: Bag, example: Callable[[int], Example]) -> Floats:
         return self._scores(dense, tokens)
@@ -104,7 +113,11 @@ class LinearMember(Member):
 
 
 class ReplayedMember(Member):
-    """Any River classifier. It is saved as its inputs, which every version of River can learn again."""
+    """A member around any River classifier.
+
+    It is saved as its training examples and restored by learning them again, which works under every
+    version of River.
+    """
 
     def __init__(self, learner: base.Classifier, serial: int) -> None:
         super().__init__(learner, serial)
@@ -114,7 +127,7 @@ class ReplayedMember(Member):
         }
 
     @property
-    def wear(self) -> float:
+    def fullness(self) -> float:
         return max(len(self._inputs["sizes"]) / _MAX_INPUTS, len(self._inputs["values"]) / _MAX_INPUT_VALUES)
 
     def learn(self, examples: Sequence[Example], labels: Sequence[bool], weights: Sequence[float]) -> None:
@@ -126,13 +139,13 @@ class ReplayedMember(Member):
         self._inputs["weights"].extend(weights)
         super().learn(list(map(self._adapted, examples)), labels, weights)
 
-    def interests(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
+    def keep_rates(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
         return np.ones(len(labels))
 
     def log_odds(self, dense: Floats, tokens: Bag, example: Callable[[int], Example]) -> Floats:
-        chances = np.array([self.probability(self._adapted(example(row))) for row in range(len(dense))])
-        chances = np.nan_to_num(chances, nan=0.5).clip(1e-3, 1 - 1e-3)
-        return np.asarray(np.log(chances / (1 - chances)))
+        probabilities = np.array([self.probability(self._adapted(example(row))) for row in range(len(dense))])
+        probabilities = np.nan_to_num(probabilities, nan=0.5).clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+        return np.asarray(np.log(probabilities / (1 - probabilities)))
 
     def snapshot(self) -> Snapshot:
         return {name: np.array(column) for name, column in self._inputs.items()}
@@ -143,7 +156,7 @@ class ReplayedMember(Member):
         self.learn(examples, state["labels"].astype(bool).tolist(), state["weights"].tolist())
 
     def _adapted(self, x: Example) -> Example:
-        """For a learner of counts, a negative value is a count of the opposite feature."""
+        """A copy of `x`. For a learner that needs positive inputs, a negative value gets its own feature."""
         return {(i if v > 0 else ~i): abs(v) for i, v in x.items() if v} if self._positive_only else dict(x)
 
 
@@ -158,7 +171,7 @@ def new_member(settings: CostingSettings, seed: int, serial: int) -> LinearMembe
 
 
 def check_learner(settings: CostingSettings) -> None:
-    """River checks few parameters before it uses them, so try one out now rather than fail mid-stream."""
+    """Try out a member, so that bad parameters fail at startup. River checks few before it uses them."""
     try:
         member = new_member(settings, seed=0, serial=0)
         member.learn([{0: 1.0}, {1: 1.0}], [False, True], [1.0, 2.0])
@@ -170,7 +183,7 @@ def check_learner(settings: CostingSettings) -> None:
 
 
 def _build(name: str, parameters: dict[str, Any], seed: int) -> object:
-    """A River object by name. A parameter that is itself one is a table: {class = "optim.SGD", lr = 0.1}."""
+    """Build a River object by name. A nested one is given as a table: {class = "optim.SGD", lr = 0.1}."""
     module, _, attribute = name.rpartition(".")
     try:
         kind = getattr(importlib.import_module(f"river.{module}"), attribute)

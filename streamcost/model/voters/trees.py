@@ -1,4 +1,4 @@
-"""A few small boosted-tree models, refitted in turn on a window of lessons."""
+"""The tree voter: small LightGBM models, refitted in turn on a sliding window of lessons."""
 
 import importlib
 import math
@@ -19,8 +19,10 @@ from streamcost.model.voters.base import Voter
 from streamcost.model.voters.forest import MAX_LEAVES, Forest
 
 MODELS = 2
+"""The vote is the mean of this many latest fits."""
 TREES = (50, 100)
-"""From no lessons of the scarcer class, to 1,500 or more."""
+TREES_AT_LESSONS = (0, 1_500)
+"""The number of trees grows linearly over this range of lessons of the scarcer class."""
 PARAMETERS: dict[str, Any] = {
     "objective": "binary",
     "num_leaves": MAX_LEAVES,
@@ -35,29 +37,45 @@ PARAMETERS: dict[str, Any] = {
     "verbosity": -1,
 }
 WINDOW = 10_000
-"""In lessons of each class; fewer where they have many columns."""
+"""The lessons kept of each class; fewer where they would exceed `_WINDOW_CELLS` values."""
 RECENCY = 2.0
 """The log of how much more the newest lesson of the window weighs than the oldest."""
 GROWTH = 0.3
 """A refit starts once the scarcer class has grown by this share, or the other by twice that."""
 FADE = 0.05
-"""What is left of the weight of the lessons from before a drift."""
+"""When drift is detected, the weights of older lessons are multiplied by this."""
 
-_LONGEST_PAUSE = 5_000
+_MAX_INTERVAL = 5_000
+"""The most lessons of the scarcer class between two refits."""
+_MIN_COMMON_INTERVAL = 200
+"""The fewest new lessons of the commoner class that start a refit."""
 _WINDOW_CELLS = 1_500_000
-_FEWEST_BINS = 48
-_PLENTY = 40
+_MAX_BLOCKS = 64
+"""A window is a list of blocks, which are merged and trimmed once there are more than this."""
+_MIN_BINS, _MAX_BINS = 48, 255
+_LESSONS_PER_BIN = 5
+_MAX_CLASS_RATIO = 40
 """Lessons of the commoner class for each of the scarcer, beyond which a fit only takes longer."""
-_FIRST_FIT = 5
-_SINCE_DRIFT = 20
-"""About how many lessons of a class it takes to notice a drift."""
+_MIN_CLASS_LIMIT = 2_000
+"""That ratio never cuts a class to fewer lessons than this."""
+_MIN_LESSONS = 5
+"""A fit needs this many lessons of each class."""
+_DETECTION_DELAY = 20
+"""About how many lessons of a class it takes to detect a drift. These keep their weight."""
+_ROWS_FITTED_PER_LESSON = 20
+"""A refit takes effect one lesson later for this many rows, which leaves it time to run in the background."""
 
 Rows = NDArray[np.float32]
-"""For each lesson its weight, then its columns."""
+"""For each lesson its weight, then its columns. Part of the state format."""
 
 
 class TreeVoter(Voter):
-    """A refit is a pure job on a frozen window, and takes effect a set number of lessons later."""
+    """Gradient-boosted trees, refitted in the background.
+
+    A refit is a pure function of a copy of the window, and takes effect a set number of lessons later, so
+    results do not depend on how long it runs. `job` holds the inputs of the pending refit, so that a restart
+    can run it again. `started_at` is the value of `seen` when the last one started.
+    """
 
     SAVED = ("windows", "models", "seen", "started_at", "job", "refits")
 
@@ -79,8 +97,8 @@ class TreeVoter(Voter):
         rows = np.column_stack([lessons.weights.astype(np.float32), view.raw])
         for label, window in enumerate(self.windows):
             window.append(rows[lessons.labels == label])
-            if len(window) > 64:
-                window[:] = [_frozen(window)]
+            if len(window) > _MAX_BLOCKS:
+                window[:] = [_merged(window)]
         self.seen = self.seen + np.bincount(lessons.labels, minlength=2)
 
         if self.job and self._result and self._balance.lessons.sum() >= self.job["due"]:
@@ -100,11 +118,11 @@ class TreeVoter(Voter):
         return votes / len(self.models)
 
     def on_drift(self) -> None:
-        """The past stays as faint evidence, and refits come as often as on a young stream."""
+        """Down-weight the older lessons, and refit as often as at the start of a stream."""
         for window in filter(None, self.windows):
-            window[:] = [_frozen(window)]
-            window[0][:-_SINCE_DRIFT, 0] *= FADE
-        self.seen = np.minimum(self.seen, _SINCE_DRIFT)
+            window[:] = [_merged(window)]
+            window[0][:-_DETECTION_DELAY, 0] *= FADE
+        self.seen = np.minimum(self.seen, _DETECTION_DELAY)
         self.started_at = np.zeros(2, np.int64)
 
     def restore(self, state: Snapshot) -> None:
@@ -114,16 +132,22 @@ class TreeVoter(Voter):
             self._result = self._executor.submit(_fit, self.job)
 
     def _refit_is_due(self) -> bool:
-        new, pause = self.seen - self.started_at, (GROWTH * self.started_at).clip(_FIRST_FIT, _LONGEST_PAUSE)
+        new = self.seen - self.started_at
+        interval = (GROWTH * self.started_at).clip(_MIN_LESSONS, _MAX_INTERVAL)
         scarcer = int(self.seen.argmin())
-        return bool(new[scarcer] >= pause[scarcer] or new[1 - scarcer] >= max(2 * pause[1 - scarcer], 200))
+        return bool(
+            new[scarcer] >= interval[scarcer]
+            or new[1 - scarcer] >= max(2 * interval[1 - scarcer], _MIN_COMMON_INTERVAL)
+        )
 
     def _start_refit(self) -> None:
         self.started_at = self.seen
-        classes = [_frozen(window) for window in self.windows]
+        classes = [_merged(window) for window in self.windows]
         self.windows = [[rows] for rows in classes]
-        classes = [rows[-max(2_000, _PLENTY * min(map(len, classes))) :] for rows in classes]
-        if min(map(len, classes)) < _FIRST_FIT or not _varies(np.concatenate(classes)[:, 1:]):
+        classes = [
+            rows[-max(_MIN_CLASS_LIMIT, _MAX_CLASS_RATIO * min(map(len, classes))) :] for rows in classes
+        ]
+        if min(map(len, classes)) < _MIN_LESSONS or not _varies(np.concatenate(classes)[:, 1:]):
             return
         self.refits += 1
         size = min(sum(map(len, classes)), int(self.seen.sum()))
@@ -132,13 +156,13 @@ class TreeVoter(Voter):
             "usual_weights": self._balance.mean_weights,
             "log_odds": self._balance.log_odds,
             "seed": (self._seed + self.refits) % 2**31,
-            "due": int(self._balance.lessons.sum()) + size // 20,  # Time enough to fit beside the stream.
+            "due": int(self._balance.lessons.sum()) + size // _ROWS_FITTED_PER_LESSON,
         }
         self._result = self._executor.submit(_fit, self.job)
 
 
 def load_lightgbm() -> Any:
-    """It takes up to a second to load, and a stream of plain text never needs it."""
+    """Import LightGBM on demand: it takes up to a second, and a stream of plain text never needs it."""
     try:
         return importlib.import_module("lightgbm")
     except OSError as error:
@@ -148,14 +172,15 @@ def load_lightgbm() -> Any:
         ) from error
 
 
-def _frozen(window: list[Rows]) -> Rows:
+def _merged(window: list[Rows]) -> Rows:
+    """A copy of the window's latest lessons, as one block."""
     width = window[-1].shape[1]
     rows = np.concatenate([widened(block, width) for block in window])
     return rows[-min(WINDOW, _WINDOW_CELLS // width) :].copy()
 
 
 def _varies(table: Rows) -> bool:
-    """False on plain text, whose only columns are its constant costs."""
+    """Whether any two rows differ. On plain text none do: the only columns are its constant costs."""
     return not np.array_equal(table[1:], table[:-1], equal_nan=True)
 
 
@@ -167,12 +192,13 @@ def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
         for rows, usual in zip(classes, job["usual_weights"], strict=True)
     ]
     table, labels = np.concatenate(classes)[:, 1:], np.repeat([0, 1], list(map(len, classes)))
-    # The scarcer class sets how fine a model the window can bear.
+    # The scarcer class limits how complex a model can be without overfitting.
     size = min(map(len, classes))
-    parameters = PARAMETERS | {"seed": job["seed"], "max_bin": min(max(size // 5, _FEWEST_BINS), 255)}
+    bins = min(max(size // _LESSONS_PER_BIN, _MIN_BINS), _MAX_BINS)
+    parameters = PARAMETERS | {"seed": job["seed"], "max_bin": bins}
     data = lightgbm.Dataset(table, labels, weight=np.concatenate(weights), params=parameters)
-    rounds = int(np.interp(size, (0, 1_500), TREES))
+    rounds = int(np.interp(size, TREES_AT_LESSONS, TREES))
     trees = lightgbm.train(parameters, data, rounds, keep_training_booster=True).model_to_string()
-    # The trees learn the odds within the window; the offset turns those into the stream's.
+    # The trees learn the window's base rate; the offset corrects it to the stream's.
     offset = job["log_odds"] - math.log(weights[1].sum() / weights[0].sum())
     return {"trees": trees, "offset": offset}, Forest(trees)
