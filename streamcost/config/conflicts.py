@@ -1,4 +1,4 @@
-"""Settings that are each well formed, but cannot hold together."""
+"""Validation across settings: finds those that are each valid but contradict one another."""
 
 import math
 from collections.abc import Iterator
@@ -7,9 +7,11 @@ from streamcost.config.names import canonical, suggestion
 from streamcost.config.settings import VOTERS, Config
 
 RESERVED_POLICIES = frozenset({"streamcost", "never", "always", "blend", *VOTERS})
+"""The ledger's own policy names, which a baseline may not take."""
 
 
 def conflicts(config: Config) -> Iterator[str]:
+    """An error message for each conflict in the config."""
     for check in (_event, _costs, _labels, _decision, _service):
         yield from check(config)
 

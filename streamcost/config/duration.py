@@ -1,4 +1,4 @@
-"""Lengths of time, written as "30d" or "1h30m"."""
+"""Parses and prints durations such as "30d" or "1h30m"."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Cost arithmetic, parsed into plain data. Nothing here is ever executed as Python.
+"""Parses cost formulas into a syntax tree. Nothing here is ever executed as Python.
 
 sum     = product {("+" | "-") product}
 product = term {("*" | "/") term}
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from streamcost.config.names import canonical
 
 MAX_TOKENS = 200
+"""Bounds the depth of the tree, which is parsed and walked recursively."""
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -24,17 +25,23 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Field:
+    """The value of an event's field."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Lookup:
+    """`table[name]`: the entry of a cost table for the value of the field `name`."""
+
     table: str
     name: str
 
 
 @dataclass(frozen=True)
 class Operation:
+    """A binary operation: +, -, *, /, min or max."""
+
     symbol: str
     left: "Node"
     right: "Node"
@@ -44,7 +51,7 @@ Node = float | Field | Lookup | Operation
 
 
 class Formula:
-    """A number, or arithmetic on an event's fields.
+    """A parsed cost formula: a number, or arithmetic on an event's fields.
 
     >>> sorted(Formula("max(amount, 0) * rate[currency]").fields)
     ['amount', 'currency']
@@ -74,6 +81,8 @@ def _leaves(node: Node) -> Iterator[Field | Lookup]:
 
 
 class _Parser:
+    """A recursive-descent parser for the module's grammar. `ahead` holds the unread tokens, next one last."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text.strip())]

@@ -1,11 +1,16 @@
-"""When two spellings mean the same field."""
+"""Normalises field names, and suggests the right name for a misspelt one."""
 
 import difflib
 from collections.abc import Iterable
 
+_MIN_SIMILARITY = 0.5
+"""The least difflib ratio at which a name is suggested."""
+
 
 def canonical(name: str) -> str:
     """The spelling by which fields are matched, since exports differ in case and spacing.
+
+    Feature keys are hashes of it, so it is part of the state format.
 
     >>> canonical(" Order Total")
     'order_total'
@@ -16,11 +21,11 @@ def canonical(name: str) -> str:
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     spellings = {canonical(candidate): candidate for candidate in known}
-    matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=0.5)
+    matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=_MIN_SIMILARITY)
     return spellings[matches[0]] if matches else None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """An ending for a message about an unknown name, or nothing."""
+    """A "did you mean" suffix for an error about an unknown name, or an empty string."""
     match = nearest(name, known)
     return "" if match is None else f"; did you mean {match!r}?"

@@ -1,4 +1,4 @@
-"""A limit on flags, spent on the events with the largest expected saving."""
+"""Review budgets: limits on the number of flags, spent on the events with the largest expected saving."""
 
 import abc
 import itertools
@@ -9,17 +9,31 @@ import numpy as np
 from streamcost.events.features import Floats, Mask
 from streamcost.model.saved import Saved
 
-_FLAGS_IN_VIEW = 100
-_LONGEST_WINDOW = 100_000
+_FLAGS_IN_WINDOW = 100
+"""The window of recent savings is sized to hold about this many flags, within the bounds below."""
+_MIN_WINDOW, _MAX_WINDOW = 1_000, 100_000
+_MAX_CREDIT = 40.0
+"""The most flags that a rate budget can save up."""
+_PACE_WHEN_EMPTY, _PACE_RANGE = 0.6, 0.8
+"""A rate budget aims at 0.6 of its rate with no credit and 1.4 with full credit, which steers it to half."""
 _PERIODS_KEPT = 10_000
-"""So many that a backfill of old events does not push out the present one's count."""
+"""Enough that a backfill of old events does not evict the current period's count."""
+_LATEST_PERIODS = 3
+_MIN_ELAPSED = 1e-3
+"""Traffic is extrapolated from at least this share of a period."""
 
 Periods = dict[str, list[float]]
-"""For each, the events, the flags, and the first event's time."""
+"""By period number: its events, its flags, and its first event's time. Part of the state format."""
 
 
 class Budget(Saved, abc.ABC):
-    """A threshold on the saving paces the spending, and a hard count keeps the limit whatever comes."""
+    """A limit on flags.
+
+    A threshold on the expected saving, a quantile of recent events, paces the spending, and a hard count
+    enforces the limit. `forgone` sums the expected savings of the flags that were refused.
+
+    A subclass's name is the key of its snapshot. Part of the state format.
+    """
 
     def __init__(self) -> None:
         self.threshold = -math.inf
@@ -28,7 +42,7 @@ class Budget(Saved, abc.ABC):
         self.forgone = 0.0
 
     def grant(self, wanted: Mask, savings: Floats, times: Floats, *, spend: bool) -> Mask:
-        """Which of the wanted flags are raised. Without `spend`, each is asked as if it were the next."""
+        """Which of the wanted flags are raised. Without `spend`, each is judged as if it came next, alone."""
         granted = wanted & (savings >= self.threshold)
         if not spend:
             return granted & self._affordable(times)
@@ -38,8 +52,9 @@ class Budget(Saved, abc.ABC):
         return granted
 
     def close_step(self, now: float | None) -> None:
+        """Set the threshold to the quantile of recent savings that spends at the rate now allowed."""
         usual, allowed = self._rates(now)
-        self.window = self.window[-int(min(max(_FLAGS_IN_VIEW / usual, 1_000), _LONGEST_WINDOW)) :]
+        self.window = self.window[-int(min(max(_FLAGS_IN_WINDOW / usual, _MIN_WINDOW), _MAX_WINDOW)) :]
         rank = len(self.window) - 1 - int(allowed * len(self.window))
         self.threshold = float(np.partition(self.window, rank)[rank]) if rank >= 0 else -math.inf
 
@@ -48,18 +63,18 @@ class Budget(Saved, abc.ABC):
         """The share of events that can be flagged in the long run, and the share to aim for now."""
 
     @abc.abstractmethod
-    def _affordable(self, times: Floats) -> Mask: ...
+    def _affordable(self, times: Floats) -> Mask:
+        """Whether the hard limit would allow a flag at each time, without spending anything."""
 
     @abc.abstractmethod
     def _spend(self, granted: Mask, times: Floats) -> None:
-        """Pay for flags in order, and clear those that cannot be paid for."""
+        """Count events and flags in order, and clear in `granted` the flags that exceed the hard limit."""
 
 
 class RateBudget(Budget):
-    """Each event earns `rate` of a flag. A little may be saved up, so a burst is not cut off at once."""
+    """A token bucket: each event adds `rate` to `credit`, and a flag takes 1. Saved credit absorbs bursts."""
 
     SAVED = ("threshold", "window", "forgone", "credit")
-    _SAVINGS_CAP = 40.0
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -67,14 +82,14 @@ class RateBudget(Budget):
         self.credit = 0.0
 
     def _rates(self, now: float | None) -> tuple[float, float]:
-        return self._rate, self._rate * (0.6 + 0.8 * self.credit / self._SAVINGS_CAP)
+        return self._rate, self._rate * (_PACE_WHEN_EMPTY + _PACE_RANGE * self.credit / _MAX_CREDIT)
 
     def _affordable(self, times: Floats) -> Mask:
         return np.full(len(times), self.credit + self._rate >= 1)
 
     def _spend(self, granted: Mask, times: Floats) -> None:
         for row, asks in enumerate(granted.tolist()):
-            self.credit = min(self.credit + self._rate, self._SAVINGS_CAP)
+            self.credit = min(self.credit + self._rate, _MAX_CREDIT)
             if asks and self.credit >= 1:
                 self.credit -= 1
             elif asks:
@@ -82,7 +97,7 @@ class RateBudget(Budget):
 
 
 class PeriodBudget(Budget):
-    """So many flags in each period of event time. Periods start at the epoch, so a day is a UTC day."""
+    """At most `flags` flags in each period of event time. Periods start at the epoch: a day is a UTC day."""
 
     SAVED = ("threshold", "window", "forgone", "periods")
 
@@ -90,16 +105,16 @@ class PeriodBudget(Budget):
         super().__init__()
         self.flags, self._seconds = flags, seconds
         self.periods: Periods = {}
-        """Those most lately seen."""
+        """The most recently used periods, least recent first."""
 
     def current(self, now: float | None) -> Periods:
         """The periods around `now`, and the few that were seen last."""
         around = [] if now is None else [self._period(now + step * self._seconds) for step in (-1, 0, 1)]
-        names = [*itertools.islice(reversed(self.periods), 3), *around]
+        names = [*itertools.islice(reversed(self.periods), _LATEST_PERIODS), *around]
         return {name: list(self.periods[name]) for name in names if name in self.periods}
 
     def adopt(self, periods: Periods) -> None:
-        """Take over another's counts, where they are ahead."""
+        """Merge in a previous owner's counts, for each period where they are ahead of ours."""
         for name, period in periods.items():
             self.periods[name] = max(period, self.periods.get(name, period))
 
@@ -108,7 +123,9 @@ class PeriodBudget(Budget):
             return 1.0, 1.0
         events, flags, first = self.periods.get(self._period(now), (0, 0, now))
         before, _, began = self.periods.get(self._period(now - self._seconds), (0, 0, first))
-        expected = max(1.0, (before + events) * self._seconds / max(now - began, 1e-3 * self._seconds))
+        expected = max(
+            1.0, (before + events) * self._seconds / max(now - began, _MIN_ELAPSED * self._seconds)
+        )
         to_come = max(1.0, expected * (1 - now % self._seconds / self._seconds))
         return max(self.flags, 1) / expected, max(0.0, self.flags - flags) / to_come
 

@@ -1,4 +1,4 @@
-"""How many events get a label at all, and the weights that make up for those that do not."""
+"""Label coverage: the share of events that get a label, and the weights that correct for the rest."""
 
 import numpy as np
 
@@ -7,20 +7,24 @@ from streamcost.events.features import Floats
 from streamcost.model.saved import Saved
 
 PASSED, AUDITED, FLAGGED = range(3)
-_AUDITS_IN_VIEW = 500
+"""The groups of events: unflagged, unflagged but audited, and flagged. Part of the state format."""
+_AUDIT_MEMORY = 500
+"""A label's recent counts are halved once they include more audits than this."""
 
 
 class Coverage(Saved):
+    """Counts of events and of their labels, for passed, audited and flagged events."""
+
     SAVED = ("events", "labelled", "recent", "unreported")
 
     def __init__(self, audit_rate: float | None) -> None:
         self._audit_rate = audit_rate
         self.events = np.zeros(3, np.int64)
-        """Passed, audited and flagged."""
+        """The events of each group."""
         self.labelled = np.zeros((3, 2), np.int64)
-        """The same, by label."""
+        """The labelled events, by group and label."""
         self.recent = np.zeros((3, 2))
-        """The same, fading, and only of events that came unlabelled while audits were on."""
+        """As `labelled`, with decay, and only of events that came unlabelled while audits were on."""
         self.unreported = np.ones(2)
         """By label, the share of passed events that get no label unless they are audited."""
 
@@ -28,27 +32,32 @@ class Coverage(Saved):
         self.events += np.bincount(_groups(facts), minlength=3)
 
     def count_labels(self, facts: Facts, sign: int) -> None:
+        """Count labelled events, or with a `sign` of -1 take them out again."""
         cells = 2 * _groups(facts) + facts["label"]
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
         if self._audit_rate:
-            telling = (facts["audit_rate"] > 0) & ~facts["came_labelled"]
-            self.recent += sign * np.bincount(cells[telling], minlength=6).reshape(3, 2)
+            auditable = (facts["audit_rate"] > 0) & ~facts["came_labelled"]
+            self.recent += sign * np.bincount(cells[auditable], minlength=6).reshape(3, 2)
 
     def weights(self, facts: Facts) -> Floats:
-        """An audited event stands for itself, and for those like it that nobody looked at."""
+        """Inverse propensity weights: an audited event also stands for those like it that get no label."""
         weights = np.ones(len(facts))
         if len(rows := np.flatnonzero(facts["audit"] & ~facts["came_labelled"])):
             weights[rows] += (1 / facts["audit_rate"][rows] - 1) * self.unreported[facts["label"][rows]]
         return weights
 
     def close_step(self) -> None:
+        """Estimate `unreported`, from the passed events that got each label and the number audits imply."""
         if rate := self._audit_rate:
-            self.recent *= np.where(self.recent[AUDITED] > _AUDITS_IN_VIEW, 0.5, 1.0)
+            self.recent *= np.where(self.recent[AUDITED] > _AUDIT_MEMORY, 0.5, 1.0)
             passed = np.maximum(self.recent[AUDITED], rate) * (1 / rate - 1)
             self.unreported = (1 - self.recent[PASSED] / passed).clip(0, 1)
 
     def share(self, *groups: int) -> float | None:
-        """At most 1, though a worker also books labels for events that another has counted."""
+        """The share of these groups' events that have a label.
+
+        It is capped at 1, since a worker also books labels for events that another has counted.
+        """
         events = int(self.events[list(groups)].sum())
         return min(1.0, int(self.labelled[list(groups)].sum()) / events) if events else None
 

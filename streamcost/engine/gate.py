@@ -1,4 +1,4 @@
-"""The rejection gate: score everything, learn from little."""
+"""The gate: rejection sampling that picks the labelled events which the model learns from."""
 
 import math
 
@@ -13,20 +13,24 @@ from streamcost.model import lessons
 from streamcost.model.lessons import Lessons
 from streamcost.model.model import Model
 
-FLOOR = 0.01
-PLENTY = 12
-"""More ordinary lessons than this for each of the rarer class add time and nothing else."""
-YOUTH = 3_000
-"""Up to this many events, all are lessons."""
+MIN_PROBABILITY = 0.01
+"""Bounds a lesson's inverse propensity weight."""
+MAX_CLASS_RATIO = 12
+"""More ordinary lessons than this for each of the rarer class take time and do not improve the model."""
+WARM_UP = 3_000
+"""Until the model has this many lessons, every labelled event passes."""
+_MIN_RELATIVE_IMPORTANCE = 1e-9
+"""As a share of Z. Avoids dividing by 0 where the commoner class costs nothing."""
 
 
 def pass_gate(settlement: Settlement, model: Model, config: Config) -> Lessons | None:
+    """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
     facts = settlement.facts
     positive = facts["label"] == 1
     to_pass, to_flag = costs_of(positive, facts["costs"])
     importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
     chances = np.minimum(1.0, facts["weight"] * _chances(positive, importances, facts["probability"], model))
-    # Leaving out a share of all events makes a thinner stream of the same kind, so no weight makes up for it.
+    # `learn_from` subsamples all events alike, which biases nothing, so the weights leave it out.
     passed = uniforms(facts["count"], config.seed) < chances * config.model.learn_from
     if not len(rows := np.flatnonzero(passed)):
         return None
@@ -41,16 +45,19 @@ def pass_gate(settlement: Settlement, model: Model, config: Config) -> Lessons |
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: Model) -> Floats:
-    """The rarer class is never thinned. The other passes by its cost, or for having looked like the rarer."""
+    """The probability that each event passes the gate; values above 1 mean 1.
+
+    The rarer class always passes. The other passes more often the higher its importance or its error.
+    """
     scale, balance = model.scale, model.balance
     if not scale.z:
         return np.ones(len(positive))
     common = 1 - balance.rarer
-    usual = max(scale.means[common], 1e-9 * scale.z)
-    ordinary = min(usual / scale.z, PLENTY * math.exp(-abs(balance.log_odds)))
+    usual = max(scale.means[common], _MIN_RELATIVE_IMPORTANCE * scale.z)
+    ordinary = min(usual / scale.z, MAX_CLASS_RATIO * math.exp(-abs(balance.log_odds)))
     by_cost = ordinary * np.maximum(importances / usual, 1)
-    # The odds of having been flagged, roughly: near misses teach more than the obvious.
-    doubt = np.nan_to_num(np.abs(common - probabilities))
-    by_surprise = doubt * scale.means[balance.rarer] / usual
-    floor = max(FLOOR, (YOUTH / (model.version + 1)) ** 2)
-    return np.where(positive == common, np.maximum(np.maximum(by_cost, by_surprise), floor), 1.0)
+    # Roughly the cost-weighted odds of a wrong decision: hard examples teach more than easy ones.
+    error = np.nan_to_num(np.abs(common - probabilities))
+    by_error = error * scale.means[balance.rarer] / usual
+    floor = max(MIN_PROBABILITY, (WARM_UP / (model.version + 1)) ** 2)
+    return np.where(positive == common, np.maximum(np.maximum(by_cost, by_error), floor), 1.0)

@@ -1,4 +1,4 @@
-"""What each policy would have cost on the same labels."""
+"""The ledger: what each decision policy cost, or would have cost, on the same labelled events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,13 +12,19 @@ from streamcost.events.features import Floats, Mask
 from streamcost.model.saved import Saved
 
 OURS = "streamcost"
+"""The policy of the decisions that were really made. Part of the state format."""
 _MAX_POLICIES = 64
+"""Each policy has one bit of a waiting event's 64-bit masks. Part of the state format."""
 _NEGATIVES, _POSITIVES, _COST_TO_PASS, _COST_TO_FLAG = range(4)
+"""The last axis of `Ledger.sums`. Part of the state format."""
 
 
 @dataclass(frozen=True)
 class Account:
-    """One policy's record, over the labelled events that it decided on. Audits make counts fractional."""
+    """One policy's costs and confusion matrix, over the labelled events that it decided on.
+
+    Audit weights make the counts fractional.
+    """
 
     spent: float
     never: float
@@ -35,11 +41,12 @@ class Account:
 
     @property
     def saved(self) -> float:
-        """Against the cheaper of never and always flagging."""
+        """The money saved against the cheaper of never and always flagging."""
         return min(self.never, self.always) - self.spent
 
     @property
     def savings(self) -> float | None:
+        """`saved` as a share of that cheaper cost."""
         return _share(self.saved, min(self.never, self.always))
 
     @property
@@ -52,16 +59,18 @@ class Account:
 
 
 class Ledger(Saved):
+    """Running totals of labels and costs for each policy: streamcost's own, each voter, each baseline."""
+
     SAVED = ("policies", "sums")
 
     def __init__(self) -> None:
         self.policies = [OURS]
-        """A policy keeps its place for good, since waiting events refer to it by that."""
+        """A policy's index never changes, since waiting events refer to it by that bit."""
         self.sums = np.zeros((_MAX_POLICIES, 2, 4))
-        """By policy, then passed or flagged."""
+        """Indexed by policy, then passed or flagged, then the quantity summed."""
 
     def bits(self, decisions: Mapping[str, Mask]) -> tuple[int, Facts]:
-        """Which policies decided, and for each event which of them flagged it."""
+        """A bit mask of the policies that decided, and for each event a mask of those that flagged it."""
         self.policies += [name for name in decisions if name not in self.policies]
         if len(self.policies) > _MAX_POLICIES:
             raise ConfigError(
@@ -96,7 +105,7 @@ class Ledger(Saved):
 
 
 def costs_of(positive: Mask, costs: Floats) -> tuple[Floats, Floats]:
-    """What letting pass and what flagging cost, now that the labels are known."""
+    """The cost of letting each event pass and of flagging it, given its label."""
     return np.where(positive, costs[:, FN], costs[:, TN]), np.where(positive, costs[:, TP], costs[:, FP])
 
 

@@ -1,21 +1,30 @@
-"""The highest threshold on probability that still catches a given share of positives."""
+"""The recall target: finds the highest probability threshold that catches a given share of positives."""
 
 import numpy as np
 
 from streamcost.engine.waiting import Facts
 from streamcost.model.saved import Saved
 
-_MISSES_IN_VIEW = 15
+_MISSES_IN_WINDOW = 15
+"""The window of recent positives is sized to hold about this many below the threshold."""
+_MAX_WINDOW = 50_000
+_COUNT, _PROBABILITY, _WEIGHT, _IS_NEW = range(4)
+"""The columns of `RecallTarget.positives`. Part of the state format."""
 
 
 class RecallTarget(Saved):
+    """A threshold that follows a weighted quantile of the probabilities given to recent positives.
+
+    The class's name is the key of its snapshot. Part of the state format.
+    """
+
     SAVED = ("threshold", "positives")
 
     def __init__(self, recall: float) -> None:
         self._missed = 1 - recall
         self.threshold = 0.0
         self.positives = np.empty((0, 4))
-        """Count, probability when scored, weight, and whether it came in the open step."""
+        """For each: its record count, probability when scored, weight, and whether it came in this step."""
 
     def observe(self, facts: Facts) -> None:
         if len(facts := facts[(facts["label"] == 1) & ~np.isnan(facts["probability"])]):
@@ -25,15 +34,17 @@ class RecallTarget(Saved):
             self.positives = np.concatenate([self.positives, rows])
 
     def close_step(self) -> None:
-        if not (new := self.positives[:, 3] == 1).any():
+        if not (new := self.positives[:, _IS_NEW] == 1).any():
             return
         arrived = self.positives[new]
-        rows = np.concatenate([self.positives[~new], arrived[np.argsort(arrived[:, 0])]])
-        rows[:, 3] = 0
+        rows = np.concatenate([self.positives[~new], arrived[np.argsort(arrived[:, _COUNT])]])
+        rows[:, _IS_NEW] = 0
         # With audits, few of the misses are seen, so it takes a longer window to hold enough of them.
-        self.positives = rows[-int(min(_MISSES_IN_VIEW / self._missed * rows[:, 2].max(), 50_000)) :]
-        _, probabilities, weights, _ = self.positives[np.argsort(self.positives[:, 1], kind="stable")].T
-        # The next positive is as likely to fall into any gap between these, hence the one more.
-        if (misses := self._missed * (weights.sum() + 1)) >= 1:  # Until then, the first threshold stands.
+        window = min(_MISSES_IN_WINDOW / self._missed * rows[:, _WEIGHT].max(), _MAX_WINDOW)
+        self.positives = rows[-int(window) :]
+        order = np.argsort(self.positives[:, _PROBABILITY], kind="stable")
+        _, probabilities, weights, _ = self.positives[order].T
+        # As in conformal prediction, the next positive is equally likely in each of n + 1 gaps.
+        if (misses := self._missed * (weights.sum() + 1)) >= 1:  # With fewer, the threshold stays.
             spared = np.searchsorted(np.cumsum(weights), misses, side="right")
             self.threshold = float(probabilities[spared - 1]) if spared else 0.0

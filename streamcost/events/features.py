@@ -1,4 +1,4 @@
-"""The features of many events at once, and their form as bytes."""
+"""Sparse containers for the features of a batch of events, with their hashing and serialisation."""
 
 import functools
 import zlib
@@ -14,17 +14,22 @@ Indices = NDArray[np.int64]
 Keys = NDArray[np.uint32]
 Mask = NDArray[np.bool_]
 
+_MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
+"""The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
+ENTRY_BYTES = 8
+"""A packed entry is a key and a value of four bytes each. Part of the state format."""
+
 
 def key_of(text: str) -> int:
-    """A hash that is the same in every process and release."""
+    """A 32-bit hash that is the same in every process and release. Part of the state format."""
     return zlib.crc32(text.encode("utf-8", "replace"))
 
 
 def mixed(first: ArrayLike, second: ArrayLike) -> Keys:
-    """One well-spread key for each ordered pair of keys."""
+    """Hash each ordered pair of keys into one key."""
     state = np.asarray(first, np.uint64) << 32 | np.asarray(second, np.uint64)
-    state = (state ^ state >> 31) * np.uint64(0x9E3779B97F4A7C15)
-    state = (state ^ state >> 29) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> 31) * np.uint64(_MIX_1)
+    state = (state ^ state >> 29) * np.uint64(_MIX_2)
     return np.asarray(state >> 32, np.uint32)
 
 
@@ -36,7 +41,10 @@ def _offsets(sizes: Indices) -> Indices:
 
 @dataclass
 class Bag:
-    """For each event, some (key, value) entries; those of event i are at offsets[i]:offsets[i + 1]."""
+    """A sparse matrix in CSR layout, with a row for each event and hashed keys as column indices.
+
+    The (key, value) entries of event i are at offsets[i]:offsets[i + 1].
+    """
 
     offsets: Indices
     keys: Keys
@@ -92,11 +100,12 @@ class Bag:
         return Bag(self.offsets, self.keys, values)
 
     def where(self, keep: Mask) -> "Bag":
+        """Keep only the entries that `keep` marks."""
         kept = np.flatnonzero(keep)
         return Bag(kept.searchsorted(self.offsets), self.keys[kept], self.values[kept])
 
     def sums(self, terms: NDArray[Any]) -> Floats:
-        """Each event's sum of one term for each of its entries."""
+        """Sum `terms`, which has one for each entry, by event."""
         sums = np.zeros(len(self))
         if len(terms):
             filled = self.sizes > 0
@@ -110,19 +119,21 @@ class Bag:
         pairs = np.empty((len(self.keys), 2), "<u4")
         pairs[:, 0], pairs[:, 1] = self.keys, self.values.view(np.uint32)
         if self.width:
-            packed: list[bytes] = pairs.reshape(-1).view(f"V{8 * self.width}").tolist()
+            packed: list[bytes] = pairs.reshape(-1).view(f"V{ENTRY_BYTES * self.width}").tolist()
             return packed
-        data, bounds = pairs.tobytes(), (self.offsets * 8).tolist()
+        data, bounds = pairs.tobytes(), (self.offsets * ENTRY_BYTES).tolist()
         return [data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
 
     @classmethod
     def unpack(cls, packed: Sequence[bytes | bytearray], dtype: type) -> "Bag":
         pairs = np.frombuffer(b"".join(packed), "<u4").reshape(-1, 2)
         keys, values = pairs.T.astype(np.uint32, order="C")
-        return cls.of_sizes([len(row) // 8 for row in packed], keys, values.view(dtype))
+        return cls.of_sizes([len(row) // ENTRY_BYTES for row in packed], keys, values.view(dtype))
 
 
 class Features(NamedTuple):
+    """The features of a batch of events, one bag for each kind. Their order is part of the state format."""
+
     numbers: Bag
     """The field's key, and its value as a float32. A missing value has no entry."""
     categories: Bag
@@ -130,7 +141,7 @@ class Features(NamedTuple):
     words: Bag
     """The key of a word or a pair of words within its field, and how often it occurs."""
     category_stats: Bag
-    """What the model knew of the categories when it scored the event, as more numbers. Empty until then."""
+    """The risk and frequency of the event's categories at scoring time, as numbers. Empty until then."""
 
     @classmethod
     def concatenate(cls, parts: Sequence["Features"]) -> "Features":

@@ -1,4 +1,4 @@
-"""Any JSON value as a number, or as text."""
+"""Converts any JSON value to a number or to normalised text."""
 
 import math
 
@@ -6,7 +6,7 @@ from streamcost.events.values import is_missing, read_number
 
 
 def read_amount(value: object) -> float:
-    """The number that a value is or spells, else NaN."""
+    """The value as a number, parsed if it is a string; NaN if it is none."""
     if isinstance(value, str):
         value = read_number(value)
     try:
@@ -17,6 +17,8 @@ def read_amount(value: object) -> float:
 
 def spelled_out(value: object) -> str:
     """A value as text, the same for 7, 7.0 and "7"; empty if it is missing.
+
+    Category keys and numeric event ids are made from it, so it is part of the state format.
 
     >>> [spelled_out(value) for value in (7, 7.0, " 7", "007", True, None, "N/A")]
     ['7', '7', '7', '007', 'true', '', '']

@@ -1,4 +1,7 @@
-"""Words and word pairs of any script, hashed many texts at a time as arrays of code points."""
+"""Tokenises text of any script into hashed words and word pairs, vectorised over many texts.
+
+Stored weights are indexed by these hashes, so how words are split and hashed is part of the state format.
+"""
 
 import functools
 import unicodedata
@@ -15,13 +18,23 @@ READ_CHARACTERS = 32_768
 """How much of each text is read, which bounds what one event costs in time and in state."""
 
 _BATCH_CHARACTERS = 200_000
+"""Texts are tokenised in batches of about this size, which bounds the temporary arrays."""
 _GAP, _LETTER, _ALONE = range(3)
-# Thai, Lao, Myanmar, Khmer, kana and Han have no spaces: each character is a word, and pairs do the rest.
+"""The kinds of character: a separator, part of a word, or a word by itself."""
 _UNSPACED = ((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9FFF), (0xF900, 0xFAFF))
-_PLACE_VALUES = mixed(np.arange(64), 1) | np.uint32(1)
+"""Thai, Lao, Myanmar, Khmer, kana and Han have no spaces, so each character is a word, and word pairs
+capture the longer ones. Part of the state format."""
+_PLACES = 64
+_PLACE_VALUES = mixed(np.arange(_PLACES), 1) | np.uint32(1)
+"""A word's hash sums its code points, each times the value for its position. Part of the state format."""
+_PAIR_BIT = 31
+"""This bit is set in the key of a word pair, and clear in a word's. Part of the state format."""
+_BASIC_PLANE = 0x10000
 
 
 class Text(NamedTuple):
+    """One text field of one event: the event's row in the batch, the field's key, and the text."""
+
     row: int
     field: int
     content: str
@@ -43,8 +56,8 @@ class Tokens:
 
 
 def is_word(keys: Keys) -> NDArray[np.bool_]:
-    """Tells single words from pairs."""
-    return np.asarray(keys >> 31 == 0)
+    """Whether each key is that of a single word rather than of a pair."""
+    return np.asarray(keys >> _PAIR_BIT == 0)
 
 
 def tokenize(texts: Sequence[Text]) -> Tokens:
@@ -58,10 +71,10 @@ def tokenize(texts: Sequence[Text]) -> Tokens:
     ends = np.flatnonzero(visible[:-1] & ~continued) + 1
     owners = np.searchsorted(np.cumsum([len(content) + 1 for content in contents]), starts, side="right")
 
-    # Each character's place in its word, by a count that is set back at each start. It may wrap around.
+    # Each character's position in its word: a running count, reset at each start. It may wrap around.
     steps = np.ones(len(points), np.uint8)
     steps[starts] -= np.diff(starts, prepend=-1).astype(np.uint8)
-    places = _PLACE_VALUES.take(steps.cumsum(dtype=np.uint8) & 63)
+    places = _PLACE_VALUES.take(steps.cumsum(dtype=np.uint8) & (_PLACES - 1))
     fields = np.array([text.field for text in texts], np.uint32)[owners]
 
     def word_keys(characters: Keys) -> Keys:
@@ -71,11 +84,13 @@ def tokenize(texts: Sequence[Text]) -> Tokens:
     keys, shapes = word_keys(points), word_keys(np.where(points - ord("0") < 10, np.uint32(1), points))
     following = np.zeros_like(keys)
     following[:-1] = np.where(owners[1:] == owners[:-1], keys[1:], 0)
-    return Tokens(joined, starts, ends, owners, keys, mixed(keys, following) | np.uint32(1 << 31), shapes)
+    return Tokens(
+        joined, starts, ends, owners, keys, mixed(keys, following) | np.uint32(1 << _PAIR_BIT), shapes
+    )
 
 
 def count_words(events: int, texts: Sequence[Text]) -> Bag:
-    """The words of `events` events, from their texts in order of row."""
+    """Count each event's words, pairs and digit patterns. `texts` must be sorted by row."""
     if not texts:
         return Bag.empty(events)
     found = []
@@ -104,7 +119,7 @@ def _batches(texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
 def _kinds() -> NDArray[np.uint8]:
     """The kind of each code point of the basic plane, then one entry for all above it (emoji, rare Han)."""
     by_class = {"L": _LETTER, "M": _LETTER, "N": _LETTER, "S": _ALONE, "P": _ALONE}
-    kinds = [by_class.get(unicodedata.category(chr(point))[0], _GAP) for point in range(0x10000)]
+    kinds = [by_class.get(unicodedata.category(chr(point))[0], _GAP) for point in range(_BASIC_PLANE)]
     table = np.array([*kinds, _ALONE], np.uint8)
     for first, last in _UNSPACED:
         table[first : last + 1] = _ALONE

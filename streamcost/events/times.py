@@ -1,4 +1,4 @@
-"""Times as people and programs write them, to epoch seconds. A time without a zone is in UTC."""
+"""Parses timestamps in many formats to epoch seconds. A time without a zone is in UTC."""
 
 import math
 import re
@@ -15,8 +15,20 @@ SPREADSHEET_DAYS = "excel"
 
 _EPOCH = datetime(1970, 1, 1)
 _LONGEST_TIME = 80
-# 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973; the same holds for the finer units.
-_UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))
+"""In characters. A longer string is not tried as a time."""
+_MAX_SECONDS = 1e11
+_UNITS = ((_MAX_SECONDS, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))
+"""The limit below which a number is in each unit, and that unit's ticks per second.
+
+1e11 seconds is the year 5138, and 1e11 milliseconds is 1973; the same holds for the finer units."""
+_COMPACT_FROM, _COMPACT_TO = 1.9e13, 2.1e13
+"""A number in this range may be a date such as 20260105103000; as milliseconds that is the year 2612."""
+_SPREADSHEET_EPOCH = 25_569
+"""1970-01-01 as a spreadsheet's day number."""
+_MAX_SPREADSHEET_DAYS = 1e6
+_SECONDS_PER_DAY = 86_400
+_CENTURY_PIVOT = 69
+"""A two-digit year from this on is in the 1900s, as in strptime."""
 
 _MONTH_NAMES = """january february march april may june july august september october november december"""
 _MONTHS = {
@@ -44,11 +56,11 @@ _DATE_PART = re.compile(r"[0-9]+|[^\s0-9]+")
 
 
 class AmbiguousDate(ValueError):
-    """The day, month and year can be told apart in more than one way."""
+    """Raised for a date such as 01/02/03, whose order of day, month and year is not known."""
 
 
 def read_time(value: object, time_format: str | None) -> float | None:
-    """Finite epoch seconds, or None for a blank. A stated format adds to what is understood without it.
+    """Finite epoch seconds, or None for a blank. `time_format` is tried first, then the built-in formats.
 
     >>> read_time("1970-01-02T01:00:00+01:00", None), read_time(1_767_225_600_000, None)
     (86400.0, 1767225600.0)
@@ -56,7 +68,7 @@ def read_time(value: object, time_format: str | None) -> float | None:
     (86400.0, 86400.0)
     """
     if type(value) is float or type(value) is int:
-        if time_format is None and -1e11 < value < 1e11:
+        if time_format is None and -_MAX_SECONDS < value < _MAX_SECONDS:
             return float(value)
         if time_format and type(value) is int and (stated := _as_stated(str(value), time_format)):
             return _seconds(stated)
@@ -79,7 +91,7 @@ def read_time(value: object, time_format: str | None) -> float | None:
 
 
 def read_spelled_time(text: str, order: DateOrder | None) -> float:
-    """A time such as "Mon, 5 Jan 2026 10:00 PM +0100" or "05.01.26"."""
+    """Parse a time such as "Mon, 5 Jan 2026 10:00 PM +0100" or "05.01.26". `order` settles ambiguity."""
     readings = possible_times(text)
     if len(readings) > 1 and order not in readings and len(set(readings.values())) > 1:
         raise AmbiguousDate(
@@ -94,7 +106,7 @@ def read_spelled_time(text: str, order: DateOrder | None) -> float:
 
 
 def possible_times(text: str) -> dict[DateOrder | None, float]:
-    """What the text means under each order of day, month and year; under None if it needs no order."""
+    """Epoch seconds under each valid order of day, month and year; keyed by None if only one can apply."""
     date, clock = " ".join(text.lower().split()), timedelta()
     if len(date) > _LONGEST_TIME:
         return {}
@@ -139,7 +151,7 @@ def _arrangements(parts: list[str], *, dotted: bool) -> dict[DateOrder | None, t
 
 def _full_year(digits: str) -> int:
     if len(digits) == 2:
-        return int(digits) + (1900 if int(digits) >= 69 else 2000)
+        return int(digits) + (1900 if int(digits) >= _CENTURY_PIVOT else 2000)
     if len(digits) != 4:
         raise ValueError(digits)
     return int(digits)
@@ -162,10 +174,9 @@ def _since_midnight(clock: re.Match[str]) -> timedelta:
 def _from_number(number: float, time_format: str | None) -> float | None:
     if isinstance(number, float) and math.isnan(number):
         return None
-    if time_format == SPREADSHEET_DAYS and abs(number) < 1e6:
-        return float(round((number - 25_569) * 86_400))
-    # 20260105103000 is a date; as milliseconds it would be in the year 2612.
-    if 1.9e13 < number < 2.1e13 and (compact := _as_stated(f"{number:.0f}", "%Y%m%d%H%M%S")):
+    if time_format == SPREADSHEET_DAYS and abs(number) < _MAX_SPREADSHEET_DAYS:
+        return float(round((number - _SPREADSHEET_EPOCH) * _SECONDS_PER_DAY))
+    if _COMPACT_FROM < number < _COMPACT_TO and (compact := _as_stated(f"{number:.0f}", "%Y%m%d%H%M%S")):
         return _seconds(compact)
     for limit, per_second in _UNITS:
         if abs(number) < limit:

@@ -1,4 +1,4 @@
-"""What a string means: a number, a missing value, a label."""
+"""Parses strings as numbers, missing values and labels."""
 
 import math
 import re
@@ -16,6 +16,7 @@ _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING | _USUALLY_MISSING
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?")
 _LONGEST_NUMBER = 400
+"""In characters. A longer string is not tried as a number."""
 
 _USUAL_LABELS = {1: (1.0, "yes", "y", "t"), 0: (0.0, -1.0, "no", "n", "f")}
 
@@ -41,7 +42,7 @@ def is_missing(text: str) -> bool:
 
 
 class LabelWords:
-    """The spellings of the two labels: the usual ones, and the user's own.
+    """A mapping from label values to 0 and 1: the usual spellings, and those that the config adds.
 
     >>> words = LabelWords(positive=["Urgent"], negative=["Low"])
     >>> [words.read(value) for value in ("urgent", "Low", True, "-1", "")]

@@ -1,1 +1,1 @@
-"""What a replay came to: its summary, and its report."""
+"""The results of a replay: the summary for the terminal and as JSON, and the HTML report."""

@@ -1,4 +1,4 @@
-"""Sums along an axis of unknown extent, in bounded memory."""
+"""Weighted histograms over a range that is not known in advance, in bounded memory."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,9 @@ Columns = dict[str, Floats]
 
 
 class Bins:
-    """Bins of one width, which doubles whenever too many are in use. An outlier takes up only one.
+    """A sparse histogram of several named sums, whose bin width doubles when over `limit` bins are in use.
+
+    Empty bins are not stored, so an outlier takes up only one.
 
     >>> bins = Bins(width=1, limit=3)
     >>> bins.add(np.array([0, 1, 2, 3, 1e9]), {"events": np.ones(5)})

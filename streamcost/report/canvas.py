@@ -1,4 +1,7 @@
-"""The look that all charts share. No text of the user's is drawn: names stand in the page, as HTML."""
+"""Styling, axes and SVG output that all charts share.
+
+No text from the user's data is drawn in a chart: names go into the page, as HTML.
+"""
 
 import base64
 import datetime
@@ -19,11 +22,13 @@ OTHERS = (ORANGE, "#12937a", "#9553c7", "#cf3f6b", "#8a7a1e", "#3aa3d1", "#5c667
 
 _DAY = 86_400
 _CALENDAR = tuple(datetime.datetime(year, 1, 1, tzinfo=datetime.UTC).timestamp() for year in (1975, 3000))
-"""Times outside it count from some start of their own."""
+"""Times outside this range are taken to be relative, and are drawn as time since the first event."""
+_MIN_UNITS = 4
+"""A relative time axis uses the largest unit of which it spans at least this many."""
 
 
 def house_style() -> AbstractContextManager[None]:
-    """Whatever the user's matplotlibrc says."""
+    """A context in which the report's style overrides the user's matplotlibrc."""
     return style.context(["default", Path(__file__).parent / "templates" / "charts.mplstyle"])
 
 
@@ -32,7 +37,7 @@ def new_axes(width: float = 5.0, height: float = 2.9) -> Axes:
 
 
 def picture(axes: Axes) -> str:
-    """As a data URL."""
+    """Render the figure as an SVG data URL."""
     svg = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None
@@ -49,7 +54,7 @@ def along_time(axes: Axes, timeline: Timeline) -> tuple[Floats, list[Floats]]:
     elif timeline.timed:
         start, span = timeline.edges[0], np.ptp(timeline.edges)
         units = ((_DAY, "days"), (3_600, "hours"), (60, "minutes"))
-        unit, name = next((each for each in units if span >= 4 * each[0]), (1, "seconds"))
+        unit, name = next((each for each in units if span >= _MIN_UNITS * each[0]), (1, "seconds"))
         axes.set_xlabel(f"{name} since the first event")
     else:
         count_axis(axes, "records read")
@@ -75,7 +80,8 @@ def count_axis(axes: Axes, label: str) -> None:
 
 
 def amount(number: float, _position: float = 0) -> str:
-    """
+    """Format a number as a tick label.
+
     >>> amount(2_500), amount(-1_250_000), amount(0.1 + 0.2), amount(1e30)
     ('2,500', '−1,250,000', '0.3', '1e+30')
     """

@@ -1,4 +1,4 @@
-"""The fields, categories and words that stood behind the flags."""
+"""Totals of the flags' reasons, by field and by word or category."""
 
 import heapq
 from collections.abc import Iterable
@@ -9,8 +9,8 @@ from streamcost.events.values import read_number
 _KEPT = 2_000
 
 
-class Leaders:
-    """Sums by name. When there are too many names the smallest are forgotten, so a sum may fall short."""
+class TopSums:
+    """Sums by name, in bounded memory. When there are too many the smallest go, so a sum may be low."""
 
     def __init__(self) -> None:
         self._sums: dict[str, float] = {}
@@ -25,11 +25,11 @@ class Leaders:
 
 
 class Causes:
-    """The effects of all reasons, added up."""
+    """The summed effects of all reasons: in `total`, by field, and in `details` by word or category."""
 
     def __init__(self) -> None:
         self.total = 0.0
-        self.fields, self.details = Leaders(), Leaders()
+        self.fields, self.details = TopSums(), TopSums()
 
     def count(self, predictions: Iterable[Prediction]) -> None:
         for cause in (cause for prediction in predictions for cause in prediction.reasons):

@@ -1,4 +1,4 @@
-"""The report's charts. Each is None where the stream gives it nothing to show."""
+"""The report's charts, each as a data URL, or None where there is nothing to show."""
 
 from collections.abc import Mapping
 
@@ -25,9 +25,14 @@ from streamcost.report.canvas import (
 )
 from streamcost.report.timeline import Timeline
 
+_FULL_WIDTH = 10.6
+"""The width, in inches, of a chart that spans the page."""
+_SHARE_AXIS_TOP = 1.03
+"""A little over 100%, so that a line at 100% is not cut off."""
+
 
 def saved_over_time(timeline: Timeline, colours: Mapping[str, str], rival: str, height: float) -> str:
-    axes = new_axes(10.6, height)
+    axes = new_axes(_FULL_WIDTH, height)
     edges, _ = along_time(axes, timeline)
     saved = {name: curves.saved_over_time(timeline, name, rival) for name in colours}
     for name, colour in reversed(list(colours.items())):
@@ -56,12 +61,12 @@ def precision_and_recall(timeline: Timeline) -> str | None:
     edges = along_time(axes, timeline)[0][[*firsts, -1]]
     for whole, colour in (("flags", ORANGE), ("positives", BLUE)):
         _per_period(axes, edges, curves.ratio(sums["caught"], sums[whole]), colour)
-    _share_axis(axes, top=1.03)
+    _share_axis(axes, top=_SHARE_AXIS_TOP)
     return picture(axes)
 
 
 def drift(timeline: Timeline) -> str:
-    axes = new_axes(10.6, 2.6)
+    axes = new_axes(_FULL_WIDTH, 2.6)
     firsts, sums = curves.periods(timeline)
     edges, drifts = along_time(axes, timeline)
     for start, end in drifts:
@@ -81,7 +86,7 @@ def saved_by_flags(ranking: curves.Ranking, flags: float, saved: float) -> str:
 
 def recall_by_flags(ranking: curves.Ranking, flags: float, recall: float) -> str:
     axes = _by_flags(ranking.flags, ranking.recall, flags, recall)
-    _share_axis(axes, top=1.03)
+    _share_axis(axes, top=_SHARE_AXIS_TOP)
     return picture(axes)
 
 
@@ -107,7 +112,7 @@ def frontier(bmpm: BmpmStatus | None) -> str | None:
     _mark(axes, bmpm.beta, bmpm.alpha)
     axes.set(xlim=(0, 1), xlabel="negatives let pass, at worst", ylabel="positives caught, at worst")
     axes.xaxis.set_major_formatter(per_cent)
-    _share_axis(axes, top=1.03)
+    _share_axis(axes, top=_SHARE_AXIS_TOP)
     return picture(axes)
 
 
@@ -133,7 +138,7 @@ def _mark(axes: Axes, x: float, y: float) -> None:
 
 
 def _money_axis(axes: Axes, amounts: Floats, keep: Floats) -> None:
-    """A deep loss runs off the bottom, or it would flatten all else. `keep` stays in view."""
+    """Set up a y axis of money. A deep loss is cut off, so as not to flatten the rest; `keep` never is."""
     top, lowest = max(amounts.max(), 0), min(keep.min(), 0)
     bottom = min(max(amounts.min(), 1.5 * lowest - top / 3), 0)
     margin = (top - bottom) / 20 or 1

@@ -9,11 +9,16 @@ from streamcost.report.bins import Bins, Columns, grouped
 from streamcost.report.timeline import Timeline
 
 _NOTHING = 1e-6
-"""What rounding may leave of an event that was booked and withdrawn."""
+"""A smaller sum counts as 0: it is the rounding error of events that were booked and then withdrawn."""
+_POSITIVES_PER_PERIOD = 40
+_MIN_PERIODS, _MAX_PERIODS = 4, 24
+_VARIANCE_PER_GROUP = 6
+"""The binomial variance of the count of positives that a calibration group should hold."""
+_MIN_GROUPS, _MAX_GROUPS = 3, 10
 
 
 class Ranking(NamedTuple):
-    """What flagging the events with the largest expected saving would have come to."""
+    """Cumulative flags, money saved and recall, if events were flagged in order of expected saving."""
 
     flags: Floats
     saved: Floats
@@ -25,19 +30,19 @@ class Ranking(NamedTuple):
 
 
 def saved_over_time(timeline: Timeline, policy: str, rival: str) -> Floats:
-    """At each edge of the timeline, against "never" or "always" flagging."""
+    """A policy's cumulative saving at each edge of the timeline, against "never" or "always" flagging."""
     gains = timeline.sums[f"gain of {policy}"] - (timeline.sums["gain"] if rival == "always" else 0)
     return np.append(0, np.cumsum(gains))
 
 
 def periods(timeline: Timeline) -> tuple[Indices, Columns]:
-    """Stretches of equally many events, fewer where positives are few, since their shares are noisy."""
-    count = int(np.clip(timeline.sums["positives"].sum() / 40, 4, 24))
+    """Group the timeline into periods of equally many events; fewer with few positives, to limit noise."""
+    count = int(np.clip(timeline.sums["positives"].sum() / _POSITIVES_PER_PERIOD, _MIN_PERIODS, _MAX_PERIODS))
     return grouped(timeline.sums, timeline.sums["events"], count)
 
 
 def ranking(by_saving: Bins, timeline: Timeline, rival: str) -> Ranking | None:
-    """Events that came before the model was ready have no rank, and count as let pass."""
+    """Rank the events by expected saving. Those scored before the model was ready count as not flagged."""
     positives = timeline.sums["positives"].sum()
     if not len(by_saving.starts) or positives < _NOTHING:
         return None
@@ -49,18 +54,18 @@ def ranking(by_saving: Bins, timeline: Timeline, rival: str) -> Ranking | None:
 
 
 def calibration(by_probability: Bins) -> tuple[Floats, Floats] | None:
-    """Mean probabilities and the shares of positives, in groups that are about equally certain."""
+    """The reliability curve: mean probability and share of positives, in groups of about equal variance."""
     sums = by_probability.sums
     if not sums or sums["expected"].sum() < _NOTHING:
         return None
     variances = sums["expected"] * (1 - np.nan_to_num(ratio(sums["expected"], sums["events"])))
-    _, groups = grouped(sums, variances, int(np.clip(variances.sum() / 6, 3, 10)))
+    count = int(np.clip(variances.sum() / _VARIANCE_PER_GROUP, _MIN_GROUPS, _MAX_GROUPS))
+    _, groups = grouped(sums, variances, count)
     used = groups["events"] > _NOTHING
-    return groups["expected"][used] / groups["events"][used], groups["positives"][used] / groups["events"][
-        used
-    ]
+    events = groups["events"][used]
+    return groups["expected"][used] / events, groups["positives"][used] / events
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:
-    """NaN, which is drawn as a gap, where there is no whole."""
+    """`part / whole`, or NaN, which is drawn as a gap, where `whole` is 0."""
     return part / np.where(whole > _NOTHING, whole, np.nan)

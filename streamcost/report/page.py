@@ -1,4 +1,4 @@
-"""The report: one HTML page that needs nothing else."""
+"""Renders the report as one self-contained HTML page."""
 
 import itertools
 from collections.abc import Iterable
@@ -13,6 +13,9 @@ from streamcost.report import canvas, charts, curves
 from streamcost.report import summary as wording
 from streamcost.report.summary import Summary
 from streamcost.report.timeline import ReplayTotals, Timeline
+
+_RANKING_REACH = 3
+"""The ranking is drawn up to this multiple of our flags, the positives or the best number of flags."""
 
 
 def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) -> str:
@@ -63,8 +66,8 @@ def _by_flags(timeline: Timeline, totals: ReplayTotals, summary: Summary) -> dic
     # Not the summary's figures, which may include earlier replays into the same state.
     flags, caught, positives = (timeline.sums[name].sum() for name in ("flags", "caught", "positives"))
     saved = curves.saved_over_time(timeline, OURS, rival)[-1]
-    # Where positives are rare, all that is worth a thought lies in the first sliver of the ranking.
-    ranking = ranking.up_to(3 * max(flags, positives, ranking.flags[ranking.saved.argmax()]))
+    # Where positives are rare, only the top of the ranking is of interest.
+    ranking = ranking.up_to(_RANKING_REACH * max(flags, positives, ranking.flags[ranking.saved.argmax()]))
     return {
         "saved_by_flags": charts.saved_by_flags(ranking, flags, saved),
         "recall_by_flags": charts.recall_by_flags(ranking, flags, caught / positives),

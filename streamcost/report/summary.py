@@ -18,8 +18,13 @@ from streamcost.service.replay import Replayed
 
 Summary = dict[str, Any]
 
+_EVENTS_PER_REPEATED_ID = 10
+"""More than one repeated label for this many events suggests that event.id is not unique."""
+
 
 class PolicyRow(NamedTuple):
+    """One row of the table that compares policies."""
+
     kind: Literal["ours", "baseline", "voter"]
     name: str
     cells: tuple[str, ...]
@@ -27,7 +32,7 @@ class PolicyRow(NamedTuple):
 
 
 def summarize(result: Replayed) -> Summary:
-    """The keys are public; docs/commands.md lists them."""
+    """A replay's figures as plain data. The keys are public; docs/commands.md lists them."""
     status = result.status
     booked, distinct = map(sum, zip(*status.coverage.values(), strict=True))
     return {
@@ -80,6 +85,7 @@ def headline(summary: Summary) -> str:
 
 
 def labelled(summary: Summary) -> int:
+    """The number of labelled events in the ledger."""
     outcomes = ("true_positives", "false_positives", "false_negatives", "true_negatives")
     return round(math.fsum(summary[outcome] for outcome in outcomes))
 
@@ -90,7 +96,7 @@ def rival(summary: Summary) -> str:
 
 
 def distinct_voters(summary: Summary) -> Summary:
-    """Without the blend where its decisions were ours."""
+    """The voters' figures, without the blend's if they only repeat streamcost's own."""
     voters = summary["voters"].items()
     return {name: own for name, own in voters if name != "blend" or own["spent"] != summary["spent"]}
 
@@ -137,7 +143,8 @@ def money_table(summary: Summary) -> Table:
 
 
 def money(amount: float) -> str:
-    """
+    """Format an amount with as many digits as suit its size.
+
     >>> [money(amount) for amount in (-1234.5, 12.5, 12, 0.004, 0, 3e30)]
     ['-1,234', '12.50', '12', '0.004', '0', '3e+30']
     """
@@ -192,7 +199,10 @@ def _warnings(result: Replayed) -> list[str]:
             "ahead of them. Learning from the future makes a backtest look better than it is; "
             "sort the file by time"
         )
-    if status.tally["duplicate_labels"] + status.tally["reversed_labels"] > status.events / 10:
+    if (
+        status.tally["duplicate_labels"] + status.tally["reversed_labels"]
+        > status.events / _EVENTS_PER_REPEATED_ID
+    ):
         warnings.append(
             "many ids repeat, so those rows were read as labels; is event.id unique to each event?"
         )

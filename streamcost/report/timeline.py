@@ -1,4 +1,4 @@
-"""What the report needs to know of a replay, added up as it goes."""
+"""Accumulates a replay's labelled events into the binned totals from which the report is drawn."""
 
 import collections
 from dataclasses import dataclass
@@ -14,27 +14,37 @@ from streamcost.report.bins import Bins, Columns
 from streamcost.report.causes import Causes
 
 _LATEST_DRIFTS = 200
-_FAR_OUT = 20
-"""In interquartile ranges. A time beyond that is a slip, such as the year 2999, and is drawn at the edge."""
+_OUTLIER_DISTANCE = 20
+"""In interquartile ranges. A time further out, such as the year 2999, is a mistake, drawn at the edge."""
+_FINEST_BIN = 2**-10
+_SAVING_SCALE = 1_000
+"""Savings are binned by the asinh of this multiple, so that small and large ones are both resolved."""
+_DRIFT_PERCENTILES = (1, 99)
+"""A drift is drawn over this range of its batch's times, which leaves out stray ones."""
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """Totals of labelled events in consecutive bins of time, or of record count."""
+
     edges: Floats
     """Where the first bin begins, then where each ends: in epoch seconds if `timed`, else in records."""
     timed: bool
     sums: Columns
     drifts: list[Floats]
-    """The stretches in which a drift was noticed."""
+    """The start and end of each batch in which drift was detected."""
 
 
 class ReplayTotals:
-    """Labelled events by time, by expected saving and by probability. A gain is over never flagging."""
+    """Histograms of a replay's labelled events by time, by expected saving and by probability.
+
+    An event's "gain" is what flagging it saves over letting it pass.
+    """
 
     def __init__(self) -> None:
         self.causes = Causes()
-        self.by_saving = Bins(width=2**-10)
-        self.by_probability = Bins(width=2**-10)
+        self.by_saving = Bins(width=_FINEST_BIN)
+        self.by_probability = Bins(width=_FINEST_BIN)
         self._by_time, self._by_count = Bins(width=1), Bins(width=1)
         self._timed = True
         self._drifts: collections.deque[dict[str, Floats]] = collections.deque(maxlen=_LATEST_DRIFTS)
@@ -51,17 +61,19 @@ class ReplayTotals:
         facts = np.concatenate(outputs.booked)
         self._book(facts, _policy_bits(status, engine.ledger.policies))
         if status.drifts > self._drifts_seen:
-            self._drifts.append({axis: np.percentile(facts[axis], [1, 99]) for axis in ("time", "count")})
+            self._drifts.append(
+                {axis: np.percentile(facts[axis], _DRIFT_PERCENTILES) for axis in ("time", "count")}
+            )
             self._drifts_seen = status.drifts
 
     def timeline(self) -> Timeline | None:
-        """By the events' own times where all have one, and otherwise by the order of the records."""
+        """The totals by event time if every event has one, and otherwise by record count."""
         if not len(self._by_count.starts):
             return None
         timed = self._timed and len(self._by_time.starts) > 1
         bins = self._by_time if timed else self._by_count
         low, high = np.percentile(bins.starts, [25, 75])
-        near = bins.starts[abs(bins.starts - (low + high) / 2) <= _FAR_OUT * (high - low)]
+        near = bins.starts[abs(bins.starts - (low + high) / 2) <= _OUTLIER_DISTANCE * (high - low)]
         edges = np.append(near[0], bins.starts.clip(near[0], near[-1]) + bins.width)
         return Timeline(
             edges, timed, bins.sums, [drift["time" if timed else "count"] for drift in self._drifts]
@@ -92,11 +104,11 @@ class ReplayTotals:
             self._by_time.add(facts["time"], over_time)
 
         scored = {name: values[ready] for name, values in sums.items()}
-        self.by_saving.add(np.arcsinh(1_000 * facts["saving"][ready]), scored)
+        self.by_saving.add(np.arcsinh(_SAVING_SCALE * facts["saving"][ready]), scored)
         self.by_probability.add(probability[ready], scored)
 
 
 def _policy_bits(status: Status, known: list[str]) -> dict[str, int]:
-    """A policy that the ledger has not met yet has flagged nothing."""
+    """Each policy's bit in an event's `flags`; 0 for one that the ledger has not seen yet."""
     names = (known[0], *status.baselines, *status.voters)
     return {name: 1 << known.index(name) if name in known else 0 for name in names}
