@@ -11,7 +11,7 @@ from streamcost.config.names import canonical
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount
 from streamcost.events.times import SPREADSHEET_DAYS, DateOrder, possible_times, read_time
-from streamcost.files.reading import Batch, Reading, Value
+from streamcost.files.context import RawRecord, RawRecords, ReadContext
 
 _FORMATS: dict[DateOrder | None, str] = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y/%m/%d"}
 _COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M"}
@@ -19,33 +19,33 @@ _COMPACT = re.compile(r"(?:19[7-9]|20[0-9])[0-9](?:0[1-9]|1[0-2])(?:0[1-9]|[12][
 _SAMPLE_RECORDS = 200
 
 
-def settle_dates(
-    batches: Iterator[Batch], preview: Callable[[], Iterator[Batch]], reading: Reading
-) -> Iterator[Batch]:
+def resolve_dates(
+    batches: Iterator[RawRecords], preview: Callable[[], Iterator[RawRecords]], context: ReadContext
+) -> Iterator[RawRecords]:
     """The same batches; where the file had to settle its times, with those in epoch seconds."""
     first = list(islice(batches, 1))
     batches = chain(first, batches)
-    if reading.config.event.time_format or not first:
+    if context.config.event.time_format or not first:
         return batches
-    names = reading.time_fields()
+    names = context.time_fields()
     sample = list(_times([first[0][:_SAMPLE_RECORDS]], names))
     try:
-        time_format = settled_format(sample, _times(preview(), names))
+        time_format = infer_time_format(sample, _times(preview(), names))
     except ValueError as error:
-        raise reading.error(str(error)) from error
+        raise context.error(str(error)) from error
     if time_format is None:
         if sample and all(map(_may_be_days, sample)):
-            reading.note(
+            context.note(
                 "dates",
                 f"times such as {sample[0]} read as seconds; if they are a spreadsheet's days, "
                 f'state event.time_format = "{SPREADSHEET_DAYS}"',
             )
         return batches
-    reading.note("dates", f"dates read as {time_format}; event.time_format can say otherwise")
+    context.note("dates", f"dates read as {time_format}; event.time_format can say otherwise")
     return ([_with_seconds(value, names, time_format) for value in batch] for batch in batches)
 
 
-def settled_format(sample: list[str], everything: Iterable[str]) -> str | None:
+def infer_time_format(sample: list[str], everything: Iterable[str]) -> str | None:
     """The time format that a sample needs, if any. `everything` is read only as far as it takes."""
     if sample and all(map(_COMPACT.fullmatch, sample)):
         return _COMPACT_FORMATS[len(sample[0])]
@@ -86,7 +86,7 @@ def _widened(span: tuple[float, float] | None, time: float) -> tuple[float, floa
     return (min(span[0], time), max(span[1], time)) if span else (time, time)
 
 
-def _times(batches: Iterable[Batch], names: set[str]) -> Iterator[str]:
+def _times(batches: Iterable[RawRecords], names: set[str]) -> Iterator[str]:
     for value in chain.from_iterable(batches):
         fields = _fields(value)
         for name in _spellings(fields, names):
@@ -94,7 +94,7 @@ def _times(batches: Iterable[Batch], names: set[str]) -> Iterator[str]:
                 yield str(fields[name])
 
 
-def _with_seconds(value: Value, names: set[str], time_format: str) -> Value:
+def _with_seconds(value: RawRecord, names: set[str], time_format: str) -> RawRecord:
     fields = _fields(value)
     for name in _spellings(fields, names):
         # What is no time stays as it is, for the dead letter.
@@ -107,7 +107,7 @@ def _spellings(fields: Fields, names: set[str]) -> list[str]:
     return [name for name in fields if canonical(name) in names]
 
 
-def _fields(value: Value) -> Fields:
+def _fields(value: RawRecord) -> Fields:
     if isinstance(value, bytes):
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             return msgspec.json.decode(value, type=Fields)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from streamcost.files.reading import Reading
+from streamcost.files.context import ReadContext
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -23,16 +23,16 @@ _KEEP_INVALID = "streamcost.keep_invalid"
 codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
-def to_utf8(chunks: Iterable[bytes], reading: Reading, *, western_lines: int = 1) -> Iterator[bytes]:
+def to_utf8(chunks: Iterable[bytes], context: ReadContext, *, western_lines: int = 1) -> Iterator[bytes]:
     """Windows-1252 is assumed once `western_lines` lines look like it and are not UTF-8."""
     chunks = iter(chunks)
     first = next(chunks, b"")
     mark, encoding = _announced(first)
     chunks = chain([first.removeprefix(mark)], chunks)
-    encoding = encoding or reading.config.input.encoding
+    encoding = encoding or context.config.input.encoding
     if encoding is None:
-        return _western_to_utf8(_whole_characters(chunks), reading, western_lines)
-    return chunks if codecs.lookup(encoding).name == "utf-8" else _recoded(chunks, encoding, reading)
+        return _western_to_utf8(_whole_characters(chunks), context, western_lines)
+    return chunks if codecs.lookup(encoding).name == "utf-8" else _recoded(chunks, encoding, context)
 
 
 def _announced(start: bytes) -> tuple[bytes, str | None]:
@@ -48,12 +48,12 @@ def _announced(start: bytes) -> tuple[bytes, str | None]:
     return b"", None
 
 
-def _recoded(chunks: Iterable[bytes], encoding: str, reading: Reading) -> Iterator[bytes]:
+def _recoded(chunks: Iterable[bytes], encoding: str, context: ReadContext) -> Iterator[bytes]:
     try:
         for text in codecs.iterdecode(chunks, encoding, _KEEP_INVALID):
             yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
-        raise reading.error(f"not {encoding}, as input.encoding says: {error}") from error
+        raise context.error(f"not {encoding}, as input.encoding says: {error}") from error
 
 
 def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -68,14 +68,14 @@ def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield held
 
 
-def _western_to_utf8(chunks: Iterable[bytes], reading: Reading, lines_needed: int) -> Iterator[bytes]:
+def _western_to_utf8(chunks: Iterable[bytes], context: ReadContext, lines_needed: int) -> Iterator[bytes]:
     for chunk in chunks:
         if not is_utf8(chunk):
             lines = chunk.splitlines(keepends=True)
             western = [index for index, line in enumerate(lines) if _is_western(line)]
             lines_needed -= len(western)
             if western and lines_needed <= 0:
-                reading.note("encoding", "read as Windows-1252; input.encoding can say otherwise")
+                context.note("encoding", "read as Windows-1252; input.encoding can say otherwise")
                 for index in western:
                     lines[index] = lines[index].decode("cp1252").encode()
                 chunk = b"".join(lines)

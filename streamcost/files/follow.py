@@ -16,7 +16,7 @@ from typing import Any
 from streamcost.config import Config
 from streamcost.errors import InputError
 from streamcost.events.records import Record
-from streamcost.files.json_text import filled_lines
+from streamcost.files.json_text import nonblank_lines
 from streamcost.files.lines import Line, LineSplitter
 from streamcost.files.source import CHUNK_BYTES, display_name
 
@@ -59,7 +59,7 @@ class FollowedFile:
                 lines = self._read(max(deadline - time.monotonic(), 0.0))
             except OSError as error:
                 raise InputError(f"cannot read {self._path}: {error.strerror}") from error
-            if values := filled_lines(lines):
+            if values := nonblank_lines(lines):
                 first, self._records = self._records, self._records + len(values)
                 return [Record(self._name, offset, value) for offset, value in enumerate(values, first)]
             if self.ended or time.monotonic() >= deadline:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from streamcost.events.records import Unreadable
+from streamcost.files.context import BATCH_RECORDS, RawRecords, ReadContext, excerpt
 from streamcost.files.encoding import to_utf8
 from streamcost.files.lines import Line, split_lines
-from streamcost.files.reading import BATCH_RECORDS, Batch, Reading, excerpt
-from streamcost.files.source import Source
+from streamcost.files.source import ByteSource
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%s)*+' % _STRING, re.DOTALL)
@@ -22,16 +22,16 @@ _ENVELOPE = re.compile(rb'\s*\{[^\[]{0,1000}?"(\w{1,50})"\s*:\s*\[\s*\{')
 
 
 class JsonReader:
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
-        self._reading = reading
-        start = _start(source, reading)
+        self._context = context
+        start = _start(source, context)
         self._is_array = bool(_ARRAY.match(start))
         self._is_indented = bool(_INDENTED.match(start))
         envelope = _ENVELOPE.match(start)
         if envelope and ".json" in source.suffixes and not re.search(rb"\}\s*[\r\n]\{", start):
             key = envelope[1].decode()
-            raise reading.error(
+            raise context.error(
                 f"this is one JSON object; if the records are under {key!r}, pipe in `jq -c '.{key}[]'`"
             )
 
@@ -39,27 +39,27 @@ class JsonReader:
     def progress(self) -> float | None:
         return self._source.progress
 
-    def read(self) -> Iterator[Batch]:
-        return self._batches(self._source.chunks(), self._reading)
+    def read(self) -> Iterator[RawRecords]:
+        return self._batches(self._source.chunks(), self._context)
 
-    def preview(self) -> Iterator[Batch]:
-        return self._batches(self._source.preview(), self._reading.unnoted())
+    def preview(self) -> Iterator[RawRecords]:
+        return self._batches(self._source.preview(), self._context.without_notes())
 
-    def _batches(self, chunks: Iterable[bytes], reading: Reading) -> Iterator[Batch]:
+    def _batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[RawRecords]:
         # JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
-        chunks = to_utf8(chunks, reading, western_lines=2)
+        chunks = to_utf8(chunks, context, western_lines=2)
         groups: Iterable[list[Line]]
         if self._is_array or self._is_indented:
-            groups = _elements(chunks, reading)
+            groups = _elements(chunks, context)
         else:
-            groups = map(filled_lines, split_lines(chunks, reading.config.limits.record_bytes))
+            groups = map(nonblank_lines, split_lines(chunks, context.config.limits.record_bytes))
         for values in groups:
             for start in range(0, len(values), BATCH_RECORDS):
                 yield values[start : start + BATCH_RECORDS]
 
 
-def is_json(source: Source, reading: Reading) -> bool:
-    start = _start(source, reading)
+def is_json(source: ByteSource, context: ReadContext) -> bool:
+    start = _start(source, context)
     if source.suffixes & {".json", ".jsonl", ".ndjson"} or _ARRAY.match(start) or _INDENTED.match(start):
         return True
     first_lines = b"\n".join(start.lstrip()[:10_000].splitlines()[:5])
@@ -68,7 +68,7 @@ def is_json(source: Source, reading: Reading) -> bool:
     )
 
 
-def filled_lines(lines: list[Line]) -> list[Line]:
+def nonblank_lines(lines: list[Line]) -> list[Line]:
     """The lines that are not blank, without their ends."""
     try:
         return list(filter(None, map(bytes.strip, cast("list[bytes]", lines))))
@@ -77,19 +77,19 @@ def filled_lines(lines: list[Line]) -> list[Line]:
         return [line for line in stripped if line]
 
 
-def _start(source: Source, reading: Reading) -> bytes:
-    return b"".join(to_utf8([source.head], reading.unnoted()))
+def _start(source: ByteSource, context: ReadContext) -> bytes:
+    return b"".join(to_utf8([source.head], context.without_notes()))
 
 
-def _elements(chunks: Iterable[bytes], reading: Reading) -> Iterator[list[Line]]:
-    limit = reading.config.limits.record_bytes
+def _elements(chunks: Iterable[bytes], context: ReadContext) -> Iterator[list[Line]]:
+    limit = context.config.limits.record_bytes
     splitter = _ElementSplitter()
     for chunk in chunks:
         elements = splitter.feed(chunk)
         yield elements
         if len(splitter.rest) > limit:
             # Unlike a line, an element with a bracket missing has no end from which to go on.
-            raise reading.error(
+            raise context.error(
                 f"the record that starts {excerpt(splitter.rest)[:40]!r} is longer than "
                 f"limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
             )
@@ -97,7 +97,7 @@ def _elements(chunks: Iterable[bytes], reading: Reading) -> Iterator[list[Line]]
     if splitter.rest:
         yield [Unreadable("bad_json", "the file ends in the middle of a record", excerpt(splitter.rest))]
     elif splitter.in_array:
-        reading.note("cut", "the array is never closed, so the file may be cut short")
+        context.note("cut", "the array is never closed, so the file may be cut short")
 
 
 class _ElementSplitter:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 
 from streamcost.events.records import Unreadable
-from streamcost.files.reading import EXCERPT_BYTES, too_large
+from streamcost.files.context import EXCERPT_BYTES, too_large
 
 Line = bytes | Unreadable
 

@@ -10,14 +10,14 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamcost.files.reading import BATCH_BYTES, BATCH_RECORDS, Batch, Reading
-from streamcost.files.source import CHUNK_BYTES, Source
+from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, RawRecords, ReadContext
+from streamcost.files.source import CHUNK_BYTES, ByteSource
 
 
 class ParquetReader:
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._path = source.seekable()
-        self._reading = reading
+        self._context = context
         self._rows_read = 0
         with self._opened() as file:
             self._rows = file.metadata.num_rows
@@ -28,12 +28,12 @@ class ParquetReader:
     def progress(self) -> float:
         return self._rows_read / self._rows if self._rows else 1.0
 
-    def read(self) -> Iterator[Batch]:
+    def read(self) -> Iterator[RawRecords]:
         for batch in self.preview():
             self._rows_read += len(batch)
             yield batch
 
-    def preview(self) -> Iterator[Batch]:
+    def preview(self) -> Iterator[RawRecords]:
         with self._opened() as file:
             for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
                 columns = [_plain(batch.column(name)) for name in self._names]
@@ -49,7 +49,7 @@ class ParquetReader:
             ):
                 yield file
         except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
-            raise self._reading.error(f"cannot be read as Parquet: {error}") from error
+            raise self._context.error(f"cannot be read as Parquet: {error}") from error
 
 
 def _batch_rows(metadata: Any) -> int:

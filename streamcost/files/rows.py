@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from streamcost.events.records import Unreadable
+from streamcost.files.context import excerpt
 from streamcost.files.lines import Line
-from streamcost.files.reading import excerpt
 
 Row = list[str]
 

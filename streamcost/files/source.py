@@ -43,7 +43,7 @@ def display_name(path: Path) -> str:
     return "stdin" if path == Path("-") else os.fsencode(path.name or path).decode(errors="replace")
 
 
-class Source:
+class ByteSource:
     """Everything that it opens is closed with `stack`."""
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
@@ -88,7 +88,7 @@ class Source:
             yield self.head
         elif self.is_regular:
             with ExitStack() as stack:
-                yield from Source(self._path, stack).chunks()
+                yield from ByteSource(self._path, stack).chunks()
         else:
             yield self.head[: self.head.rfind(b"\n") + 1] or self.head
 

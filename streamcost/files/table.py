@@ -7,14 +7,14 @@ from itertools import chain, islice, repeat
 from streamcost.config.names import canonical
 from streamcost.events.records import Unreadable
 from streamcost.events.values import read_number
-from streamcost.files.columns import Column, Columns, DecimalMarks, as_written
+from streamcost.files.cells import CellParser, CellsByName, DecimalMarks, as_text
+from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, EXCERPT_BYTES, RawRecords, ReadContext
 from streamcost.files.encoding import is_utf8, to_utf8
-from streamcost.files.layout import Layout, find_layout
+from streamcost.files.header import CsvHeader, find_header
 from streamcost.files.lines import Line, split_lines
 from streamcost.files.numbers import parse_number
-from streamcost.files.reading import BATCH_BYTES, BATCH_RECORDS, EXCERPT_BYTES, Batch, Reading
 from streamcost.files.rows import Row, RowSplitter
-from streamcost.files.source import HEAD_BYTES, Source
+from streamcost.files.source import HEAD_BYTES, ByteSource
 
 Rows = list[Row | Unreadable]
 
@@ -27,81 +27,85 @@ _FOOTER = re.compile(r"```|\(\d+ rows?(?: affected)?\)")
 _UNIT = re.compile(r"\D{0,12}")
 
 
-class TableReader:
-    def __init__(self, source: Source, reading: Reading) -> None:
+class CsvReader:
+    def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
-        self._reading = reading
-        layout = find_layout(_first_lines(source, reading), reading)
-        self._table = layout and _Table(layout, source, reading)
+        self._context = context
+        header = find_header(_first_lines(source, context), context)
+        self._table = header and _Table(header, source, context)
 
     @property
     def progress(self) -> float | None:
         return self._source.progress
 
-    def read(self) -> Iterator[Batch]:
-        return self._table.batches(self._source.chunks(), self._reading) if self._table else iter(())
+    def read(self) -> Iterator[RawRecords]:
+        return self._table.batches(self._source.chunks(), self._context) if self._table else iter(())
 
-    def preview(self) -> Iterator[Batch]:
+    def preview(self) -> Iterator[RawRecords]:
         return (
-            self._table.batches(self._source.preview(), self._reading.unnoted()) if self._table else iter(())
+            self._table.batches(self._source.preview(), self._context.without_notes())
+            if self._table
+            else iter(())
         )
 
 
 class _Table:
-    def __init__(self, layout: Layout, source: Source, reading: Reading) -> None:
-        self._layout = layout
-        self._places = _named_columns(layout.header, reading)
+    def __init__(self, header: CsvHeader, source: ByteSource, context: ReadContext) -> None:
+        self._header = header
+        self._places = _named_columns(header.names, context)
         self._width = max(self._places.values()) + 1
-        self._verbatim = {name for name in self._places if canonical(name) in reading.verbatim_fields()}
+        self._verbatim = {name for name in self._places if canonical(name) in context.verbatim_fields()}
 
-        def preview() -> Iterator[Columns]:
-            for rows in self._row_batches(source.preview(), reading.unnoted()):
+        def preview() -> Iterator[CellsByName]:
+            for rows in self._row_batches(source.preview(), context.without_notes()):
                 yield {
                     name: cells for name, cells in self._columns(rows).items() if name not in self._verbatim
                 }
 
-        self._marks = DecimalMarks(preview, layout.dialect.separator, reading)
+        self._marks = DecimalMarks(preview, header.dialect.separator, context)
 
-    def batches(self, chunks: Iterable[bytes], reading: Reading) -> Iterator[Batch]:
+    def batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[RawRecords]:
         names = list(self._places)
         readers = {
-            name: as_written if name in self._verbatim else Column(name, self._marks, reading).values
+            name: as_text if name in self._verbatim else CellParser(name, self._marks, context).values
             for name in names
         }
-        for rows in self._row_batches(chunks, reading):
+        for rows in self._row_batches(chunks, context):
             values = [readers[name](cells) for name, cells in self._columns(rows).items()]
             fields = map(dict, map(zip, repeat(names), zip(*values, strict=True)))
             yield [row if isinstance(row, Unreadable) else next(fields) for row in rows]
 
-    def _columns(self, rows: Rows) -> Columns:
+    def _columns(self, rows: Rows) -> CellsByName:
         columns = list(zip(*(row for row in rows if not isinstance(row, Unreadable)), strict=False))
         return {name: columns[place] for name, place in self._places.items()} if columns else {}
 
-    def _row_batches(self, chunks: Iterable[bytes], reading: Reading) -> Iterator[Rows]:
-        lines = islice(_lines(chunks, reading), self._layout.lines_before_data, None)
-        limit = reading.config.limits.record_bytes
-        splitter = RowSplitter(lines, self._layout.dialect, width=self._width, limit=limit)
+    def _row_batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[Rows]:
+        lines = islice(_lines(chunks, context), self._header.lines_before_data, None)
+        limit = context.config.limits.record_bytes
+        splitter = RowSplitter(lines, self._header.dialect, width=self._width, limit=limit)
         most_rows = min(BATCH_RECORDS, _BATCH_CELLS // self._width + 1)
         batch: Rows = []
         full_at = BATCH_BYTES
-        for row in self._without_units(self._data_rows(splitter, reading), reading):
+        for row in self._without_units(self._data_rows(splitter, context), context):
             if len(batch) >= most_rows or splitter.bytes_read > full_at:
                 yield batch
                 batch, full_at = [], splitter.bytes_read + BATCH_BYTES
             batch.append(row)
         if batch and _is_total(batch[-1]):
-            reading.note("total", f"the last row skipped as a total: {self._text(batch.pop())[:80]!r}")
+            context.note("total", f"the last row skipped as a total: {self._text(batch.pop())[:80]!r}")
         yield batch
 
-    def _data_rows(self, rows: Iterable[Row | Unreadable], reading: Reading) -> Iterator[Row | Unreadable]:
-        header = self._layout.header
+    def _data_rows(
+        self, rows: Iterable[Row | Unreadable], context: ReadContext
+    ) -> Iterator[Row | Unreadable]:
+        header = self._header.names
         for row in rows:
             if isinstance(row, Unreadable):
                 yield row
             elif not any(map(str.strip, row)) or (len(row) == 1 and _FOOTER.fullmatch(row[0])):
                 continue
             elif row[-1] == header[-1] and [row[0].lstrip("\ufeff"), *row[1:]] == header:
-                reading.note("repeat", "a repeat of the header skipped")
+                context.note("repeat", "a repeat of the header skipped")
             elif len(row) < self._width or any(map(str.strip, row[len(header) :])):
                 detail = f"the row has {len(row)} cells, but the header has {len(header)}"
                 yield Unreadable("bad_row", detail, self._text(row))
@@ -109,56 +113,56 @@ class _Table:
                 yield row
 
     def _without_units(
-        self, rows: Iterator[Row | Unreadable], reading: Reading
+        self, rows: Iterator[Row | Unreadable], context: ReadContext
     ) -> Iterator[Row | Unreadable]:
         start = list(islice(rows, 4))
         if _is_units(start):
-            reading.note("units", f"the first row skipped as units: {self._text(start.pop(0))[:80]!r}")
+            context.note("units", f"the first row skipped as units: {self._text(start.pop(0))[:80]!r}")
         return chain(start, rows)
 
     def _text(self, row: Row | Unreadable) -> str:
-        text = row.text if isinstance(row, Unreadable) else self._layout.dialect.separator.join(row)
+        text = row.text if isinstance(row, Unreadable) else self._header.dialect.separator.join(row)
         return text[:EXCERPT_BYTES]
 
 
-def _lines(chunks: Iterable[bytes], reading: Reading) -> Iterator[Line]:
-    return chain.from_iterable(split_lines(to_utf8(chunks, reading), reading.config.limits.record_bytes))
+def _lines(chunks: Iterable[bytes], context: ReadContext) -> Iterator[Line]:
+    return chain.from_iterable(split_lines(to_utf8(chunks, context), context.config.limits.record_bytes))
 
 
-def _first_lines(source: Source, reading: Reading) -> list[str]:
-    wanted = _SAMPLE_LINES + (reading.config.input.header_line or 0)
+def _first_lines(source: ByteSource, context: ReadContext) -> list[str]:
+    wanted = _SAMPLE_LINES + (context.config.input.header_line or 0)
     lines: list[bytes] = []
     size = 0
-    for line in _lines(source.preview(), reading.unnoted()):
+    for line in _lines(source.preview(), context.without_notes()):
         if isinstance(line, Unreadable) and not lines:
-            raise reading.error(f"in the first line, {line.detail}")
+            raise context.error(f"in the first line, {line.detail}")
         lines.append(line if isinstance(line, bytes) else b"\n")
         size += len(lines[-1])
         if len(lines) == wanted or (size > HEAD_BYTES and len(lines) > wanted - _SAMPLE_LINES + 1):
             break
     if lines and b"\0" in lines[0]:
-        raise reading.error("this is not text; only CSV, JSON and Parquet are read")
+        raise context.error("this is not text; only CSV, JSON and Parquet are read")
     if lines and not is_utf8(lines[0]):
-        raise reading.error("not UTF-8, UTF-16 or Windows-1252; state input.encoding, or save it as UTF-8")
+        raise context.error("not UTF-8, UTF-16 or Windows-1252; state input.encoding, or save it as UTF-8")
     return [line.decode(errors="replace") for line in lines]
 
 
-def _named_columns(header: Row, reading: Reading) -> dict[str, int]:
+def _named_columns(header: Row, context: ReadContext) -> dict[str, int]:
     """Where each name stands in a row."""
-    if len(header) > (limit := reading.config.limits.fields):
-        raise reading.error(f"the header has {len(header):,} columns, more than limits.fields ({limit:,})")
+    if len(header) > (limit := context.config.limits.fields):
+        raise context.error(f"the header has {len(header):,} columns, more than limits.fields ({limit:,})")
     places: dict[str, int] = {}
     taken: set[str] = set()
     for place, name in enumerate(header):
         if not name.strip():
             if any(header[place:]):
-                reading.note("unnamed", f"column {place + 1} skipped, since it has no name")
+                context.note("unnamed", f"column {place + 1} skipped, since it has no name")
             continue
-        if canonical(name) in taken and canonical(name) in reading.named_fields():
-            raise reading.error(f"two columns are named {name.strip()!r}; rename or remove one")
+        if canonical(name) in taken and canonical(name) in context.named_fields():
+            raise context.error(f"two columns are named {name.strip()!r}; rename or remove one")
         while canonical(name) in taken:
             name = f"{name.strip()} {place + 1}"
-            reading.note("twice", f"column {place + 1} read as {name!r}, since its name is taken")
+            context.note("twice", f"column {place + 1} read as {name!r}, since its name is taken")
         taken.add(canonical(name))
         places[name] = place
     return places

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from streamcost.config.names import canonical
 from streamcost.events.costs import DEFAULT_FIELDS
-from streamcost.files.dates import settled_format
+from streamcost.files.dates import infer_time_format
 from streamcost.guess import roles
 from streamcost.guess.leaks import leak
-from streamcost.guess.sample import Column, Sample, read_sample
+from streamcost.guess.sample import ColumnProfile, FileSample, read_sample
 
 _COMMENT_COLUMN = 34
 
 
-class Draft:
+class ConfigDraft:
     """A config under way. Each column takes one role at most."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: FileSample) -> None:
         self.warnings = list(sample.notes)
         self._columns = sample.columns
         self._free = list(sample.columns)
@@ -51,7 +51,7 @@ class Draft:
         times = [word for word in time.words if word] if time else []
         self._has_times = bool(times)
         try:
-            if time_format := settled_format(times[:200], times):
+            if time_format := infer_time_format(times[:200], times):
                 self._set("time_format", time_format, "guess: the only reading that fits")
         except ValueError as error:
             self.warnings.append(f"in the sample, {error}")
@@ -102,7 +102,7 @@ class Draft:
         self._list("ignore", list(filter(roles.is_noise, self._free)), "dates, or different in every row")
         self._list("categories", list(filter(roles.is_category, self._free)), "numbers that are names")
 
-    def _costs(self, amount: Column | None) -> None:
+    def _costs(self, amount: ColumnProfile | None) -> None:
         if {"cost_fn", "cost_fp"} <= {canonical(column.name) for column in self._columns}:
             self._lines.append("# Each event carries its own, in cost_fn and cost_fp.")
             return
@@ -128,7 +128,7 @@ class Draft:
             self._set("# false_negative", f"{formula} * rate[{_in_formula(currency)}]")
             self._lines.append(f"# tables.rate = {{ {rates} }}")
 
-    def _open_questions(self, sample: Sample) -> None:
+    def _open_questions(self, sample: FileSample) -> None:
         if self._blank_is_negative and not self._has_times:
             self.warnings.append(
                 "only positives are marked, and without times a blank never comes to mean no; "
@@ -143,7 +143,7 @@ class Draft:
             self._section("input")
             self._set("# decimal", ".", 'or ",": the file fits both')
 
-    def _role(self, key: str, column: Column | None, why: str, otherwise: str) -> None:
+    def _role(self, key: str, column: ColumnProfile | None, why: str, otherwise: str) -> None:
         if column is not None:
             self._free.remove(column)
             self._set(key, column.name, f"guess: {why}")
@@ -153,7 +153,7 @@ class Draft:
         else:
             self._set(f"# {key}", key, f"none found: {otherwise}")
 
-    def _list(self, key: str, columns: Sequence[Column], why: str) -> None:
+    def _list(self, key: str, columns: Sequence[ColumnProfile], why: str) -> None:
         if columns:
             self._free = [column for column in self._free if column not in columns]
             self._set(key, [column.name for column in columns], f"guess: {why}")
@@ -166,15 +166,15 @@ class Draft:
         self._lines.append(f"{line:{_COMMENT_COLUMN - 2}}  # {comment}" if comment else line)
 
 
-def draft_config(path: Path) -> Draft:
-    return Draft(read_sample(path))
+def draft_config(path: Path) -> ConfigDraft:
+    return ConfigDraft(read_sample(path))
 
 
-def _is_cost(column: Column) -> bool:
+def _is_cost(column: ColumnProfile) -> bool:
     return canonical(column.name) in DEFAULT_FIELDS
 
 
-def _in_formula(column: Column) -> str:
+def _in_formula(column: ColumnProfile) -> str:
     name = column.name.strip()
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamcost.guess.sample import Column
+from streamcost.guess.sample import ColumnProfile
 
 _FEWEST_EXAMPLES = 5
 _TOLERATED_SHARE = 0.02
 
 
-def leak(column: Column, labels: Sequence[int | None]) -> str | None:
+def leak(column: ColumnProfile, labels: Sequence[int | None]) -> str | None:
     """How the column tells the label, if it does."""
     classes = Counter(label for label in labels if label is not None)
     if len(classes) < 2 or min(classes.values()) < _FEWEST_EXAMPLES:

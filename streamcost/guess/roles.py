@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from streamcost.events.values import LabelWords
-from streamcost.guess.sample import Column
+from streamcost.guess.sample import ColumnProfile
 
 # In each list, an earlier word is the stronger hint.
 _LABEL = (
@@ -22,8 +22,8 @@ _MOST_LABEL_WORDS = 8
 
 
 @dataclass(frozen=True)
-class Label:
-    column: Column
+class LabelGuess:
+    column: ColumnProfile
     positive: list[str]
     negative: list[str]
     """Both are empty where the usual spellings serve."""
@@ -37,7 +37,7 @@ class Label:
         return [words.read(word) for word in self.column.words]
 
 
-def guess_label(columns: Sequence[Column]) -> Label | None:
+def guess_label(columns: Sequence[ColumnProfile]) -> LabelGuess | None:
     few = [column for column in columns if 0 < len(_spellings(column)) <= _MOST_LABEL_WORDS]
     pairs = [column for column in few if len(_spellings(column)) == 2]
     plainly_named = [column for column in few if len(column.name_parts) <= 2]
@@ -50,11 +50,11 @@ def guess_label(columns: Sequence[Column]) -> Label | None:
             LabelWords((), ()).read(word)
     except ValueError:
         positive = [word for word in spellings if word.casefold() in _BAD_NEWS.split()] or spellings[-1:]
-        return Label(column, positive, [word for word in spellings if word not in positive])
-    return Label(column, [], [])
+        return LabelGuess(column, positive, [word for word in spellings if word not in positive])
+    return LabelGuess(column, [], [])
 
 
-def guess_id(columns: Sequence[Column]) -> Column | None:
+def guess_id(columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
     """Only a column that never repeats will do: a repeat would be taken for the same event."""
     unique = [
         column
@@ -68,7 +68,7 @@ def guess_id(columns: Sequence[Column]) -> Column | None:
     return named or next(iter(first), None)
 
 
-def guess_time(columns: Sequence[Column]) -> Column | None:
+def guess_time(columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
     filled = [column for column in columns if column.filled_share > 0.9]
     dates = [column for column in filled if column.is_date and not {"birth", "dob"} & {*column.name_parts}]
     clocks = [
@@ -80,22 +80,22 @@ def guess_time(columns: Sequence[Column]) -> Column | None:
     return _best_named(dates, _TIME) or next(iter(dates), None) or _best_named(clocks, _TIME)
 
 
-def guess_amount(columns: Iterable[Column]) -> Column | None:
+def guess_amount(columns: Iterable[ColumnProfile]) -> ColumnProfile | None:
     usable = (column for column in columns if column.is_numeric and "`" not in column.name)
     return _best_named((column for column in usable if not _is_code(column)), _AMOUNT)
 
 
-def guess_currency(columns: Iterable[Column]) -> Column | None:
+def guess_currency(columns: Iterable[ColumnProfile]) -> ColumnProfile | None:
     return _best_named((column for column in columns if len(column.counts) > 1), _CURRENCY)
 
 
-def is_category(column: Column) -> bool:
+def is_category(column: ColumnProfile) -> bool:
     """Whole numbers that name something. Words are categories without being told."""
     padded = any(len(word) > 1 and word[0] == "0" and word.isdigit() for word in column.counts)
     return column.is_whole and len(column.counts) > 2 and (padded or _is_code(column))
 
 
-def is_noise(column: Column) -> bool:
+def is_noise(column: ColumnProfile) -> bool:
     """Dates, row numbers and keys: values that will not be seen again."""
     if column.is_date:
         return True
@@ -104,11 +104,11 @@ def is_noise(column: Column) -> bool:
     return not column.is_numeric or is_category(column) or (column.is_whole and column.is_rising)
 
 
-def _is_code(column: Column) -> bool:
+def _is_code(column: ColumnProfile) -> bool:
     return bool(column.name_parts) and column.name_parts[-1] in _CODE.split()
 
 
-def _spellings(column: Column) -> list[str]:
+def _spellings(column: ColumnProfile) -> list[str]:
     """The column's values, the commonest first, whatever their case."""
     if len(column.counts) > 3 * _MOST_LABEL_WORDS:
         return []
@@ -118,12 +118,12 @@ def _spellings(column: Column) -> list[str]:
     )
 
 
-def _best_named(columns: Iterable[Column], hints: str) -> Column | None:
+def _best_named(columns: Iterable[ColumnProfile], hints: str) -> ColumnProfile | None:
     ranks = {column: rank for column in columns if (rank := _rank(column, hints)) is not None}
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def _rank(column: Column, hints: str) -> tuple[bool, int, int] | None:
+def _rank(column: ColumnProfile, hints: str) -> tuple[bool, int, int] | None:
     """Lower is better. A long name such as "avg_amount_last_week" is about something else."""
     parts = [part for part in column.name_parts if part not in ("is", "has")]
     places = [place for place, hint in enumerate(hints.split()) if hint in parts]

@@ -18,7 +18,7 @@ from streamcost.events.scalars import read_amount, spelled_out
 from streamcost.events.times import AmbiguousDate, read_time
 from streamcost.events.values import read_number
 from streamcost.files import open_records
-from streamcost.files.columns import AmbiguousNumber
+from streamcost.files.cells import AmbiguousNumber
 
 _MOST_RECORDS = 50_000
 _MOST_CELLS = 1_000_000
@@ -30,7 +30,7 @@ _AS_WRITTEN = '[event]\ntime_format = "%%"\n'
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ColumnProfile:
     name: str
     values: Sequence[object]
 
@@ -97,24 +97,24 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Sample:
-    columns: list[Column]
+class FileSample:
+    columns: list[ColumnProfile]
     notes: list[str]
     open_question: str | None = None
     """Set where the file does not settle its decimal mark."""
 
 
-def read_sample(path: Path) -> Sample:
+def read_sample(path: Path) -> FileSample:
     try:
-        return Sample(*_read(path, parse_config(_AS_WRITTEN)))
+        return FileSample(*_read(path, parse_config(_AS_WRITTEN)))
     except AmbiguousNumber as error:
         if not path.is_file():
             raise
         # Either mark shows which columns hold numbers. The choice stays with the user.
-        return Sample(*_read(path, parse_config(_AS_WRITTEN + '[input]\ndecimal = "."')), str(error))
+        return FileSample(*_read(path, parse_config(_AS_WRITTEN + '[input]\ndecimal = "."')), str(error))
 
 
-def _read(path: Path, config: Config) -> tuple[list[Column], list[str]]:
+def _read(path: Path, config: Config) -> tuple[list[ColumnProfile], list[str]]:
     rows: list[Fields] = []
     uses: Counter[str] = Counter()
     faults: list[str] = []
@@ -135,7 +135,7 @@ def _read(path: Path, config: Config) -> tuple[list[Column], list[str]]:
         raise InputError(f"no record can be read; {faults[0]}" if faults else f"{path} holds no records")
     if faults:
         notes.append(f"records that cannot be read: {len(faults):,}; the first is {faults[0]}")
-    return [Column(name, [row.get(name) for row in rows]) for name in uses if name.strip()], notes
+    return [ColumnProfile(name, [row.get(name) for row in rows]) for name in uses if name.strip()], notes
 
 
 def _mostly(answers: Iterable[bool]) -> bool:

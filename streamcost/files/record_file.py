@@ -9,23 +9,23 @@ from pathlib import Path
 
 from streamcost.config.settings import Config, LabelSource
 from streamcost.events.records import Record
-from streamcost.files.dates import settle_dates
+from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
+from streamcost.files.dates import resolve_dates
 from streamcost.files.json_text import JsonReader, is_json
-from streamcost.files.reading import Batch, Reader, Reading, Value
-from streamcost.files.source import Source
-from streamcost.files.table import TableReader
+from streamcost.files.source import ByteSource
+from streamcost.files.table import CsvReader
 
 
 class RecordFile:
     """A file's records, read once from start to end."""
 
-    def __init__(self, source: Source, reader: Reader, reading: Reading) -> None:
+    def __init__(self, source: ByteSource, reader: FormatReader, context: ReadContext) -> None:
         self._source = source
         self._reader = reader
-        self._reading = reading
+        self._context = context
 
     def batches(self) -> Iterator[list[Record]]:
-        name, labels, offset = self._source.name, self._reading.labels, 0
+        name, labels, offset = self._source.name, self._context.labels, 0
         for values in chain(self._first, self._values):
             yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
             offset += len(values)
@@ -48,14 +48,14 @@ class RecordFile:
     @property
     def notes(self) -> list[str]:
         """What has been guessed or skipped so far."""
-        return list(self._reading.notes.values())
+        return list(self._context.notes.values())
 
     @cached_property
-    def _values(self) -> Iterator[Batch]:
-        return settle_dates(filter(None, self._reader.read()), self._reader.preview, self._reading)
+    def _values(self) -> Iterator[RawRecords]:
+        return resolve_dates(filter(None, self._reader.read()), self._reader.preview, self._context)
 
     @cached_property
-    def _first(self) -> list[Batch]:
+    def _first(self) -> list[RawRecords]:
         return list(islice(self._values, 1))
 
 
@@ -63,18 +63,18 @@ class RecordFile:
 def open_records(path: Path, config: Config, *, labels: LabelSource | None = None) -> Iterator[RecordFile]:
     """Open CSV, JSON or Parquet, told apart by content. The path "-" is standard input."""
     with ExitStack() as stack:
-        source = Source(path, stack)
-        reading = Reading(source.name, config, labels)
-        yield RecordFile(source, _reader(source, reading), reading)
+        source = ByteSource(path, stack)
+        context = ReadContext(source.name, config, labels)
+        yield RecordFile(source, _reader(source, context), context)
 
 
-def _holds_fields(value: Value) -> bool:
+def _holds_fields(value: RawRecord) -> bool:
     return value.startswith(b"{") if isinstance(value, bytes) else isinstance(value, dict)
 
 
-def _reader(source: Source, reading: Reading) -> Reader:
+def _reader(source: ByteSource, context: ReadContext) -> FormatReader:
     if source.head.startswith(b"PAR1") and b"\0" in source.head:
         from streamcost.files.parquet import ParquetReader  # pyarrow is slow to import
 
-        return ParquetReader(source, reading)
-    return JsonReader(source, reading) if is_json(source, reading) else TableReader(source, reading)
+        return ParquetReader(source, context)
+    return JsonReader(source, context) if is_json(source, context) else CsvReader(source, context)

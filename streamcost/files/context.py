@@ -9,26 +9,26 @@ from streamcost.config.settings import Config, LabelSource
 from streamcost.errors import InputError
 from streamcost.events.records import Fields, Unreadable
 
-Value = bytes | Fields | Unreadable
-Batch = Sequence[Value]
+RawRecord = bytes | Fields | Unreadable
+RawRecords = Sequence[RawRecord]
 
 BATCH_RECORDS = 4_000
 BATCH_BYTES = 4 << 20
 EXCERPT_BYTES = 1_000
 
 
-class Reader(Protocol):
+class FormatReader(Protocol):
     @property
     def progress(self) -> float | None: ...
 
-    def read(self) -> Iterator[Batch]: ...
+    def read(self) -> Iterator[RawRecords]: ...
 
-    def preview(self) -> Iterator[Batch]:
+    def preview(self) -> Iterator[RawRecords]:
         """The same from the start, without disturbing `read`. Of a pipe, only the start can be seen."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """One pass over a file: what the config says of it, and what the user should be told afterwards."""
 
     name: str
@@ -43,7 +43,7 @@ class Reading:
     def error(self, text: str) -> InputError:
         return InputError(f"{self.name}: {text}")
 
-    def unnoted(self) -> "Reading":
+    def without_notes(self) -> "ReadContext":
         return replace(self, notes={})
 
     def time_fields(self) -> set[str]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from streamcost.config.names import canonical
+from streamcost.files.context import ReadContext
 from streamcost.files.numbers import parse_number
-from streamcost.files.reading import Reading
 from streamcost.files.rows import Dialect, Row
 
 # On a tie the first wins: a comma is the likeliest to be part of a value.
@@ -18,9 +18,9 @@ _EXCEL_HINT = re.compile(r'"?sep=([^"\\\r])"?\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvHeader:
     dialect: Dialect
-    header: Row
+    names: Row
     lines_before_data: int
 
 
@@ -41,15 +41,15 @@ class _SampleRow:
         return len(names.intersection(map(canonical, self.cells)))
 
 
-def find_layout(lines: list[str], reading: Reading) -> Layout | None:
+def find_header(lines: list[str], context: ReadContext) -> CsvHeader | None:
     """The layout that the first lines of a file show, or None if they are all blank."""
-    stated, names = reading.config.input, reading.named_fields()
+    stated, names = context.config.input, context.named_fields()
     hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
     skipped = stated.header_line - 1 if stated.header_line else int(bool(hint))
     separators = stated.separator or (hint[1] if hint else _SEPARATORS)
 
     if separators in ('"', "\\", "\r", "\n"):
-        raise reading.error(f"input.separator cannot be {separators!r}")
+        raise context.error(f"input.separator cannot be {separators!r}")
     samples = {Dialect(mark): _sample(lines, skipped, Dialect(mark)) for mark in separators}
     dialect = max(samples, key=lambda option: _fit(samples[option], names))
     if _usual_width(samples[dialect]) == 1 and len(separators) > 1:
@@ -60,15 +60,15 @@ def find_layout(lines: list[str], reading: Reading) -> Layout | None:
         rows = _sample(lines, skipped, dialect)
     if not rows:
         if stated.header_line:
-            raise reading.error(f"there is nothing at input.header_line = {stated.header_line}")
+            raise context.error(f"there is nothing at input.header_line = {stated.header_line}")
         return None
 
-    header = rows[0] if stated.header_line else _header(rows, names, reading)
+    header = rows[0] if stated.header_line else _header(rows, names, context)
     if header is not rows[0]:
-        reading.note(
+        context.note(
             "header", f"names taken from line {header.last_line}; input.header_line can say otherwise"
         )
-    return Layout(dialect, header.cells, header.last_line)
+    return CsvHeader(dialect, header.cells, header.last_line)
 
 
 def _sample(lines: list[str], skipped: int, dialect: Dialect) -> list[_SampleRow]:
@@ -111,7 +111,7 @@ def _escapes_quotes(lines: list[str], dialect: Dialect) -> bool:
     return escaped and not parses(dialect) and parses(Dialect(dialect.separator, escape="\\"))
 
 
-def _header(rows: list[_SampleRow], names: set[str], reading: Reading) -> _SampleRow:
+def _header(rows: list[_SampleRow], names: set[str], context: ReadContext) -> _SampleRow:
     """The first row that spans the table, unless it only groups the names in the row below."""
     width = _usual_width(rows)
     most_filled = max(len(row.filled) for row in rows if len(row.cells) == width)
@@ -127,7 +127,7 @@ def _header(rows: list[_SampleRow], names: set[str], reading: Reading) -> _Sampl
         if not below.numbers and (more_names > 1 or (has_gaps and more_names >= 0 and below is spanning[1])):
             header = below
     if not header.known(names) and 3 * header.numbers >= len(header.filled):
-        raise reading.error(
+        raise context.error(
             f"line {header.last_line} holds values where the names of the columns should be; "
             "add a line of names, or state input.header_line"
         )

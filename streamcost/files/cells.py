@@ -11,11 +11,11 @@ import msgspec
 
 from streamcost.errors import InputError
 from streamcost.events.values import read_number
+from streamcost.files.context import ReadContext
 from streamcost.files.numbers import WrittenNumber, parse_number
-from streamcost.files.reading import Reading
 
 Cell = str | int | float | None
-Columns = dict[str, Sequence[str]]
+CellsByName = dict[str, Sequence[str]]
 
 _SAMPLE_CELLS = 100
 _PLAIN_CHARACTERS = b"0123456789+-.,eE\n"
@@ -26,21 +26,23 @@ class AmbiguousNumber(InputError):
     """The whole file leaves the decimal mark open."""
 
 
-def as_written(cells: Sequence[str]) -> Sequence[Cell]:
+def as_text(cells: Sequence[str]) -> Sequence[Cell]:
     return [cell.strip().strip("\0") or None for cell in cells]
 
 
 class DecimalMarks:
     """Whether 1,234 is a thousand and more, or one and a bit."""
 
-    def __init__(self, preview: Callable[[], Iterator[Columns]], separator: str, reading: Reading) -> None:
+    def __init__(
+        self, preview: Callable[[], Iterator[CellsByName]], separator: str, context: ReadContext
+    ) -> None:
         self._preview = preview
         self._separator = separator
-        self._reading = reading
+        self._context = context
 
     def of(self, name: str, example: str) -> str:
         """The decimal mark of a column in which `example` could be read either way."""
-        if stated := self._reading.config.input.decimal:
+        if stated := self._context.config.input.decimal:
             return stated
         if name in self._at_start:
             return self._at_start[name]
@@ -54,7 +56,7 @@ class DecimalMarks:
         if has_point and not marks and self._separator != ";":
             return "."
         raise AmbiguousNumber(
-            f"{self._reading.name}: nothing says whether {example!r} in the column {name!r} has a decimal "
+            f"{self._context.name}: nothing says whether {example!r} in the column {name!r} has a decimal "
             'or a thousands mark; state input.decimal = "." or ","'
         )
 
@@ -67,22 +69,22 @@ class DecimalMarks:
         return next(filter(None, map(_shown_marks, self._preview())), {})
 
 
-class Column:
+class CellParser:
     """Gives numbers once most of its different values are numbers. Anything else stays as written."""
 
-    def __init__(self, name: str, marks: DecimalMarks, reading: Reading) -> None:
+    def __init__(self, name: str, marks: DecimalMarks, context: ReadContext) -> None:
         self._name = name
         self._marks = marks
-        self._reading = reading
-        self._mark: str | None = reading.config.input.decimal
+        self._context = context
+        self._mark: str | None = context.config.input.decimal
         self._unit: str | None = None
         self._holds_numbers = False
 
     def values(self, cells: Sequence[str]) -> Sequence[Cell]:
         self._holds_numbers = self._holds_numbers or _holds_numbers(cells)
         if not self._holds_numbers:
-            return as_written(cells)
-        return self._plain_numbers(cells) or [cell and self._number(str(cell)) for cell in as_written(cells)]
+            return as_text(cells)
+        return self._plain_numbers(cells) or [cell and self._number(str(cell)) for cell in as_text(cells)]
 
     def _plain_numbers(self, cells: Sequence[str]) -> list[Cell] | None:
         """All cells in one call, if they are bare digits with one kind of decimal mark."""
@@ -110,7 +112,7 @@ class Column:
         if number and number.unit and self._unit is None:
             self._unit = number.unit
             if not number.has_known_unit:
-                self._reading.note(
+                self._context.note(
                     f"unit {self._name}",
                     f"the column {self._name!r} read as numbers in {number.unit!r}; "
                     "event.categories can say otherwise",
@@ -122,10 +124,10 @@ class Column:
         values = number.values
         if len(values) == 1:
             (mark,) = values
-            if self._reading.config.input.decimal not in (None, mark):
+            if self._context.config.input.decimal not in (None, mark):
                 return self._no_number(cell)
             if self._settle(self._mark or mark) != mark:
-                self._reading.note(
+                self._context.note(
                     f"marks {self._name}",
                     f"the column {self._name!r} has both decimal marks, as in {cell!r}; where a cell could "
                     f"be either, {self._mark!r} was taken. input.decimal can say otherwise",
@@ -137,14 +139,14 @@ class Column:
 
     def _settle(self, mark: str) -> str:
         if self._mark is None and mark == ",":
-            self._reading.note("decimal", "a comma read as the decimal mark; input.decimal can say otherwise")
+            self._context.note("decimal", "a comma read as the decimal mark; input.decimal can say otherwise")
         self._mark = mark
         return mark
 
     def _no_number(self, cell: str) -> str:
         if read_number(cell) is None:
             kind = f"numbers in {self._unit}" if self._unit else "numbers"
-            self._reading.note(
+            self._context.note(
                 f"column {self._name}",
                 f"the column {self._name!r} holds {kind}, but also {cell[:40]!r}, which is not read as one",
             )
@@ -167,7 +169,7 @@ def _holds_numbers(cells: Iterable[str]) -> bool:
     return counted > 0 and 2 * counted >= len(sample)
 
 
-def _shown_marks(columns: Columns) -> dict[str, str]:
+def _shown_marks(columns: CellsByName) -> dict[str, str]:
     """The decimal mark of each column that has a cell which can be read in only one way."""
     shown = {}
     for name, cells in columns.items():
