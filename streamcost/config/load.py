@@ -1,6 +1,5 @@
 """From TOML to a Config, or to one message that names the key."""
 
-import codecs
 import datetime
 import os
 import re
@@ -48,14 +47,19 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
 
 
 def _decode(content: bytes) -> str:
-    """Read the file as Windows editors save it too."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            return re.sub(r"\r\n?", "\n", content.decode(encoding))
-        except UnicodeDecodeError:
-            continue
-    raise ConfigError("not text in UTF-8, UTF-16 or Windows-1252")
+    """The text of a config in UTF-8, or in an encoding that Windows editors save."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # Only now: charset-normalizer takes some valid UTF-8, such as "12,50€", for Windows-1252.
+        from charset_normalizer import from_bytes
+
+        # The default threshold is meant for prose, and rejects short texts with symbols in them.
+        match = from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=float("inf")).best()
+        if match is None:
+            raise ConfigError("not text in UTF-8, UTF-16 or Windows-1252") from None
+        text = str(match)
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:

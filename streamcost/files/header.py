@@ -1,6 +1,5 @@
-"""How a table is laid out: its separator, and which line holds the names of its columns."""
+"""Finds the header of a CSV file, below any titles, and the dialect in which to read it."""
 
-import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -8,13 +7,20 @@ from itertools import islice
 
 from streamcost.config.names import canonical
 from streamcost.files.context import ReadContext
+from streamcost.files.dialect import Dialect, Row, dialect_for
 from streamcost.files.numbers import parse_number
-from streamcost.files.rows import Dialect, Row
 
-# On a tie the first wins: a comma is the likeliest to be part of a value.
+# The first wins a tie. The comma is last because it is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
+_EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\\\r])"?\s*', re.IGNORECASE)
+# Enough for the table's rows to outnumber any titles.
 _SAMPLE_ROWS = 200
-_EXCEL_HINT = re.compile(r'"?sep=([^"\\\r])"?\s*', re.IGNORECASE)
+# The config's field names are sought in this many rows. Further down, a match is more likely a value.
+_MAX_TITLE_ROWS = 30
+# A header may have group names above it, and takes at most this many rows with them.
+_MAX_HEADER_ROWS = 10
+# A row is data if one cell in this many is a number. A header may hold a few, such as years.
+_CELLS_PER_NUMBER = 3
 
 
 @dataclass(frozen=True)
@@ -34,101 +40,99 @@ class _SampleRow:
         return [cell.strip() for cell in self.cells if cell.strip()]
 
     @property
-    def numbers(self) -> int:
+    def number_count(self) -> int:
         return sum(parse_number(cell) is not None for cell in self.filled)
 
-    def known(self, names: set[str]) -> int:
+    def matches(self, names: set[str]) -> int:
+        """How many of these canonical names the row holds."""
         return len(names.intersection(map(canonical, self.cells)))
 
 
 def find_header(lines: list[str], context: ReadContext) -> CsvHeader | None:
-    """The layout that the first lines of a file show, or None if they are all blank."""
+    """The header among the first lines of a file, or None if they are all blank."""
     stated, names = context.config.input, context.named_fields()
-    hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
+    hint = _EXCEL_SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
     skipped = stated.header_line - 1 if stated.header_line else int(bool(hint))
-    separators = stated.separator or (hint[1] if hint else _SEPARATORS)
+    separator = stated.separator or (hint[1] if hint else None)
+    if separator in ('"', "\\", "\r", "\n"):
+        raise context.error(f"input.separator cannot be {separator!r}")
 
-    if separators in ('"', "\\", "\r", "\n"):
-        raise context.error(f"input.separator cannot be {separators!r}")
-    samples = {Dialect(mark): _sample(lines, skipped, Dialect(mark)) for mark in separators}
-    dialect = max(samples, key=lambda option: _fit(samples[option], names))
-    if _usual_width(samples[dialect]) == 1 and len(separators) > 1:
-        dialect = Dialect(",")
-    rows = samples[dialect]
-    if _escapes_quotes(lines[skipped:], dialect):
-        dialect = Dialect(dialect.separator, escape="\\")
-        rows = _sample(lines, skipped, dialect)
+    body = lines[skipped:]
+    dialect = dialect_for(separator, body) if separator else _best_dialect(body, names)
+    rows = _sample(body, dialect)
     if not rows:
         if stated.header_line:
             raise context.error(f"there is nothing at input.header_line = {stated.header_line}")
         return None
 
-    header = rows[0] if stated.header_line else _header(rows, names, context)
-    if header is not rows[0]:
-        context.note(
-            "header", f"names taken from line {header.last_line}; input.header_line can say otherwise"
+    header = rows[0] if stated.header_line else _header_row(rows, names)
+    line = skipped + header.last_line
+    is_data = not header.matches(names) and _CELLS_PER_NUMBER * header.number_count >= len(header.filled)
+    if is_data and not stated.header_line:
+        raise context.error(
+            f"line {line} holds values where the names of the columns should be; "
+            "add a line of names, or state input.header_line"
         )
-    return CsvHeader(dialect, header.cells, header.last_line)
+    if header is not rows[0]:
+        context.note("header", f"names taken from line {line}; input.header_line can say otherwise")
+    return CsvHeader(dialect, header.cells, line)
 
 
-def _sample(lines: list[str], skipped: int, dialect: Dialect) -> list[_SampleRow]:
-    lines_read = skipped
+def _best_dialect(lines: list[str], names: set[str]) -> Dialect:
+    """The dialect that reveals most of the config's names, then has most rows of one width, then is widest.
+
+    A general detector such as clevercsv can prefer the commas in values like "Doe, J" to the real
+    separator, even where the header has no comma.
+    """
+
+    def score(dialect: Dialect) -> tuple[int, int, int]:
+        rows = _sample(lines, dialect)
+        width = _usual_width(rows)
+        if width == 1:
+            return 0, 0, 0
+        matches = (row.matches(names) for row in rows[:_MAX_TITLE_ROWS] if len(row.cells) > 1)
+        return max(matches, default=0), sum(len(row.cells) == width for row in rows), width
+
+    best = max((dialect_for(separator, lines) for separator in _SEPARATORS), key=score)
+    # A single column is read with commas, so that a stray tab or semicolon does not split a value.
+    return best if any(score(best)) else dialect_for(",", lines)
+
+
+def _sample(lines: list[str], dialect: Dialect) -> list[_SampleRow]:
+    """The first rows that are not blank."""
+    lines_read = 0
 
     def counted(line: str) -> str:
         nonlocal lines_read
         lines_read += 1
         return line
 
-    rows = dialect.rows(map(counted, lines[skipped:]), strict=False)
+    rows = dialect.rows(map(counted, lines), strict=False)
     sample = (_SampleRow(cells, lines_read) for cells in rows)
     return list(islice((row for row in sample if any(map(str.strip, row.cells))), _SAMPLE_ROWS))
 
 
 def _usual_width(rows: list[_SampleRow]) -> int:
+    """The row width that accounts for the most cells."""
     widths = Counter(len(row.cells) for row in rows)
     return max(widths, key=lambda width: widths[width] * width, default=1)
 
 
-def _fit(rows: list[_SampleRow], names: set[str]) -> tuple[int, int, int]:
-    """The right separator brings out the config's names, and gives rows of one width."""
-    width = _usual_width(rows)
-    known = max((row.known(names) for row in rows[:30] if len(row.cells) > 1), default=0)
-    return known, sum(len(row.cells) == width > 1 for row in rows), width
-
-
-def _escapes_quotes(lines: list[str], dialect: Dialect) -> bool:
-    r"""Whether a quote inside a value is written \" as MySQL and Spark do, and not doubled."""
-
-    def parses(candidate: Dialect) -> bool:
-        try:
-            for _ in candidate.rows(lines, strict=True):
-                pass
-        except csv.Error as error:
-            return "end of data" in str(error)  # the sample may end inside a value
-        return True
-
-    escaped = any('\\"' in line for line in lines)
-    return escaped and not parses(dialect) and parses(Dialect(dialect.separator, escape="\\"))
-
-
-def _header(rows: list[_SampleRow], names: set[str], context: ReadContext) -> _SampleRow:
-    """The first row that spans the table, unless it only groups the names in the row below."""
+def _header_row(rows: list[_SampleRow], names: set[str]) -> _SampleRow:
+    """The first row that spans the table, unless it only groups the names in a row below."""
     width = _usual_width(rows)
     most_filled = max(len(row.filled) for row in rows if len(row.cells) == width)
     spanning = [
         row
         for row in rows
-        if (2 * len(row.filled) > most_filled and len(row.cells) >= width - 1) or row.known(names) > 1
+        if (len(row.filled) > most_filled / 2 and len(row.cells) >= width - 1) or row.matches(names) > 1
     ]
     header = spanning[0]
-    for below in spanning[1:10]:
-        more_names = below.known(names) - header.known(names)
+    for below in spanning[1:_MAX_HEADER_ROWS]:
+        more_names = below.matches(names) - header.matches(names)
+        # A spreadsheet saves a merged cell as its text followed by blanks.
         has_gaps = not all(header.cells[1 : len(below.filled)]) and len(below.filled) > len(header.filled)
-        if not below.numbers and (more_names > 1 or (has_gaps and more_names >= 0 and below is spanning[1])):
+        is_grouped = has_gaps and more_names >= 0 and below is spanning[1]
+        if not below.number_count and (more_names > 1 or is_grouped):
             header = below
-    if not header.known(names) and 3 * header.numbers >= len(header.filled):
-        raise context.error(
-            f"line {header.last_line} holds values where the names of the columns should be; "
-            "add a line of names, or state input.header_line"
-        )
     return header

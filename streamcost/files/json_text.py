@@ -47,7 +47,7 @@ class JsonReader:
 
     def _batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[RawRecords]:
         # JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
-        chunks = to_utf8(chunks, context, western_lines=2)
+        chunks = to_utf8(chunks, context, min_cp1252_lines=2)
         groups: Iterable[list[Line]]
         if self._is_array or self._is_indented:
             groups = _elements(chunks, context)

@@ -1,39 +1,13 @@
 """Lines to rows of cells. A stray quote costs one row, not the rest of the file."""
 
 import csv
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from streamcost.events.records import Unreadable
 from streamcost.files.context import excerpt
+from streamcost.files.dialect import Dialect, Row
 from streamcost.files.lines import Line
-
-Row = list[str]
-
-_BACKSLASH = re.compile(r'\\["\\]?')
-
-# The limit is one for the whole process. Ours, limits.record_bytes, is held before a line gets here.
-csv.field_size_limit(2**31 - 1)
-
-
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    escape: str | None = None
-
-    def rows(self, lines: Iterable[str], *, strict: bool) -> Iterator[Row]:
-        if self.escape:
-            # Only a quote or a backslash is ever escaped. The reader would make an N of MySQL's null.
-            lines = (_BACKSLASH.sub(lambda match: match[0].ljust(2, "\\"), line) for line in lines)
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            escapechar=self.escape,
-            skipinitialspace=True,
-            strict=strict,
-        )
 
 
 class RowSplitter:

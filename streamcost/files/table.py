@@ -9,11 +9,12 @@ from streamcost.events.records import Unreadable
 from streamcost.events.values import read_number
 from streamcost.files.cells import CellParser, CellsByName, DecimalMarks, as_text
 from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, EXCERPT_BYTES, RawRecords, ReadContext
+from streamcost.files.dialect import Row
 from streamcost.files.encoding import is_utf8, to_utf8
 from streamcost.files.header import CsvHeader, find_header
 from streamcost.files.lines import Line, split_lines
 from streamcost.files.numbers import parse_number
-from streamcost.files.rows import Row, RowSplitter
+from streamcost.files.rows import RowSplitter
 from streamcost.files.source import HEAD_BYTES, ByteSource
 
 Rows = list[Row | Unreadable]

@@ -1,5 +1,6 @@
 import bz2
 import codecs
+import csv
 import gzip
 import io
 import lzma
@@ -51,6 +52,8 @@ FORMS = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "UTF-16 unmarked": CLEAN.encode("utf-16-le"),
+    "UTF-16 big-endian unmarked": CLEAN.encode("utf-16-be"),
+    "UTF-32 big-endian": codecs.BOM_UTF32_BE + CLEAN.encode("utf-32-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "title": "Payments, March\n\n" + CLEAN,
@@ -90,7 +93,7 @@ def test_a_clean_file_needs_no_notes(read):
     assert read(CLEAN)[1] == []
 
 
-@pytest.mark.parametrize("content", ["", "\n \n", HEADER])
+@pytest.mark.parametrize("content", ["", "\n \n", HEADER, codecs.BOM_UTF16_LE])
 def test_a_file_without_rows_has_no_records(read, content):
     assert read(content)[0] == []
 
@@ -101,6 +104,52 @@ def test_a_header_is_found_without_any_known_name(read):
 
 def test_one_column_is_not_split(read):
     assert read("note\nyes; no\nplain\nmore\n")[0][0] == {"note": "yes; no"}
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+def test_commas_in_every_row_do_not_outvote_the_separator(read, separator):
+    content = "payer;payee\n" + "Doe, J;O'Neil, K\n" * 30
+    assert read(content.replace(";", separator))[0] == [{"payer": "Doe, J", "payee": "O'Neil, K"}] * 30
+
+
+def test_escaped_quotes_do_not_hide_the_separator(read):
+    values, _ = read('id;note\n1;"say \\"hi\\"\nand\nthen\ngo\nback\nhome"\n')
+    assert values == [{"id": "1", "note": 'say "hi"\nand\nthen\ngo\nback\nhome'}]
+
+
+def test_a_long_quoted_cell_is_read_and_the_csv_modules_limit_is_left_alone(read):
+    limit = csv.field_size_limit()
+    note = "a, b\n" * 100_000 + "c"
+    assert len(note) > limit
+    assert read(f'id,note\n1,"{note}"\n')[0] == [{"id": "1", "note": note}]
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("city", ["ÅÄÖ", "São", "€", "¿Qué?", "x 12,50€"])
+def test_a_short_western_file_is_not_misread(read, encoding, city):
+    assert read(f"id;city\n1;{city}\n".encode(encoding))[0] == [{"id": "1", "city": city}]
+
+
+@pytest.mark.parametrize("start", ["", "x"])
+def test_utf16_is_recognised_wherever_its_surrogate_pairs_fall(read, start):
+    note = start + "😀" * 500
+    assert read(f"id,note\n1,{note}\n".encode("utf-16"))[0] == [{"id": "1", "note": note}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_wide_file_cut_inside_a_character_loses_only_its_last_row(read, encoding):
+    good, bad = read("id,city\n1,Bern\n2,Genf".encode(encoding)[:-1])[0]
+    assert (good, bad.reason) == ({"id": "1", "city": "Bern"}, "bad_encoding")
+
+
+def test_padding_with_zeros_is_not_taken_for_utf16(read):
+    assert read("id,city\n1,Bern" + "\0" * 101)[0] == [{"id": "1", "city": "Bern"}]
+
+
+def test_a_byte_order_mark_overrides_the_stated_encoding(read):
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert read(CLEAN.encode(encoding), 'input.encoding = "cp1251"')[0] == EXPECTED
 
 
 def test_stated_settings_win(read):

@@ -73,6 +73,29 @@ def test_what_is_no_file_gets_a_message(tmp_path, name):
         pass
 
 
-def test_pyarrow_is_left_for_parquet():
-    probe = "import sys, streamcost.files; sys.exit('pyarrow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+@pytest.mark.parametrize("content", [b'{"city": "Z\xc3\xbcrich"}\n', b"id,city\n1,Z\xfcrich\n"])
+def test_a_plain_file_needs_neither_pyarrow_nor_charset_normalizer(tmp_path, content):
+    (path := tmp_path / "export").write_bytes(content)
+    probe = """
+import pathlib, sys
+from streamcost.config import parse_config
+from streamcost.files import open_records
+with open_records(pathlib.Path(sys.argv[1]), parse_config("")) as file:
+    print(sum(map(len, file.batches())), *{"pyarrow", "charset_normalizer"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", probe, path], text=True) == "1\n"
+
+
+def test_importing_the_package_leaves_the_csv_and_codecs_modules_alone():
+    probe = """
+import codecs, csv, importlib, pkgutil, streamcost
+def state():
+    return csv.field_size_limit(), csv.list_dialects()
+before, handlers = state(), []
+codecs.register_error = lambda name, handler: handlers.append(name)
+for module in pkgutil.walk_packages(streamcost.__path__, "streamcost."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+print(state() == before, *(name for name in handlers if "streamcost" in name))
+"""
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "True\n"
