@@ -1,4 +1,4 @@
-"""Records from files, as people really save them."""
+"""Reads records from CSV, JSON and Parquet files, and follows JSON Lines files as they grow."""
 
 from streamcost.files.record_file import RecordFile, open_records
 

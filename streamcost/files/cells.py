@@ -1,4 +1,4 @@
-"""A table's cells to values, a column at a time. What one cell leaves open, its neighbours settle."""
+"""Parses the cells of a CSV file into numbers and strings, one column at a time."""
 
 import re
 from collections import Counter
@@ -17,21 +17,27 @@ from streamcost.files.numbers import WrittenNumber, parse_number
 Cell = str | int | float | None
 CellsByName = dict[str, Sequence[str]]
 
+# Whether a column is numeric is judged from this many of its distinct values in a batch.
 _SAMPLE_CELLS = 100
+# A column's decimal mark is the majority of this many unambiguous cells, so one typo does not decide it.
+_MARK_VOTES = 15
+# How much of a cell a note quotes, so that it fits on a line.
+_QUOTED_CHARACTERS = 40
 _PLAIN_CHARACTERS = b"0123456789+-.,eE\n"
-_PADDED = re.compile(r"0[0-9]+")
+_ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
 class AmbiguousNumber(InputError):
-    """The whole file leaves the decimal mark open."""
+    """Nothing in the file shows whether its decimal mark is a point or a comma."""
 
 
 def as_text(cells: Sequence[str]) -> Sequence[Cell]:
+    """The cells without padding, and None for each blank one."""
     return [cell.strip().strip("\0") or None for cell in cells]
 
 
 class DecimalMarks:
-    """Whether 1,234 is a thousand and more, or one and a bit."""
+    """Decides from the other cells of a file whether 1,234 means 1234 or 1.234."""
 
     def __init__(
         self, preview: Callable[[], Iterator[CellsByName]], separator: str, context: ReadContext
@@ -40,18 +46,18 @@ class DecimalMarks:
         self._separator = separator
         self._context = context
 
-    def of(self, name: str, example: str) -> str:
+    def for_column(self, name: str, example: str) -> str:
         """The decimal mark of a column in which `example` could be read either way."""
         if stated := self._context.config.input.decimal:
             return stated
-        if name in self._at_start:
-            return self._at_start[name]
-        marks = set(self._at_start.values())
+        if name in self._marks_in_first_batch:
+            return self._marks_in_first_batch[name]
+        marks = set(self._marks_in_first_batch.values())
         # Programs write 1.234 too: mostly between commas, and hardly ever between semicolons.
         has_point = "," not in example
         if has_point and self._separator == "," and marks != {","}:
             return "."
-        if len(marks := marks or set(self._anywhere.values())) == 1:
+        if len(marks := marks or set(self._first_marks_in_file.values())) == 1:
             return marks.pop()
         if has_point and not marks and self._separator != ";":
             return "."
@@ -61,16 +67,19 @@ class DecimalMarks:
         )
 
     @cached_property
-    def _at_start(self) -> dict[str, str]:
-        return _shown_marks(next(self._preview(), {}))
+    def _marks_in_first_batch(self) -> dict[str, str]:
+        return _unambiguous_marks(next(self._preview(), {}))
 
     @cached_property
-    def _anywhere(self) -> dict[str, str]:
-        return next(filter(None, map(_shown_marks, self._preview())), {})
+    def _first_marks_in_file(self) -> dict[str, str]:
+        return next(filter(None, map(_unambiguous_marks, self._preview())), {})
 
 
 class CellParser:
-    """Gives numbers once most of its different values are numbers. Anything else stays as written."""
+    """Parses one column. It gives text until half of a batch's distinct values are numbers, then numbers.
+
+    The column's decimal mark and unit are kept from batch to batch. A cell that is no number stays text.
+    """
 
     def __init__(self, name: str, marks: DecimalMarks, context: ReadContext) -> None:
         self._name = name
@@ -87,7 +96,7 @@ class CellParser:
         return self._plain_numbers(cells) or [cell and self._number(str(cell)) for cell in as_text(cells)]
 
     def _plain_numbers(self, cells: Sequence[str]) -> list[Cell] | None:
-        """All cells in one call, if they are bare digits with one kind of decimal mark."""
+        """The fast path: parse all cells as one JSON array, if they are plain numbers with one decimal mark."""
         text = "\n".join(cells).encode()
         marks = [mark for mark in ".," if mark.encode() in text]
         if len(marks) > 1 or text.translate(None, _PLAIN_CHARACTERS):
@@ -95,7 +104,7 @@ class CellParser:
         if marks and self._mark is None:
             for cell in cells:
                 if marks[0] in cell:
-                    self._number(cell)
+                    self._number(cell)  # sets the column's mark
                     break
         if marks and marks[0] != self._mark:
             return None
@@ -118,15 +127,15 @@ class CellParser:
                     "event.categories can say otherwise",
                 )
         if number is None or number.unit not in ("", self._unit):
-            return self._no_number(cell)
-        if _PADDED.fullmatch(cell):
+            return self._keep_as_text(cell)
+        if _ZERO_PADDED.fullmatch(cell):
             return cell  # it still reads as a number, and may be the key "0742" of a cost table
         values = number.values
         if len(values) == 1:
             (mark,) = values
             if self._context.config.input.decimal not in (None, mark):
-                return self._no_number(cell)
-            if self._settle(self._mark or mark) != mark:
+                return self._keep_as_text(cell)
+            if self._set_mark(self._mark or mark) != mark:
                 self._context.note(
                     f"marks {self._name}",
                     f"the column {self._name!r} has both decimal marks, as in {cell!r}; where a cell could "
@@ -135,47 +144,49 @@ class CellParser:
             return values[mark]
         if values["."] == values[","]:
             return values["."]
-        return values[self._settle(self._mark or self._marks.of(self._name, cell))]
+        return values[self._set_mark(self._mark or self._marks.for_column(self._name, cell))]
 
-    def _settle(self, mark: str) -> str:
+    def _set_mark(self, mark: str) -> str:
         if self._mark is None and mark == ",":
             self._context.note("decimal", "a comma read as the decimal mark; input.decimal can say otherwise")
         self._mark = mark
         return mark
 
-    def _no_number(self, cell: str) -> str:
+    def _keep_as_text(self, cell: str) -> str:
+        """Keep a cell of a numeric column as text, and tell the user unless it marks a missing value."""
         if read_number(cell) is None:
             kind = f"numbers in {self._unit}" if self._unit else "numbers"
             self._context.note(
                 f"column {self._name}",
-                f"the column {self._name!r} holds {kind}, but also {cell[:40]!r}, which is not read as one",
+                f"the column {self._name!r} holds {kind}, but also {cell[:_QUOTED_CHARACTERS]!r}, "
+                "which is not read as one",
             )
         return cell
 
 
 def _numbers(cells: Iterable[str]) -> list[WrittenNumber | None]:
-    """The first different cells that are not missing, as numbers."""
+    """The first distinct cells that are not missing, each as a number or None."""
     parsed = ((parse_number(cell), cell) for cell in dict.fromkeys(cells) if cell)
     present = (number for number, cell in parsed if number or read_number(cell) is None)
     return list(islice(present, _SAMPLE_CELLS))
 
 
 def _holds_numbers(cells: Iterable[str]) -> bool:
-    """A cell such as "12 kg" counts only where the whole column is in kg."""
+    """Whether at least half the cells are numbers. "12 kg" is one only if no cell has another such unit."""
     sample = _numbers(cells)
     numbers = [number for number in sample if number]
     words = Counter(number.unit for number in numbers if number.unit and not number.has_known_unit)
     counted = len(numbers) - (words.total() if len(words) > 1 else 0)
-    return counted > 0 and 2 * counted >= len(sample)
+    return counted > 0 and counted >= len(sample) / 2
 
 
-def _shown_marks(columns: CellsByName) -> dict[str, str]:
+def _unambiguous_marks(columns: CellsByName) -> dict[str, str]:
     """The decimal mark of each column that has a cell which can be read in only one way."""
-    shown = {}
+    marks = {}
     for name, cells in columns.items():
         if _holds_numbers(cells):
             numbers = (parse_number(cell) for cell in cells if "." in cell or "," in cell)
             clear = (next(iter(number.values)) for number in numbers if number and len(number.values) == 1)
-            for mark, _ in Counter(islice(clear, 15)).most_common(1):
-                shown[name] = mark
-    return shown
+            for mark, _ in Counter(islice(clear, _MARK_VOTES)).most_common(1):
+                marks[name] = mark
+    return marks

@@ -1,4 +1,4 @@
-"""What the readers of all formats share."""
+"""The types that the readers of all file formats share, and the context in which they read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,27 +9,34 @@ from streamcost.config.settings import Config, LabelSource
 from streamcost.errors import InputError
 from streamcost.events.records import Fields, Unreadable
 
+# A record before it is decoded: JSON text, the fields of a row, or the reason why it cannot be read.
 RawRecord = bytes | Fields | Unreadable
 RawRecords = Sequence[RawRecord]
 
+# A batch is large enough to spread the cost of scoring it, and small enough to keep memory level.
 BATCH_RECORDS = 4_000
 BATCH_BYTES = 4 << 20
+# How much of an unreadable record its dead letter keeps: enough to find it in the file.
 EXCERPT_BYTES = 1_000
 
 
 class FormatReader(Protocol):
-    @property
-    def progress(self) -> float | None: ...
+    """Reads the records of one file in one format."""
 
-    def read(self) -> Iterator[RawRecords]: ...
+    @property
+    def progress(self) -> float | None:
+        """The share of the file that has been read, where its size is known."""
+
+    def read(self) -> Iterator[RawRecords]:
+        """All records in order. It can be called once."""
 
     def preview(self) -> Iterator[RawRecords]:
-        """The same from the start, without disturbing `read`. Of a pipe, only the start can be seen."""
+        """The records from the start, without disturbing `read`. A pipe gives only its first megabyte."""
 
 
 @dataclass(frozen=True)
 class ReadContext:
-    """One pass over a file: what the config says of it, and what the user should be told afterwards."""
+    """A file's name and config, and the notes that tell the user what was guessed or skipped in it."""
 
     name: str
     config: Config
@@ -44,6 +51,7 @@ class ReadContext:
         return InputError(f"{self.name}: {text}")
 
     def without_notes(self) -> "ReadContext":
+        """A copy whose notes are dropped, for looking ahead in the file."""
         return replace(self, notes={})
 
     def time_fields(self) -> set[str]:
@@ -66,6 +74,7 @@ class ReadContext:
 
 
 def too_large(start: bytes, limit: int) -> Unreadable:
+    """What stands in for a record that is over the size limit."""
     return Unreadable(
         "too_large", f"the record is longer than limits.record_bytes ({limit:,})", excerpt(start)
     )

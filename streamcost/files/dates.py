@@ -1,4 +1,4 @@
-"""Dates that one record leaves open, such as 03/04/2026, settled by the rest of the file."""
+"""Infers the format of ambiguous dates, such as 03/04/2026, from the other dates in a file."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -14,27 +14,34 @@ from streamcost.events.times import SPREADSHEET_DAYS, DateOrder, possible_times,
 from streamcost.files.context import RawRecord, RawRecords, ReadContext
 
 _FORMATS: dict[DateOrder | None, str] = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y/%m/%d"}
+# Dates without separators, by their length.
 _COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M"}
 _COMPACT = re.compile(r"(?:19[7-9]|20[0-9])[0-9](?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4})?")
-_SAMPLE_RECORDS = 200
+# The first times show whether a file's dates are ambiguous. Only if they are is the rest searched.
+SAMPLE_TIMES = 200
+# The years 1990 to 2050, in a spreadsheet's count of days.
+_FIRST_SPREADSHEET_DAY, _END_SPREADSHEET_DAY = 32_874, 55_153
+# Read as years, the days of a file spread its dates about 365 times as wide. This leaves a margin.
+_WRONG_ORDER_SPREAD = 100
+_DAY_SECONDS = 86_400
 
 
 def resolve_dates(
     batches: Iterator[RawRecords], preview: Callable[[], Iterator[RawRecords]], context: ReadContext
 ) -> Iterator[RawRecords]:
-    """The same batches; where the file had to settle its times, with those in epoch seconds."""
+    """Pass the batches on. If their time format had to be inferred, convert the times to epoch seconds."""
     first = list(islice(batches, 1))
     batches = chain(first, batches)
     if context.config.event.time_format or not first:
         return batches
     names = context.time_fields()
-    sample = list(_times([first[0][:_SAMPLE_RECORDS]], names))
+    sample = list(_times([first[0][:SAMPLE_TIMES]], names))
     try:
         time_format = infer_time_format(sample, _times(preview(), names))
     except ValueError as error:
         raise context.error(str(error)) from error
     if time_format is None:
-        if sample and all(map(_may_be_days, sample)):
+        if sample and all(map(_may_be_spreadsheet_days, sample)):
             context.note(
                 "dates",
                 f"times such as {sample[0]} read as seconds; if they are a spreadsheet's days, "
@@ -45,26 +52,31 @@ def resolve_dates(
     return ([_with_seconds(value, names, time_format) for value in batch] for batch in batches)
 
 
-def infer_time_format(sample: list[str], everything: Iterable[str]) -> str | None:
-    """The time format that a sample needs, if any. `everything` is read only as far as it takes."""
+def infer_time_format(sample: list[str], all_times: Iterable[str]) -> str | None:
+    """The `event.time_format` that the sample needs, or None if its times are clear without one.
+
+    `all_times` is read until one format is left. Raises ValueError if several fit all of it.
+    """
     if sample and all(map(_COMPACT.fullmatch, sample)):
         return _COMPACT_FORMATS[len(sample[0])]
-    if any(read_amount(text) % 1 > 0 for text in sample) and all(map(_may_be_days, sample)):
+    if any(read_amount(text) % 1 > 0 for text in sample) and all(map(_may_be_spreadsheet_days, sample)):
         # A count of seconds would soon leave that range, and seldom has a fraction.
-        return SPREADSHEET_DAYS if all(map(_may_be_days, everything)) else None
+        return SPREADSHEET_DAYS if all(map(_may_be_spreadsheet_days, all_times)) else None
     example = next((text for text in sample if possible_times(text).keys() & _FORMATS), None)
     if example is None:
         return None
+    # The earliest and the latest time under each order that every date so far fits.
     spans: dict[DateOrder | None, tuple[float, float]] = {}
-    for text in everything:
-        readings = possible_times(text)
-        orders = readings.keys() & (spans or _FORMATS)
+    for text in all_times:
+        times = possible_times(text)
+        orders = times.keys() & (spans or _FORMATS)
         if orders:
-            spans = {order: _widened(spans.get(order), readings[order]) for order in orders}
+            spans = {order: _widened(spans.get(order), times[order]) for order in orders}
         # Of 15/01/26 either end may be the year. It is the one that does not change from day to day.
         if spans.keys() == {"dmy", "ymd"}:
-            short, long = sorted(spans, key=lambda order: spans[order][1] - spans[order][0])
-            if spans[long][1] - spans[long][0] > 100 * (spans[short][1] - spans[short][0] + 86_400):
+            lengths = {order: latest - earliest for order, (earliest, latest) in spans.items()}
+            short, long = sorted(lengths, key=lengths.__getitem__)
+            if lengths[long] > _WRONG_ORDER_SPREAD * (lengths[short] + _DAY_SECONDS):
                 return _FORMATS[short]
         if len(spans) == 1:
             return _FORMATS[next(iter(spans))]
@@ -77,9 +89,9 @@ def infer_time_format(sample: list[str], everything: Iterable[str]) -> str | Non
     )
 
 
-def _may_be_days(text: str) -> bool:
+def _may_be_spreadsheet_days(text: str) -> bool:
     """Whether a spreadsheet would show the number as a date from 1990 to 2050."""
-    return 32_874 <= read_amount(text) < 55_153
+    return _FIRST_SPREADSHEET_DAY <= read_amount(text) < _END_SPREADSHEET_DAY
 
 
 def _widened(span: tuple[float, float] | None, time: float) -> tuple[float, float]:
@@ -89,21 +101,21 @@ def _widened(span: tuple[float, float] | None, time: float) -> tuple[float, floa
 def _times(batches: Iterable[RawRecords], names: set[str]) -> Iterator[str]:
     for value in chain.from_iterable(batches):
         fields = _fields(value)
-        for name in _spellings(fields, names):
+        for name in _matching_keys(fields, names):
             if isinstance(fields[name], str | int | float) and fields[name] != "":
                 yield str(fields[name])
 
 
 def _with_seconds(value: RawRecord, names: set[str], time_format: str) -> RawRecord:
     fields = _fields(value)
-    for name in _spellings(fields, names):
-        # What is no time stays as it is, for the dead letter.
+    for name in _matching_keys(fields, names):
+        # A value that is not a time is kept, so that its dead letter can show it.
         with suppress(ValueError):
             fields[name] = read_time(fields[name], time_format)
     return fields or value
 
 
-def _spellings(fields: Fields, names: set[str]) -> list[str]:
+def _matching_keys(fields: Fields, names: set[str]) -> list[str]:
     return [name for name in fields if canonical(name) in names]
 
 

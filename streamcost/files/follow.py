@@ -1,4 +1,4 @@
-"""A JSON Lines file that is read as it grows, across rotation and restarts."""
+"""Follows a JSON Lines file as it grows, like `tail -F`, across rotations and restarts."""
 
 import codecs
 import glob
@@ -22,15 +22,21 @@ from streamcost.files.source import CHUNK_BYTES, display_name
 
 log = logging.getLogger(__name__)
 
+# How often an idle file is checked, which is the most that this adds to an event's latency.
 _PAUSE_SECONDS = 0.02
-_WITNESS_BYTES = 1_024
+# The bytes before a position that are hashed, and the digits kept. Both are part of the state format.
+_CHECKSUM_BYTES = 1_024
+_CHECKSUM_DIGITS = 16
+# The starts of UTF-16, gzip, Parquet and zip.
 _NOT_PLAIN = (codecs.BOM_UTF16_LE + b"{\0", codecs.BOM_UTF16_BE + b"\0{", b"\x1f\x8b", b"PAR1", b"PK\x03\x04")
 
 
 class FollowedFile:
-    """A position is a count of bytes and a hash of those just before it, by which the file is recognised.
+    """Reads whole lines as they are appended, from the start or from a stored `position`.
 
-    Offsets count on through a rotation, so that events without an id stay apart.
+    A position holds a byte offset and a checksum of the bytes just before it, by which the file is
+    recognised after it has been renamed or copied. Record offsets keep rising through a rotation, since
+    they identify the events that have no id.
     """
 
     def __init__(self, path: Path, config: Config, position: dict[str, Any] | None) -> None:
@@ -41,15 +47,15 @@ class FollowedFile:
         self._records: int = position["records"] if position else 0
         self._at_start = True
         self._line_start = 0
-        self._witness = _hash(b"")
+        self._checksum = _hash(b"")
         self._file = self._open(path)
         if self._file is None:
             if not path.parent.is_dir():
                 raise InputError(f"cannot read {path}: there is no such folder")
             log.warning("%s does not exist yet; waiting for it", path)
         if position and position["bytes"] and not self._is_pipe:
-            self._at_start, self._line_start, self._witness = False, position["bytes"], position["witness"]
-            self._find_place()
+            self._at_start, self._line_start, self._checksum = False, position["bytes"], position["witness"]
+            self._resume()
 
     def poll(self, timeout: float) -> list[Record]:
         """The whole lines that have arrived, waiting up to `timeout` seconds for the first."""
@@ -66,8 +72,8 @@ class FollowedFile:
                 return []
 
     def position(self) -> dict[str, Any]:
-        """Where to go on after every record that `poll` has returned."""
-        return {"records": self._records, "bytes": self._line_start, "witness": self._witness}
+        """Where to resume after the records that `poll` has returned. Its keys are part of the state format."""
+        return {"records": self._records, "bytes": self._line_start, "witness": self._checksum}
 
     def close(self) -> None:
         if self._file is not None:
@@ -79,10 +85,10 @@ class FollowedFile:
             return False
         return self._path == Path("-") or not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
 
-    def _read(self, patience: float) -> list[Line]:
+    def _read(self, timeout: float) -> list[Line]:
         self._file = file = self._file or self._open(self._path)
         if file is not None and self._is_pipe:
-            if not select.select([file], [], [], patience)[0]:
+            if not select.select([file], [], [], timeout)[0]:
                 return []
             if chunk := file.read(CHUNK_BYTES):
                 return self._split(chunk)
@@ -90,21 +96,21 @@ class FollowedFile:
             if self.ended:
                 return self._splitter.finish()
         elif file is not None:
-            if _witness(file, self._line_start) != self._witness:
-                return self._find_place()
-            # Asked first, so that a line written just before the rotation is still read.
+            if _checksum_before(file, self._line_start) != self._checksum:
+                return self._resume()
+            # Checked before reading, so that a line written just before the rotation is still read.
             replaced = self._is_replaced(file)
             if chunk := file.read(CHUNK_BYTES):
                 lines = self._split(chunk)
                 self._line_start = file.tell() - self._splitter.unfinished_bytes
-                self._witness = _witness(file, self._line_start)
+                self._checksum = _checksum_before(file, self._line_start)
                 return lines
             if replaced:
                 log.info("%s was rotated; going on with the new file", self._path)
                 file.close()
                 self._file = None
                 return self._start_over()
-        time.sleep(min(patience, _PAUSE_SECONDS))
+        time.sleep(min(timeout, _PAUSE_SECONDS))
         return []
 
     def _split(self, chunk: bytes) -> list[Line]:
@@ -115,8 +121,8 @@ class FollowedFile:
         return self._splitter.feed(chunk)
 
     def _start_over(self) -> list[Line]:
-        """Forget the place in the file, and give up the line that was never finished."""
-        self._at_start, self._line_start, self._witness = True, 0, _hash(b"")
+        """Reset the position to the start of a file, and return the old file's unfinished line."""
+        self._at_start, self._line_start, self._checksum = True, 0, _hash(b"")
         return self._splitter.finish()
 
     def _is_replaced(self, file: FileIO) -> bool:
@@ -127,15 +133,15 @@ class FollowedFile:
             return False
         return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
 
-    def _find_place(self) -> list[Line]:
-        """Go on in the file or, if it was rotated, in its renamed or copied predecessor."""
+    def _resume(self) -> list[Line]:
+        """Reopen whichever file matches the checksum: the one at the path, or a rotated one beside it."""
         self.close()
         self._file = None
         beside = self._path.parent.glob(glob.escape(self._path.stem) + "*")
         for path in filter(Path.is_file, [self._path, *sorted(beside)]):
             if (file := self._open(path)) is None:
                 continue
-            if _witness(file, self._line_start) == self._witness:
+            if _checksum_before(file, self._line_start) == self._checksum:
                 file.seek(self._line_start)
                 self._file = file
                 self._splitter.finish()  # the unfinished line is read again
@@ -162,10 +168,10 @@ class FollowedFile:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _witness(file: FileIO, end: int) -> str:
-    start = max(end - _WITNESS_BYTES, 0)
+def _checksum_before(file: FileIO, end: int) -> str:
+    start = max(end - _CHECKSUM_BYTES, 0)
     return _hash(os.pread(file.fileno(), end - start, start))
 
 
 def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:_CHECKSUM_DIGITS]

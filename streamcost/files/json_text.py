@@ -1,4 +1,4 @@
-"""JSON Lines, a JSON array, or indented objects one after another. Records are cut out, not decoded."""
+"""Splits JSON Lines, a JSON array or a series of indented objects into records, without decoding them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,14 +18,24 @@ _GAP = re.compile(rb"[\s,]*+")
 _OBJECT_LINE = re.compile(rb'(?:^|[\r\n])\{ *"')
 _ARRAY = re.compile(rb"\s*\[\s*(?:\{|\]\s*\Z)")
 _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]+[ \t]*"')
+# An API's answer, such as {"count": 2, "data": [{...}]}. The group is the key of the records.
 _ENVELOPE = re.compile(rb'\s*\{[^\[]{0,1000}?"(\w{1,50})"\s*:\s*\[\s*\{')
+# JSON Lines is still recognised after a few lines of something else, such as a comment.
+_SAMPLE_LINES = 5
+_SAMPLE_BYTES = 10_000
+# JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
+_MIN_CP1252_LINES = 2
+# How much of a record a message quotes, so that it fits on a line.
+_QUOTED_CHARACTERS = 40
 
 
 class JsonReader:
+    """Gives each record as its JSON text, in UTF-8."""
+
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
         self._context = context
-        start = _start(source, context)
+        start = _head_as_utf8(source, context)
         self._is_array = bool(_ARRAY.match(start))
         self._is_indented = bool(_INDENTED.match(start))
         envelope = _ENVELOPE.match(start)
@@ -46,8 +56,7 @@ class JsonReader:
         return self._batches(self._source.preview(), self._context.without_notes())
 
     def _batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[RawRecords]:
-        # JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
-        chunks = to_utf8(chunks, context, min_cp1252_lines=2)
+        chunks = to_utf8(chunks, context, min_cp1252_lines=_MIN_CP1252_LINES)
         groups: Iterable[list[Line]]
         if self._is_array or self._is_indented:
             groups = _elements(chunks, context)
@@ -59,10 +68,10 @@ class JsonReader:
 
 
 def is_json(source: ByteSource, context: ReadContext) -> bool:
-    start = _start(source, context)
+    start = _head_as_utf8(source, context)
     if source.suffixes & {".json", ".jsonl", ".ndjson"} or _ARRAY.match(start) or _INDENTED.match(start):
         return True
-    first_lines = b"\n".join(start.lstrip()[:10_000].splitlines()[:5])
+    first_lines = b"\n".join(start.lstrip()[:_SAMPLE_BYTES].splitlines()[:_SAMPLE_LINES])
     return first_lines.startswith(b"{") or (
         ".csv" not in source.suffixes and bool(_OBJECT_LINE.search(first_lines))
     )
@@ -77,7 +86,7 @@ def nonblank_lines(lines: list[Line]) -> list[Line]:
         return [line for line in stripped if line]
 
 
-def _start(source: ByteSource, context: ReadContext) -> bytes:
+def _head_as_utf8(source: ByteSource, context: ReadContext) -> bytes:
     return b"".join(to_utf8([source.head], context.without_notes()))
 
 
@@ -87,30 +96,32 @@ def _elements(chunks: Iterable[bytes], context: ReadContext) -> Iterator[list[Li
     for chunk in chunks:
         elements = splitter.feed(chunk)
         yield elements
-        if len(splitter.rest) > limit:
-            # Unlike a line, an element with a bracket missing has no end from which to go on.
+        if len(splitter.unfinished) > limit:
+            # After a missing bracket there is no way to find where the next record starts.
             raise context.error(
-                f"the record that starts {excerpt(splitter.rest)[:40]!r} is longer than "
+                f"the record that starts {excerpt(splitter.unfinished)[:_QUOTED_CHARACTERS]!r} is longer than "
                 f"limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
             )
     yield splitter.feed(b"\n")
-    if splitter.rest:
-        yield [Unreadable("bad_json", "the file ends in the middle of a record", excerpt(splitter.rest))]
+    if splitter.unfinished:
+        yield [
+            Unreadable("bad_json", "the file ends in the middle of a record", excerpt(splitter.unfinished))
+        ]
     elif splitter.in_array:
         context.note("cut", "the array is never closed, so the file may be cut short")
 
 
 class _ElementSplitter:
-    """Finds where values end by counting brackets. An array at the top stands for its elements."""
+    """Splits JSON text into top-level values by counting brackets. A top-level array gives its elements."""
 
     def __init__(self) -> None:
-        self.rest = b""
+        self.unfinished = b""
         self.in_array = False
         self._depth = 0
         self._scanned = 0
 
     def feed(self, chunk: bytes) -> list[Line]:
-        content, start, position = self.rest + chunk, 0, self._scanned
+        content, start, position = self.unfinished + chunk, 0, self._scanned
         elements: list[Line] = []
         while True:
             if self._depth:
@@ -135,10 +146,11 @@ class _ElementSplitter:
                     break
                 elements.append(content[start:end])
                 position = end
-        self.rest, self._scanned = content[start:], position - start
+        self.unfinished, self._scanned = content[start:], position - start
         return elements
 
 
 def _after(pattern: re.Pattern[bytes], content: bytes, position: int) -> int:
+    """Where the pattern's match at `position` ends, or `position` if there is none."""
     match = pattern.match(content, position)
     return match.end() if match else position

@@ -1,4 +1,4 @@
-"""Chunks of bytes to whole lines, without ever holding a line that is over the limit."""
+"""Splits chunks of bytes into lines, without ever holding a line that is over the size limit."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -36,7 +36,7 @@ class LineSplitter:
         return lines
 
     def finish(self) -> list[Line]:
-        """The last line, if it has no end."""
+        """Return and forget the line that has no line end yet, if there is one."""
         line, size = b"".join(self._parts), self.unfinished_bytes
         self._parts, self.unfinished_bytes = [], 0
         if size > len(line):
@@ -44,6 +44,7 @@ class LineSplitter:
         return [self._limited(line)] if line else []
 
     def _hold(self, part: bytes) -> None:
+        """Add to the unfinished line. Of a line over the limit, only an excerpt is kept."""
         self.unfinished_bytes += len(part)
         self._parts.append(part)
         if self.unfinished_bytes > self._limit + len(b"\r\n"):

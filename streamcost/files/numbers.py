@@ -1,10 +1,11 @@
-"""One number as a spreadsheet or an accountant writes it: "1.234,50 €", "($12.00)", "12%"."""
+"""Parses a number as spreadsheets and accountants write it: "1.234,50 €", "($12.00)", "12%"."""
 
 import math
 import re
 import unicodedata
 from typing import NamedTuple
 
+# No written number is longer. The bound keeps the patterns from running over long text.
 _LONGEST_NUMBER = 60
 _CURRENCY_CODES = (
     "AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR JPY KES KRW MXN MYR "
@@ -14,6 +15,7 @@ _CURRENCY = (
     rf"[A-Z]{{0,2}}[$¢£¥฿\u20a0-\u20c0]|{_CURRENCY_CODES.replace(' ', '|')}|(?:kr|Fr|Rs)\.?|zł|Kč|円|元"
 )
 _IS_CURRENCY = re.compile(_CURRENCY)
+# A spreadsheet's accounting format shows zero as "$ -".
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _WRITTEN = re.compile(
     rf"""(?P<sign>[-+(])?\ ? (?P<before>{_CURRENCY})?\ * (?P<inner_sign>[-+(])?
@@ -22,7 +24,7 @@ _WRITTEN = re.compile(
          (?P<last_sign>[-)])?""",
     re.VERBOSE,
 )
-# The last group has three digits; in India those before it have two.
+# The digits under each decimal mark. The last group has three; in India those before it have two.
 _DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?=([{other}'’ ]))(?:(?:\1[0-9]{{3}})+|(?:\1[0-9]{{2}})+\1[0-9]{{3}}))"
@@ -45,7 +47,7 @@ class WrittenNumber(NamedTuple):
 
 
 def parse_number(text: str) -> WrittenNumber | None:
-    """None for what is no number under either decimal mark.
+    """The number's possible values and its unit, or None if it is no number under either decimal mark.
 
     >>> parse_number("(1.234,50 €)")
     WrittenNumber(values={',': -1234.5}, unit='€')

@@ -1,4 +1,4 @@
-"""Parquet rows as plain values."""
+"""Reads the rows of a Parquet file as dicts of the values that JSON has."""
 
 import math
 from collections.abc import Iterator
@@ -13,15 +13,20 @@ import pyarrow.parquet as pq
 from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, RawRecords, ReadContext
 from streamcost.files.source import CHUNK_BYTES, ByteSource
 
+# A repeated number is stored in a few bits, but takes about this much in every row's dict.
+_FIELD_BYTES = 50
+
 
 class ParquetReader:
+    """Reads a batch at a time, so that memory does not grow with the size of a row group."""
+
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._path = source.seekable()
         self._context = context
         self._rows_read = 0
         with self._opened() as file:
             self._rows = file.metadata.num_rows
-            # pandas stores an index that has no name under one of its own. It is no field of the user's.
+            # pandas saves an unnamed index as such a column, which is not one of the user's fields.
             self._names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
 
     @property
@@ -36,7 +41,7 @@ class ParquetReader:
     def preview(self) -> Iterator[RawRecords]:
         with self._opened() as file:
             for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
-                columns = [_plain(batch.column(name)) for name in self._names]
+                columns = [_json_values(batch.column(name)) for name in self._names]
                 yield list(map(dict, map(zip, repeat(self._names), zip(*columns, strict=True))))
 
     @contextmanager
@@ -55,19 +60,19 @@ class ParquetReader:
 def _batch_rows(metadata: Any) -> int:
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     row_bytes = max((group.total_byte_size / group.num_rows for group in groups if group.num_rows), default=1)
-    # A repeated number is stored in a few bits, but takes a slot of its own in every row's dict.
-    row_bytes += 50 * metadata.num_columns
+    row_bytes += _FIELD_BYTES * metadata.num_columns
     return max(1, min(BATCH_RECORDS, int(BATCH_BYTES / row_bytes)))
 
 
-def _plain(column: Any) -> list[Any]:
+def _json_values(column: Any) -> list[Any]:
+    """An Arrow column as a list. Times become ISO strings, durations seconds, and NaN None."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _plain(column.dictionary_decode())
+        return _json_values(column.dictionary_decode())
     if pa.types.is_timestamp(kind):
-        return _plain(column.cast(pa.timestamp(kind.unit)).cast(pa.string()))  # in UTC
+        return _json_values(column.cast(pa.timestamp(kind.unit)).cast(pa.string()))  # in UTC
     if pa.types.is_date(kind) or pa.types.is_time(kind):
-        return _plain(column.cast(pa.string()))
+        return _json_values(column.cast(pa.string()))
     if pa.types.is_duration(kind):
         per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
         return [ticks and ticks / per_second for ticks in column.cast(pa.int64()).to_pylist()]
@@ -90,7 +95,7 @@ def _plain(column: Any) -> list[Any]:
 
 
 def _text(value: bytes) -> str:
-    """Older writers store strings as bytes; others store ids that way."""
+    """Binary as text: UTF-8 where it is valid, as older writers store strings, and otherwise hex."""
     try:
         return value.decode()
     except UnicodeDecodeError:

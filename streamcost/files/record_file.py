@@ -1,4 +1,4 @@
-"""One way in for every kind of file."""
+"""Opens a file of any supported format as a sequence of records."""
 
 import hashlib
 from collections.abc import Iterator
@@ -25,8 +25,9 @@ class RecordFile:
         self._context = context
 
     def batches(self) -> Iterator[list[Record]]:
+        """The records in order, with offsets that count from 0."""
         name, labels, offset = self._source.name, self._context.labels, 0
-        for values in chain(self._first, self._values):
+        for values in chain(self._first_batch, self._raw_batches):
             yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
             offset += len(values)
 
@@ -40,7 +41,7 @@ class RecordFile:
         """A hash of the first record, which stays the same as the file grows. None for a pipe."""
         if not self._source.is_regular:
             return None
-        values = list(chain.from_iterable(self._first))
+        values = list(chain.from_iterable(self._first_batch))
         # A comment or a code fence at the top may be the same in every export.
         first = next(filter(_holds_fields, values), values[:1])
         return hashlib.sha256(ascii(first).encode()).hexdigest()
@@ -51,12 +52,12 @@ class RecordFile:
         return list(self._context.notes.values())
 
     @cached_property
-    def _values(self) -> Iterator[RawRecords]:
+    def _raw_batches(self) -> Iterator[RawRecords]:
         return resolve_dates(filter(None, self._reader.read()), self._reader.preview, self._context)
 
     @cached_property
-    def _first(self) -> list[RawRecords]:
-        return list(islice(self._values, 1))
+    def _first_batch(self) -> list[RawRecords]:
+        return list(islice(self._raw_batches, 1))
 
 
 @contextmanager
@@ -65,14 +66,14 @@ def open_records(path: Path, config: Config, *, labels: LabelSource | None = Non
     with ExitStack() as stack:
         source = ByteSource(path, stack)
         context = ReadContext(source.name, config, labels)
-        yield RecordFile(source, _reader(source, context), context)
+        yield RecordFile(source, _reader_for(source, context), context)
 
 
 def _holds_fields(value: RawRecord) -> bool:
     return value.startswith(b"{") if isinstance(value, bytes) else isinstance(value, dict)
 
 
-def _reader(source: ByteSource, context: ReadContext) -> FormatReader:
+def _reader_for(source: ByteSource, context: ReadContext) -> FormatReader:
     if source.head.startswith(b"PAR1") and b"\0" in source.head:
         from streamcost.files.parquet import ParquetReader  # pyarrow is slow to import
 

@@ -1,4 +1,4 @@
-"""Lines to rows of cells. A stray quote costs one row, not the rest of the file."""
+"""Splits the lines of a CSV file into rows of cells, so that a stray quote spoils only its own row."""
 
 import csv
 from collections import deque
@@ -11,7 +11,11 @@ from streamcost.files.lines import Line
 
 
 class RowSplitter:
-    """Iterates over rows. `bytes_read` lets the caller bound what it holds."""
+    """Iterates over rows. `bytes_read` lets the caller bound the size of its batches.
+
+    A row may span lines if it parses strictly and has at least `width` cells. Otherwise each of its lines
+    is parsed as a row of its own.
+    """
 
     def __init__(self, lines: Iterable[Line], dialect: Dialect, *, width: int, limit: int) -> None:
         self.bytes_read = 0
@@ -24,28 +28,28 @@ class RowSplitter:
     def __iter__(self) -> Iterator[Row | Unreadable]:
         while (line := self._next_line()) is not None:
             if isinstance(line, Unreadable) or b'"' not in line:
-                yield self._alone(line)
+                yield self._single_line_row(line)
                 continue
             taken: list[Line] = [line]
             try:
-                row = next(self._dialect.rows(self._continued(taken), strict=True))
+                row = next(self._dialect.rows(self._continuation(taken), strict=True))
             except (csv.Error, UnicodeDecodeError):
                 row = []
             if row and (len(taken) == 1 or len(row) >= self._width):
                 yield row
                 continue
-            # The line at which reading failed may well start a sound row. Those before it cannot.
+            # The line at which parsing failed may start a valid row of several lines, so try it again.
             if len(taken) > 1:
                 self._put_back.append(taken.pop())
-            yield from map(self._alone, taken)
+            yield from map(self._single_line_row, taken)
 
     def _next_line(self) -> Line | None:
         line = self._put_back.popleft() if self._put_back else next(self._lines, None)
         self.bytes_read += len(line) if isinstance(line, bytes) else 0
         return line
 
-    def _continued(self, taken: list[Line]) -> Iterator[str]:
-        """The last line taken, then as many more as the reader asks for and the limit allows."""
+    def _continuation(self, taken: list[Line]) -> Iterator[str]:
+        """Yield the last line in `taken`, then more as the parser asks for them, adding each to `taken`."""
         start = self.bytes_read
         while isinstance(line := taken[-1], bytes) and self.bytes_read - start <= self._limit:
             yield line.decode()
@@ -53,7 +57,7 @@ class RowSplitter:
                 return
             taken.append(following)
 
-    def _alone(self, line: Line) -> Row | Unreadable:
+    def _single_line_row(self, line: Line) -> Row | Unreadable:
         if isinstance(line, Unreadable):
             return line
         try:

@@ -1,4 +1,4 @@
-"""The bytes of a file or a pipe, unpacked."""
+"""Reads the bytes of a file or a pipe, and decompresses them if necessary."""
 
 import bz2
 import gzip
@@ -18,8 +18,13 @@ from typing import IO, Any
 
 from streamcost.errors import InputError
 
+# Larger reads make larger batches, which are quicker to score, but a pipe may take long to fill one.
 CHUNK_BYTES = 1 << 18
+_CHUNKS_PER_FILE_READ = 8
+# The start of the input stays in memory for detecting its format, since a pipe cannot be read twice.
 HEAD_BYTES = 1 << 20
+# Enough for the magic number of every compression.
+_MAGIC_BYTES = 16
 
 _SPREADSHEET = "is a spreadsheet; save the sheet as CSV"
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -27,7 +32,8 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_FOREIGN = {
+# Magic numbers of formats that users may try, with what to do instead.
+_UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
     rb"\(\xb5/\xfd": "is compressed with Zstandard; pipe it in with `zstd -dc`",
     rb"Obj\x01": "is Avro; only CSV, JSON and Parquet are read",
@@ -39,12 +45,12 @@ _FOREIGN = {
 
 
 def display_name(path: Path) -> str:
-    """A name that is valid text, whatever bytes the file system holds."""
+    """The file's name for messages and record positions, as valid Unicode."""
     return "stdin" if path == Path("-") else os.fsencode(path.name or path).decode(errors="replace")
 
 
 class ByteSource:
-    """Everything that it opens is closed with `stack`."""
+    """The decompressed bytes of a file, or of standard input. What it opens is closed with `stack`."""
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         piped = path == Path("-")
@@ -52,12 +58,12 @@ class ByteSource:
         self.suffixes = {suffix.lower() for suffix in path.suffixes}
         self._path = path
         self._stack = stack
-        with self._explained():
+        with self._as_input_errors():
             self._file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
             self.is_regular = not piped and stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
-            self._stream = self._unpacked(self._file, stack)
+            self._stream = self._decompressed(self._file, stack)
             self.head = self._stream.read(HEAD_BYTES)
-        for signature, problem in _FOREIGN.items():
+        for signature, problem in _UNSUPPORTED.items():
             if re.match(signature, self.head):
                 raise InputError(f"{self.name} {problem}")
         self._delivered = 0
@@ -76,14 +82,13 @@ class ByteSource:
         for start in range(0, len(self.head), CHUNK_BYTES):
             self._delivered = start + CHUNK_BYTES
             yield self.head[start : start + CHUNK_BYTES]
-        with self._explained():
-            # Large batches are quicker to score, but a pipe may take long to fill one.
-            while chunk := self._stream.read(CHUNK_BYTES * (8 if self.is_regular else 1)):
+        with self._as_input_errors():
+            while chunk := self._stream.read(CHUNK_BYTES * (_CHUNKS_PER_FILE_READ if self.is_regular else 1)):
                 self._delivered += len(chunk)
                 yield chunk
 
     def preview(self) -> Iterator[bytes]:
-        """The bytes from the start once more; of a long pipe, only its first lines."""
+        """The bytes from the start, without disturbing `chunks`. A long pipe gives only its first lines."""
         if len(self.head) < HEAD_BYTES:
             yield self.head
         elif self.is_regular:
@@ -93,25 +98,25 @@ class ByteSource:
             yield self.head[: self.head.rfind(b"\n") + 1] or self.head
 
     def seekable(self) -> Path:
-        """A file that holds the unpacked bytes."""
+        """The path of a regular file with the decompressed bytes: the input itself, or a temporary copy."""
         if self.is_regular and self._stream is self._file:
             return self._path
         copy = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "input")
-        with self._explained(), copy.open("wb") as file:
+        with self._as_input_errors(), copy.open("wb") as file:
             file.writelines(self.chunks())
         return copy
 
-    def _unpacked(self, file: Any, stack: ExitStack) -> IO[bytes]:
-        start = file.peek(16) if hasattr(file, "peek") else b""
+    def _decompressed(self, file: Any, stack: ExitStack) -> IO[bytes]:
+        start = file.peek(_MAGIC_BYTES) if hasattr(file, "peek") else b""
         if start.startswith(b"PK\x03\x04"):
-            return stack.enter_context(self._only_member(file, stack))
+            return stack.enter_context(self._only_file_in_zip(file, stack))
         for signature, unpack in _COMPRESSIONS.items():
             if re.match(signature, start):
                 file = stack.enter_context(unpack(file))
         stream: IO[bytes] = file
         return stream
 
-    def _only_member(self, file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    def _only_file_in_zip(self, file: IO[bytes], stack: ExitStack) -> IO[bytes]:
         if self.suffixes & {".xlsx", ".xlsm", ".ods", ".numbers"}:
             raise InputError(f"{self.name} {_SPREADSHEET}")
         if not file.seekable():
@@ -130,7 +135,7 @@ class ByteSource:
             raise InputError(f"cannot unpack {self.name}: {error}") from error
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_input_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

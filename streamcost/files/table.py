@@ -1,4 +1,4 @@
-"""CSV and its relatives: rows under a header, to fields."""
+"""Reads CSV files: turns the rows under the header into records, and skips rows that are not data."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,16 +19,26 @@ from streamcost.files.source import HEAD_BYTES, ByteSource
 
 Rows = list[Row | Unreadable]
 
+# The header and the dialect are found from this many lines. A row of text may take many.
 _SAMPLE_LINES = 1_000
+# Keeps the batches of a wide table small in memory.
 _BATCH_CELLS = 100_000
+# A row of units is recognised by the numbers below it: in three rows, or in two if the file ends there.
+_UNITS_SAMPLE_ROWS = 4
+_MIN_UNITS_SAMPLE_ROWS = 3
+# How much of a skipped row a note quotes, so that it fits on a line.
+_QUOTED_CHARACTERS = 80
 _TOTAL = re.compile(
     r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt\w*:?|totale?:?|totaal:?|合計|合计|итого:?", re.I
 )
+# A Markdown code fence, or the row count that SQL clients print.
 _FOOTER = re.compile(r"```|\(\d+ rows?(?: affected)?\)")
 _UNIT = re.compile(r"\D{0,12}")
 
 
 class CsvReader:
+    """Gives each row as a dict of its values. A file without a header line has no records."""
+
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
         self._context = context
@@ -51,11 +61,13 @@ class CsvReader:
 
 
 class _Table:
+    """The rows under a known header. Each call of `batches` is a pass of its own over the file."""
+
     def __init__(self, header: CsvHeader, source: ByteSource, context: ReadContext) -> None:
         self._header = header
-        self._places = _named_columns(header.names, context)
-        self._width = max(self._places.values()) + 1
-        self._verbatim = {name for name in self._places if canonical(name) in context.verbatim_fields()}
+        self._indexes = _column_indexes(header.names, context)
+        self._width = max(self._indexes.values()) + 1
+        self._verbatim = {name for name in self._indexes if canonical(name) in context.verbatim_fields()}
 
         def preview() -> Iterator[CellsByName]:
             for rows in self._row_batches(source.preview(), context.without_notes()):
@@ -66,34 +78,35 @@ class _Table:
         self._marks = DecimalMarks(preview, header.dialect.separator, context)
 
     def batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[RawRecords]:
-        names = list(self._places)
-        readers = {
+        names = list(self._indexes)
+        parsers = {
             name: as_text if name in self._verbatim else CellParser(name, self._marks, context).values
             for name in names
         }
         for rows in self._row_batches(chunks, context):
-            values = [readers[name](cells) for name, cells in self._columns(rows).items()]
+            values = [parsers[name](cells) for name, cells in self._columns(rows).items()]
             fields = map(dict, map(zip, repeat(names), zip(*values, strict=True)))
             yield [row if isinstance(row, Unreadable) else next(fields) for row in rows]
 
     def _columns(self, rows: Rows) -> CellsByName:
         columns = list(zip(*(row for row in rows if not isinstance(row, Unreadable)), strict=False))
-        return {name: columns[place] for name, place in self._places.items()} if columns else {}
+        return {name: columns[index] for name, index in self._indexes.items()} if columns else {}
 
     def _row_batches(self, chunks: Iterable[bytes], context: ReadContext) -> Iterator[Rows]:
         lines = islice(_lines(chunks, context), self._header.lines_before_data, None)
         limit = context.config.limits.record_bytes
         splitter = RowSplitter(lines, self._header.dialect, width=self._width, limit=limit)
-        most_rows = min(BATCH_RECORDS, _BATCH_CELLS // self._width + 1)
+        max_rows = min(BATCH_RECORDS, _BATCH_CELLS // self._width + 1)
         batch: Rows = []
         full_at = BATCH_BYTES
         for row in self._without_units(self._data_rows(splitter, context), context):
-            if len(batch) >= most_rows or splitter.bytes_read > full_at:
+            if len(batch) >= max_rows or splitter.bytes_read > full_at:
                 yield batch
                 batch, full_at = [], splitter.bytes_read + BATCH_BYTES
             batch.append(row)
         if batch and _is_total(batch[-1]):
-            context.note("total", f"the last row skipped as a total: {self._text(batch.pop())[:80]!r}")
+            total = self._text(batch.pop())[:_QUOTED_CHARACTERS]
+            context.note("total", f"the last row skipped as a total: {total!r}")
         yield batch
 
     def _data_rows(
@@ -116,9 +129,10 @@ class _Table:
     def _without_units(
         self, rows: Iterator[Row | Unreadable], context: ReadContext
     ) -> Iterator[Row | Unreadable]:
-        start = list(islice(rows, 4))
+        start = list(islice(rows, _UNITS_SAMPLE_ROWS))
         if _is_units(start):
-            context.note("units", f"the first row skipped as units: {self._text(start.pop(0))[:80]!r}")
+            units = self._text(start.pop(0))[:_QUOTED_CHARACTERS]
+            context.note("units", f"the first row skipped as units: {units!r}")
         return chain(start, rows)
 
     def _text(self, row: Row | Unreadable) -> str:
@@ -131,6 +145,7 @@ def _lines(chunks: Iterable[bytes], context: ReadContext) -> Iterator[Line]:
 
 
 def _first_lines(source: ByteSource, context: ReadContext) -> list[str]:
+    """The lines in which to look for the header."""
     wanted = _SAMPLE_LINES + (context.config.input.header_line or 0)
     lines: list[bytes] = []
     size = 0
@@ -148,29 +163,29 @@ def _first_lines(source: ByteSource, context: ReadContext) -> list[str]:
     return [line.decode(errors="replace") for line in lines]
 
 
-def _named_columns(header: Row, context: ReadContext) -> dict[str, int]:
-    """Where each name stands in a row."""
+def _column_indexes(header: Row, context: ReadContext) -> dict[str, int]:
+    """Each column's index by its name. A name that is already taken gets the column's number added."""
     if len(header) > (limit := context.config.limits.fields):
         raise context.error(f"the header has {len(header):,} columns, more than limits.fields ({limit:,})")
-    places: dict[str, int] = {}
+    indexes: dict[str, int] = {}
     taken: set[str] = set()
-    for place, name in enumerate(header):
+    for index, name in enumerate(header):
         if not name.strip():
-            if any(header[place:]):
-                context.note("unnamed", f"column {place + 1} skipped, since it has no name")
+            if any(header[index:]):
+                context.note("unnamed", f"column {index + 1} skipped, since it has no name")
             continue
         if canonical(name) in taken and canonical(name) in context.named_fields():
             raise context.error(f"two columns are named {name.strip()!r}; rename or remove one")
         while canonical(name) in taken:
-            name = f"{name.strip()} {place + 1}"
-            context.note("twice", f"column {place + 1} read as {name!r}, since its name is taken")
+            name = f"{name.strip()} {index + 1}"
+            context.note("twice", f"column {index + 1} read as {name!r}, since its name is taken")
         taken.add(canonical(name))
-        places[name] = place
-    return places
+        indexes[name] = index
+    return indexes
 
 
 def _is_total(row: Row | Unreadable) -> bool:
-    """A word such as "Total", then only numbers and blanks."""
+    """Whether the row is a word such as "Total", then only numbers and at least one blank."""
     if isinstance(row, Unreadable):
         return False
     word, *rest = (cell.strip() for cell in row if cell.strip())
@@ -180,7 +195,11 @@ def _is_total(row: Row | Unreadable) -> bool:
 def _is_units(start: Rows) -> bool:
     """Whether the first row has short words above columns of numbers, and no digit anywhere."""
     rows = [row for row in start if not isinstance(row, Unreadable)]
-    if len(rows) < 3 or rows[0] is not start[0] or not all(map(_UNIT.fullmatch, rows[0])):
+    if (
+        len(rows) < _MIN_UNITS_SAMPLE_ROWS
+        or rows[0] is not start[0]
+        or not all(map(_UNIT.fullmatch, rows[0]))
+    ):
         return False
     return any(
         read_number(top) is None and all(map(parse_number, below)) for top, *below in zip(*rows, strict=False)

@@ -1,4 +1,4 @@
-"""A first config, guessed from the start of a file."""
+"""Guesses a first config from the start of a file, for `streamcost init`."""
 
 from streamcost.guess.draft import ConfigDraft, draft_config
 

@@ -1,4 +1,4 @@
-"""The guesses, written out as a short config."""
+"""Writes the config that `init` prints, with a comment on each guess."""
 
 import json
 import re
@@ -10,21 +10,31 @@ from pathlib import Path
 
 from streamcost.config.names import canonical
 from streamcost.events.costs import DEFAULT_FIELDS
-from streamcost.files.dates import infer_time_format
+from streamcost.files.dates import SAMPLE_TIMES, infer_time_format
 from streamcost.guess import roles
-from streamcost.guess.leaks import leak
+from streamcost.guess.leaks import find_leak
 from streamcost.guess.sample import ColumnProfile, FileSample, read_sample
 
+# Comments are aligned here, past most settings.
 _COMMENT_COLUMN = 34
+# With this many of each class, labels that change only once mean a sorted file, not chance.
+_MIN_SORTED_EXAMPLES = 10
+_CENTS_PER_UNIT = 100
+# A placeholder: looking into an alert costs this part of the typical amount. The comment says "a fifth".
+_ALERTS_PER_AMOUNT = 5
+# The example table of rates fits on a line.
+_MAX_CURRENCIES = 10
+# A larger cost is written with an exponent, well before it could overflow TOML's integers.
+_MAX_WHOLE_COST = 1e15
 
 
 class ConfigDraft:
-    """A config under way. Each column takes one role at most."""
+    """A guessed config as TOML `text`, and `warnings` for the user. A column gets one role at most."""
 
     def __init__(self, sample: FileSample) -> None:
         self.warnings = list(sample.notes)
         self._columns = sample.columns
-        self._free = list(sample.columns)
+        self._unassigned = list(sample.columns)
         self._labels: list[int | None] = []
         self._blank_is_negative = False
         self._has_times = False
@@ -34,33 +44,35 @@ class ConfigDraft:
         self._section("event")
         self._id_and_time()
         self._label()
-        amount = roles.guess_amount(self._free)
+        amount = roles.guess_amount(self._unassigned)
         self._features()
         self._section("costs")
         self._costs(amount)
-        self._open_questions(sample)
+        self._labels_and_input(sample)
 
     @property
     def text(self) -> str:
         return "\n".join(self._lines) + "\n"
 
     def _id_and_time(self) -> None:
-        self._role("id", roles.guess_id(self._free), "it never repeats", "events are numbered by position")
-        time = roles.guess_time(self._free)
-        self._role("time", time, "when the event happened", "the file's order is taken as it is")
-        times = [word for word in time.words if word] if time else []
+        self._assign(
+            "id", roles.guess_id(self._unassigned), "it never repeats", "events are numbered by position"
+        )
+        time = roles.guess_time(self._unassigned)
+        self._assign("time", time, "when the event happened", "the file's order is taken as it is")
+        times = [word for word in time.texts if word] if time else []
         self._has_times = bool(times)
         try:
-            if time_format := infer_time_format(times[:200], times):
+            if time_format := infer_time_format(times[:SAMPLE_TIMES], times):
                 self._set("time_format", time_format, "guess: the only reading that fits")
         except ValueError as error:
             self.warnings.append(f"in the sample, {error}")
             self._set("# time_format", "%d/%m/%Y", 'or "%m/%d/%Y": the sample fits both')
 
     def _label(self) -> None:
-        label = roles.guess_label(self._free)
+        label = roles.guess_label(self._unassigned)
         if label is None:
-            self._role("label", None, "", "set this to the column that holds the outcome")
+            self._assign("label", None, "", "set this to the column that holds the outcome")
             self.warnings.append("no column looks like a label; nothing is learned until event.label is set")
             return
         if not label.is_well_named:
@@ -74,13 +86,13 @@ class ConfigDraft:
             self._labels = [value or 0 for value in self._labels]
         classes = Counter(self._labels)
         known = classes[0] + classes[1]
-        self._role("label", label.column, f"{classes[1]:,} of {known:,} are to be flagged", "")
+        self._assign("label", label.column, f"{classes[1]:,} of {known:,} are to be flagged", "")
         if label.positive:
             self._set("positive", label.positive, "guess: what should be flagged")
         if label.negative:
             self._set("negative", label.negative)
         runs = sum(1 for _ in groupby(value for value in self._labels if value is not None))
-        if runs == 1 or (runs == 2 and min(classes[0], classes[1]) >= 10):
+        if runs == 1 or (runs == 2 and min(classes[0], classes[1]) >= _MIN_SORTED_EXAMPLES):
             self.warnings.append(
                 f"{_toml(label.column.name)} hardly changes in the sample; if the file is sorted by it, "
                 "sort it by time instead"
@@ -89,18 +101,22 @@ class ConfigDraft:
     def _features(self) -> None:
         leaks = {
             column: how
-            for column in self._free
-            if not _is_cost(column) and (how := leak(column, self._labels))
+            for column in self._unassigned
+            if not _is_cost(column) and (how := find_leak(column, self._labels))
         }
         for column, how in leaks.items():
             self.warnings.append(
                 f"{_toml(column.name)} gives the label away: {how}. It is kept from the model; "
                 "take it out of event.outcome only if it is known before the outcome is"
             )
-        self._list("outcome", list(leaks), "gives the label away, so it is never used for scoring")
-        self._list("text", [column for column in self._free if column.is_text], "read as words")
-        self._list("ignore", list(filter(roles.is_noise, self._free)), "dates, or different in every row")
-        self._list("categories", list(filter(roles.is_category, self._free)), "numbers that are names")
+        self._assign_all("outcome", list(leaks), "gives the label away, so it is never used for scoring")
+        self._assign_all("text", [column for column in self._unassigned if column.is_text], "read as words")
+        self._assign_all(
+            "ignore", list(filter(roles.never_recurs, self._unassigned)), "dates, or different in every row"
+        )
+        self._assign_all(
+            "categories", list(filter(roles.is_category, self._unassigned)), "numbers that are names"
+        )
 
     def _costs(self, amount: ColumnProfile | None) -> None:
         if {"cost_fn", "cost_fp"} <= {canonical(column.name) for column in self._columns}:
@@ -115,20 +131,23 @@ class ConfigDraft:
             return
         in_cents = bool({"cents", "cent", "minor", "pence"}.intersection(amount.name_parts))
         sizes = [abs(number) for number in amount.finite if number] or [1]
-        typical = statistics.median(sizes) / (100 if in_cents else 1)
-        formula = _in_formula(amount) + (" / 100" if in_cents else "")
+        typical = statistics.median(sizes) / (_CENTS_PER_UNIT if in_cents else 1)
+        formula = _in_formula(amount) + (f" / {_CENTS_PER_UNIT}" if in_cents else "")
         self._set("false_negative", formula, f"guess: a miss loses the amount, typically {typical:,.2f}")
-        self._set("false_positive", _round(typical / 5), "guess: looking into an alert costs a fifth of that")
-        self._set("true_positive", _round(typical / 5), "guess: the same when the alert is right")
+        alert_cost = _round(typical / _ALERTS_PER_AMOUNT)
+        self._set("false_positive", alert_cost, "guess: looking into an alert costs a fifth of that")
+        self._set("true_positive", alert_cost, "guess: the same when the alert is right")
         if currency := roles.guess_currency(self._columns):
             self.warnings.append(
                 f"{_toml(currency.name)} holds several currencies; give their rates in [costs]"
             )
-            rates = ", ".join(f"{_toml(code)} = 1" for code, _ in currency.counts.most_common(10))
+            rates = ", ".join(
+                f"{_toml(code)} = 1" for code, _ in currency.counts.most_common(_MAX_CURRENCIES)
+            )
             self._set("# false_negative", f"{formula} * rate[{_in_formula(currency)}]")
             self._lines.append(f"# tables.rate = {{ {rates} }}")
 
-    def _open_questions(self, sample: FileSample) -> None:
+    def _labels_and_input(self, sample: FileSample) -> None:
         if self._blank_is_negative and not self._has_times:
             self.warnings.append(
                 "only positives are marked, and without times a blank never comes to mean no; "
@@ -138,14 +157,15 @@ class ConfigDraft:
             self._section("labels")
             self._set("silence", "negative", "guess: only positives are marked, so a blank means no")
             self._set("wait", "1d", "guess: how long a positive takes to be reported")
-        if sample.open_question:
-            self.warnings.append(sample.open_question)
+        if sample.decimal_warning:
+            self.warnings.append(sample.decimal_warning)
             self._section("input")
             self._set("# decimal", ".", 'or ",": the file fits both')
 
-    def _role(self, key: str, column: ColumnProfile | None, why: str, otherwise: str) -> None:
+    def _assign(self, key: str, column: ColumnProfile | None, why: str, otherwise: str) -> None:
+        """Set `key` to the column and say `why`. Without a column, say what happens `otherwise`."""
         if column is not None:
-            self._free.remove(column)
+            self._unassigned.remove(column)
             self._set(key, column.name, f"guess: {why}")
         elif any(canonical(other.name) == key for other in self._columns):
             # Left unset, the key would name that column, which does not fit the role.
@@ -153,9 +173,9 @@ class ConfigDraft:
         else:
             self._set(f"# {key}", key, f"none found: {otherwise}")
 
-    def _list(self, key: str, columns: Sequence[ColumnProfile], why: str) -> None:
+    def _assign_all(self, key: str, columns: Sequence[ColumnProfile], why: str) -> None:
         if columns:
-            self._free = [column for column in self._free if column not in columns]
+            self._unassigned = [column for column in self._unassigned if column not in columns]
             self._set(key, [column.name for column in columns], f"guess: {why}")
 
     def _section(self, name: str) -> None:
@@ -167,6 +187,7 @@ class ConfigDraft:
 
 
 def draft_config(path: Path) -> ConfigDraft:
+    """Guess a config from the start of a file."""
     return ConfigDraft(read_sample(path))
 
 
@@ -180,12 +201,12 @@ def _in_formula(column: ColumnProfile) -> str:
 
 
 def _round(number: float) -> float:
-    """To one digit, since it is only a guess."""
+    """Round to one significant digit, since it is only a guess."""
     rounded = float(f"{number:.1g}")
-    return int(rounded) if 1 <= rounded < 1e15 else rounded
+    return int(rounded) if 1 <= rounded < _MAX_WHOLE_COST else rounded
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too, once no control character is left in them."""
+    """A value as TOML. JSON will do, once the control characters that it allows are escaped too."""
     text = json.dumps(value, ensure_ascii=False)
     return re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)

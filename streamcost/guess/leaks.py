@@ -1,4 +1,4 @@
-"""Columns that give the label away: no honest feature separates the classes this well."""
+"""Detects target leakage: columns that predict the label too well to be known before the outcome."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,38 +7,42 @@ import numpy as np
 
 from streamcost.guess.sample import ColumnProfile
 
-_FEWEST_EXAMPLES = 5
+# With fewer examples, a value could match the label by chance.
+_MIN_EXAMPLES = 5
+# A leaking column may still disagree with this share of the labels, since some labels are wrong.
 _TOLERATED_SHARE = 0.02
 
 
-def leak(column: ColumnProfile, labels: Sequence[int | None]) -> str | None:
-    """How the column tells the label, if it does."""
+def find_leak(column: ColumnProfile, labels: Sequence[int | None]) -> str | None:
+    """How the column gives the label away, in words for a warning, or None if it does not."""
     classes = Counter(label for label in labels if label is not None)
-    if len(classes) < 2 or min(classes.values()) < _FEWEST_EXAMPLES:
+    if len(classes) < 2 or min(classes.values()) < _MIN_EXAMPLES:
         return None
     rare = min(classes, key=classes.__getitem__)
     rows = [row for row, label in enumerate(labels) if label is not None]
     is_rare = [labels[row] == rare for row in rows]
-    words = [column.words[row] for row in rows]
+    texts = [column.texts[row] for row in rows]
 
-    if _rare_rows_told([bool(word) for word in words], is_rare) >= max(classes[rare] / 2, _FEWEST_EXAMPLES):
+    if _rare_rows_identified([bool(text) for text in texts], is_rare) >= max(
+        classes[rare] / 2, _MIN_EXAMPLES
+    ):
         return "whether it is blank tells the label"
     enough = (1 - _TOLERATED_SHARE) * classes[rare]
-    if _rare_rows_told(words, is_rare) >= enough:
+    if _rare_rows_identified(texts, is_rare) >= enough:
         return "its values tell the label"
     if column.is_numeric and _best_threshold([column.numbers[row] for row in rows], is_rare) >= enough:
         return "one threshold on it tells the label"
     return None
 
 
-def _rare_rows_told(values: Sequence[object], is_rare: Sequence[bool]) -> int:
-    """How many rows of the rare class hold a value that recurs, and next to never in the other class."""
+def _rare_rows_identified(values: Sequence[object], is_rare: Sequence[bool]) -> int:
+    """How many rows of the rare class hold a value that recurs, and almost never in the other class."""
     totals = Counter(values)
     hits = Counter(value for value, rare in zip(values, is_rare, strict=True) if rare)
     return sum(
         count
         for value, count in hits.items()
-        if count >= max(_FEWEST_EXAMPLES, (1 - _TOLERATED_SHARE) * totals[value])
+        if count >= max(_MIN_EXAMPLES, (1 - _TOLERATED_SHARE) * totals[value])
     )
 
 
