@@ -96,7 +96,7 @@ class CellParser:
         return self._plain_numbers(cells) or [cell and self._number(str(cell)) for cell in as_text(cells)]
 
     def _plain_numbers(self, cells: Sequence[str]) -> list[Cell] | None:
-        """The fast path: parse all cells as one JSON array, if they are plain numbers with one decimal mark."""
+        """The fast path: parse the cells as one JSON array, if all are numbers with one decimal mark."""
         text = "\n".join(cells).encode()
         marks = [mark for mark in ".," if mark.encode() in text]
         if len(marks) > 1 or text.translate(None, _PLAIN_CHARACTERS):

@@ -72,7 +72,7 @@ class FollowedFile:
                 return []
 
     def position(self) -> dict[str, Any]:
-        """Where to resume after the records that `poll` has returned. Its keys are part of the state format."""
+        """Where to resume after the records that `poll` returned. Its keys are part of the state format."""
         return {"records": self._records, "bytes": self._line_start, "witness": self._checksum}
 
     def close(self) -> None:

@@ -99,8 +99,8 @@ def _elements(chunks: Iterable[bytes], context: ReadContext) -> Iterator[list[Li
         if len(splitter.unfinished) > limit:
             # After a missing bracket there is no way to find where the next record starts.
             raise context.error(
-                f"the record that starts {excerpt(splitter.unfinished)[:_QUOTED_CHARACTERS]!r} is longer than "
-                f"limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
+                f"the record that starts {excerpt(splitter.unfinished)[:_QUOTED_CHARACTERS]!r} is longer "
+                f"than limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
             )
     yield splitter.feed(b"\n")
     if splitter.unfinished:
