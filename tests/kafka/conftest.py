@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from tests.support.brokers import faulty_broker
@@ -12,3 +14,9 @@ def faulty():
 @pytest.fixture(params=["kafka-python", "confluent"])
 def client(request):
     return request.param
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack

@@ -3,60 +3,15 @@
 import json
 import shutil
 from argparse import Namespace
-from contextlib import ExitStack
 
-import msgspec
 import pytest
 
 from streamcost.cli import check
-from streamcost.engine.lesson_log import LessonLog
 from streamcost.errors import ConfigError
-from streamcost.model.lessons import Lessons
-from streamcost.state.store import Store
-from tests.support.daemon import RunningDaemon, streamcost, write_config
+from tests.support.daemon import streamcost
+from tests.support.group import Group
 from tests.support.kills import cut
-from tests.support.payments import COSTS, label_of, payments, unlabelled
-
-
-class Group:
-    def __init__(self, broker, folder, stack, client="kafka-python", partitions=4, **sections):
-        self.broker, self._folder, self._stack, self._sections = broker, folder, stack, sections
-        self.kafka = broker.kafka_section(partitions, client=client, lessons=broker.topic("lessons"))
-        self.kafka["options"] |= {"heartbeat_interval_ms": 300}
-        self.labels = broker.topic("labels", partitions)
-
-    def config(self, name, kafka=None):
-        labels = {"silence": "drop", "sources": [{"topic": self.labels}]}
-        return write_config(
-            self._folder / name, kafka=kafka or self.kafka, costs=COSTS, labels=labels, **self._sections
-        )
-
-    def start(self, name, kafka=None):
-        return self._stack.enter_context(RunningDaemon(self.config(name, kafka)))
-
-    def write(self, events=(), labels=()):
-        self.broker.write(self.kafka["events"], map(unlabelled, events))
-        self.broker.write(self.labels, map(label_of, labels))
-
-    def settled(self):
-        return self.broker.settled(self.kafka["group"], self.kafka["events"], self.labels)
-
-    def lesson_ids(self):
-        messages = [msgspec.msgpack.decode(m.value()) for m in self.broker.messages(self.kafka["lessons"])]
-        return [int(id) for message in messages for id in Lessons.from_bytes(message["lessons"]).rows["id"]]
-
-    def lessons_taken_by(self, name):
-        """Those applied, and those in the step that is not full yet."""
-        with Store.read(self._folder / name / "state") as store:
-            engine, log = store.load().engine, LessonLog()
-        log.restore(engine["group"]["log"])
-        return sum(engine["model"]["balance"]["lessons"]) + log.pending
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
+from tests.support.payments import payments, unlabelled
 
 
 def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(broker, client, tmp_path, stack):

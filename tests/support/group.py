@@ -1,0 +1,44 @@
+"""The topics of a consumer group, and its workers as real processes."""
+
+import msgspec
+
+from streamcost.engine.lesson_log import LessonLog
+from streamcost.model.lessons import Lessons
+from streamcost.state.store import Store
+from tests.support.daemon import RunningDaemon, write_config
+from tests.support.payments import COSTS, label_of, unlabelled
+
+
+class Group:
+    def __init__(self, broker, folder, stack, client="kafka-python", partitions=4, **sections):
+        self.broker, self._folder, self._stack, self._sections = broker, folder, stack, sections
+        self.kafka = broker.kafka_section(partitions, client=client, lessons=broker.topic("lessons"))
+        self.kafka["options"] |= {"heartbeat_interval_ms": 300}
+        self.labels = broker.topic("labels", partitions)
+
+    def config(self, name, kafka=None):
+        labels = {"silence": "drop", "sources": [{"topic": self.labels}]}
+        return write_config(
+            self._folder / name, kafka=kafka or self.kafka, costs=COSTS, labels=labels, **self._sections
+        )
+
+    def start(self, name, kafka=None):
+        return self._stack.enter_context(RunningDaemon(self.config(name, kafka)))
+
+    def write(self, events=(), labels=()):
+        self.broker.write(self.kafka["events"], map(unlabelled, events))
+        self.broker.write(self.labels, map(label_of, labels))
+
+    def settled(self):
+        return self.broker.settled(self.kafka["group"], self.kafka["events"], self.labels)
+
+    def lesson_ids(self):
+        messages = [msgspec.msgpack.decode(m.value()) for m in self.broker.messages(self.kafka["lessons"])]
+        return [int(id) for message in messages for id in Lessons.from_bytes(message["lessons"]).rows["id"]]
+
+    def lessons_taken_by(self, name):
+        """Those applied, and those in the step that is not full yet."""
+        with Store.read(self._folder / name / "state") as store:
+            engine, log = store.load().engine, LessonLog()
+        log.restore(engine["group"]["log"])
+        return sum(engine["model"]["balance"]["lessons"]) + log.pending
