@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     feed = command("feed", "send a file's records to a Kafka topic", "config", "file")
     feed.add_argument("--topic", required=True)
     command("init", "print a config guessed from a sample of a file", "file")
-    command("check", "validate a config, and reach its brokers and topics", "config")
+    command("check", "validate a config, and try its brokers, topics and state", "config")
     command("inspect", "show what a state directory holds", "dir")
     return parser
 

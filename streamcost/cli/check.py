@@ -1,39 +1,156 @@
-"""streamcost check: validate a config, and reach what it names."""
+"""streamcost check: try everything that `run` needs, without changing any of it."""
 
 import argparse
+import logging
 import os
-from collections.abc import Iterator
-from contextlib import closing
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
-from streamcost.errors import ConfigError
+from streamcost.engine import Engine
+from streamcost.errors import ConfigError, StateError
 from streamcost.files.transport import FileTransport
 from streamcost.kafka.clients import client_for
-from streamcost.kafka.group import check_partitions
-from streamcost.kafka.survey import survey_of
+from streamcost.kafka.clients.base import (
+    Client,
+    Consumer,
+    InvalidOffsetError,
+    Position,
+    RetriableError,
+    TopicPartition,
+)
+from streamcost.kafka.gaps import find_gap, require_consent
+from streamcost.kafka.positions import saved_position
+from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, patiently
+from streamcost.kafka.survey import Survey, survey_of
+from streamcost.service.daemon import refuse_workers_state
+from streamcost.state.store import FILE_NAME, Store
+
+log = logging.getLogger(__name__)
+
+TRIAL_SECONDS = 1.0
+"""How long the brokers get to object to the positions that `run` would read from."""
+POLL_SECONDS = 0.2
 
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     print(f"{arguments.config} is valid")
+    if config.kafka is None and config.files is None:
+        return  # It is a config for `replay`, which is told of a state on the command line.
+    _check_state_is_writable(config.state.dir)
+    saved = _open_state(config)
     if config.kafka is not None:
-        print(*_topics(config), sep="\n")
+        _check_kafka(config, saved)
     if config.files is not None:
         print(*_files(config, config.files), sep="\n")
 
 
-def _topics(config: Config) -> Iterator[str]:
-    with closing(survey_of(client_for(config), config)) as survey:
+def _open_state(config: Config) -> dict[str, Any]:
+    """Build an engine from the last checkpoint, if there is one, and return its positions."""
+    checkpoint = None
+    if (config.state.dir / FILE_NAME).exists():
+        with Store.read(config.state.dir) as store:
+            checkpoint = store.load()
+    if config.kafka is None or config.kafka.lessons is None:
+        refuse_workers_state(checkpoint, config.state.dir)
+    with Store.temporary() as scratch, ThreadPoolExecutor(1) as executor:
+        Engine(config, scratch.waiting, executor, checkpoint.engine if checkpoint else None)
+    return checkpoint.positions if checkpoint else {}
+
+
+def _check_state_is_writable(directory: Path) -> None:
+    nearest = next(path for path in (directory, *directory.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise StateError(f"cannot keep the state in {directory}: {nearest} is not a folder")
+    needs = [(nearest, os.W_OK | os.X_OK)]
+    needs += [(directory / name, os.R_OK | os.W_OK) for name in (FILE_NAME, "lock")]
+    for path, access in needs:
+        if path.exists() and not os.access(path, access):
+            raise StateError(f"cannot keep the state in {directory}: this user may not write to {path}")
+
+
+def _check_kafka(config: Config, saved: Mapping[str, Any]) -> None:
+    client, kafka = client_for(config), config.require_kafka()
+    with closing(survey_of(client, config)) as survey:
         survey.insist()
-    check_partitions(config, survey.topics)
+        check_partitions(config, survey.topics)
+        print(*_topics(survey), sep="\n")
+        for partition in survey.partitions(*survey.topics):
+            if survey.topics[partition.topic].leaders[partition.number] is None:
+                log.warning("%s has no leader; run would wait for it", partition)
+
+        check_rights(config, client, survey.topics)
+        check_retention(config, client)
+        patiently(client.producer).close()
+
+        inputs = survey.partitions(kafka.events, *config.labels.topics)
+        if kafka.lessons is None:
+            positions = {p: saved_position(saved, p, 0) for p in inputs if str(p) in saved}
+        else:
+            positions = _committed_positions(client, inputs)
+            _wait_for_fresh_offsets(survey)  # Running workers may have committed past the ends seen so far.
+        _check_for_gaps(client, survey, {p: at for p, at in positions.items() if survey.available(p)})
+
+
+def _topics(survey: Survey) -> Iterator[str]:
     for topic in survey.topics:
         size = len(survey.partitions(topic))
         line = f"topic {topic}: {size} partition{'s' * (size != 1)}"
         if inputs := [held for partition, held in survey.ranges.items() if partition.topic == topic]:
             line += f", about {sum(held.high_watermark - held.start for held in inputs):,} records"
         yield line
+
+
+def _committed_positions(client: Client, partitions: list[TopicPartition]) -> dict[TopicPartition, Position]:
+    """Asked through a member that does not join, and so takes no partition from the workers."""
+    with closing(patiently(client.group_member)) as member:
+        commits = patiently(lambda: member.committed(partitions))
+    return {partition: Position(commit.offset, commit.leader_epoch) for partition, commit in commits.items()}
+
+
+def _wait_for_fresh_offsets(survey: Survey) -> None:
+    now = time.monotonic()
+    survey.hurry()
+    while any(held.taken_at < now and survey.available(p) for p, held in survey.ranges.items()):
+        survey.wait(POLL_SECONDS)
+
+
+def _check_for_gaps(client: Client, survey: Survey, positions: Mapping[TopicPartition, Position]) -> None:
+    gapless = {p: at for p, at in positions.items() if not find_gap(p, at, survey.ranges[p])}
+    with closing(patiently(client.consumer)) as consumer:
+        divergences = _try_reading(consumer, gapless) if gapless else {}
+    # Without its leader epoch, a position past the end counts as a gap whatever the broker has said.
+    found = (
+        find_gap(
+            partition, at._replace(leader_epoch=None), survey.ranges[partition], divergences.get(partition)
+        )
+        for partition, at in sorted(positions.items())
+    )
+    if gaps := list(filter(None, found)):
+        require_consent(gaps)
+
+
+def _try_reading(
+    consumer: Consumer, positions: Mapping[TopicPartition, Position]
+) -> Mapping[TopicPartition, int]:
+    """Where logs were truncated. A broker tells that only to a consumer that reads on from its position."""
+    consumer.add(positions)
+    unread, deadline = set(positions), time.monotonic() + TRIAL_SECONDS
+    try:
+        while unread and time.monotonic() < deadline:
+            with suppress(RetriableError):
+                for partition in consumer.poll(POLL_SECONDS, 1):
+                    consumer.pause(partition)
+                    unread.discard(partition)
+    except InvalidOffsetError as error:
+        return error.divergences
+    return {}
 
 
 def _files(config: Config, files: FileSettings) -> Iterator[str]:

@@ -5,41 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamcost.config import Config
-from streamcost.errors import ConfigError
 from streamcost.events.records import Record
-from streamcost.kafka.clients.base import Commit, Message, Topic, TopicPartition
+from streamcost.kafka.clients.base import Commit, Message, TopicPartition
 from streamcost.kafka.connection import KafkaConnection
 from streamcost.kafka.gaps import warn_only
 from streamcost.kafka.membership import Assigned, Membership, Revoked
 from streamcost.kafka.positions import saved_form, saved_position
 from streamcost.kafka.reader import Reader
+from streamcost.kafka.requirements import RetentionCheck, check_partitions
 
 LESSONS_EVERY = 0.05
 """An empty poll is not free, so the lessons are not asked for on every turn."""
-
-
-def check_partitions(config: Config, topics: Mapping[str, Topic]) -> None:
-    """Refuse topics that a group cannot share."""
-    if config.kafka is None or config.kafka.lessons is None:
-        return
-    sizes = {name: len(topic.leaders) for name, topic in topics.items()}
-    events, lessons = config.kafka.events, config.kafka.lessons
-    if sizes[lessons] != 1:
-        raise ConfigError(
-            f"kafka.lessons: {lessons!r} has {sizes[lessons]} partitions; it needs exactly one, "
-            "so that every worker learns in the same order"
-        )
-    if (flags := config.decision.max_flags) and flags < sizes[events]:
-        raise ConfigError(
-            f"decision.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
-            "so some could never flag; allow more flags over a longer decision.per, or use max_flag_rate"
-        )
-    for topic in (source.topic for source in config.labels.sources):
-        if sizes[topic] != sizes[events]:
-            raise ConfigError(
-                f"labels.sources: {topic!r} has {sizes[topic]} partitions, {events!r} has {sizes[events]}; "
-                "in a group they need the same number, and both need the event's id as their key"
-            )
 
 
 class GroupLink(KafkaConnection):
@@ -58,6 +34,7 @@ class GroupLink(KafkaConnection):
         self._lessons_due = 0.0
         self._saved: Mapping[str, Any] = {}
         self._membership: Membership | None = None
+        self._retention = RetentionCheck(config, self.client)
 
     def start(self, positions: Mapping[str, Any]) -> None:
         self._saved = positions
@@ -76,8 +53,10 @@ class GroupLink(KafkaConnection):
         """Once those that were given have been all there are, the worker joins the group."""
         if self._lessons not in self.survey.ranges:
             return []
+        self._retention.raise_if_refused()
         if not self._lesson_reader.offsets():
             check_partitions(self._config, self.survey.topics)
+            self._retention.start()
             self._lesson_reader.add({self._lessons: saved_position(self._saved, self._lessons, 0)})
         if not self.lessons_behind():
             self._membership = self._membership or Membership(self.client, self.survey, self.topics)

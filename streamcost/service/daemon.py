@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 from streamcost.config import Config
@@ -44,6 +45,15 @@ class Daemon(Loop):
         return self._store.size()
 
 
+def refuse_workers_state(checkpoint: Checkpoint | None, directory: Path) -> None:
+    """An engine that reads the whole stream would save it without its partitions' waiting events."""
+    if checkpoint is not None and "group" in checkpoint.engine:
+        raise ConfigError(
+            f"the state in {directory} is a worker's, and holds only some partitions; "
+            "only `run` with kafka.lessons set can use it. For anything else, take another state directory"
+        )
+
+
 @contextmanager
 def open_daemon(config: Config, transport: Transport) -> Iterator[Daemon]:
     """A daemon that goes on from the state in config.state.dir. The transport is closed with it."""
@@ -54,11 +64,7 @@ def open_daemon(config: Config, transport: Transport) -> Iterator[Daemon]:
     ):
         checkpoint = store.load()
         snapshot = checkpoint.engine if checkpoint else None
-        if snapshot is not None and "group" in snapshot:
-            raise ConfigError(
-                f"the state in {config.state.dir} is a worker's, and holds only some partitions; "
-                "set kafka.lessons again, or start from an empty state directory"
-            )
+        refuse_workers_state(checkpoint, config.state.dir)
         engine = Engine(config, store.waiting, executor, snapshot, timer=time.perf_counter)
         positions = checkpoint.positions if checkpoint else {}
         transport.start(positions)

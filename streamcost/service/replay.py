@@ -19,6 +19,7 @@ from streamcost.events.parse import BadRecord
 from streamcost.events.records import DeadLetter, Record
 from streamcost.files import open_records
 from streamcost.service.backtest import Backtest
+from streamcost.service.daemon import refuse_workers_state
 from streamcost.service.resume import unread
 from streamcost.state.store import Checkpoint, Store
 
@@ -52,6 +53,8 @@ def replay(
             files.append(stack.enter_context(open_records(labels, config, labels=_layout_of(labels, config))))
         store = stack.enter_context(Store.open(state) if state else Store.temporary())
         saved = store.load()
+        if state:
+            refuse_workers_state(saved, state)
         executor = stack.enter_context(ThreadPoolExecutor(1, "refit"))
         engine = Engine(config, store.waiting, executor, saved.engine if saved else None, time.perf_counter)
         result = Replayed(engine.status(), _label_delay(config, labels), resumed=saved is not None)

@@ -74,7 +74,11 @@ class Store:
         """The last checkpoint, read only. Safe beside a running daemon."""
         if not (path := directory / FILE_NAME).is_file():
             raise StateError(f"there is no state in {directory}")
-        with _explained(directory), _connect(f"{path.resolve().as_uri()}?mode=ro") as database:
+        # Without a log beside it nobody is writing, and a plain reader would leave an empty log behind.
+        path = path.resolve()
+        has_log = any(Path(f"{path}-{kind}").exists() for kind in ("wal", "journal"))
+        mode = "mode=ro" if has_log else "immutable=1"
+        with _explained(directory), _connect(f"{path.as_uri()}?{mode}") as database:
             database.execute("BEGIN")
             _check_format(database, directory)
             yield cls(database)

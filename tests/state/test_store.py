@@ -1,13 +1,18 @@
 """Checkpoints: whole or not at all, checked, and refused by name when they do not fit."""
 
+import lzma
 import sqlite3
+from contextlib import closing
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from streamcost.cli import main
 from streamcost.errors import ConfigError, StateError
 from streamcost.state.store import FILE_NAME, Checkpoint, Store
+from tests.support.payments import write_lines
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, unlabelled
 
 
@@ -137,6 +142,29 @@ def test_inspect_makes_no_state_where_there_is_none(tmp_path, capsys):
     assert main(["inspect", str(tmp_path / "typo")]) == 1
     assert "there is no state" in capsys.readouterr().err
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_restored_backup_can_itself_be_backed_up_beside_a_writer(saved, tmp_path_factory):
+    restored = tmp_path_factory.mktemp("restored")
+    tamper(saved, f"VACUUM INTO '{restored / FILE_NAME}'")
+    with Driver(directory=restored) as driver, closing(sqlite3.connect(restored / FILE_NAME)) as backup:
+        # A backup is one long read.
+        backup.execute("BEGIN")
+        assert backup.execute("SELECT count(*) FROM events").fetchone() == (301,)
+        driver.send(payments(50, start=301))
+        driver.save()
+    with Driver(directory=restored) as driver:
+        assert driver.status.events == 351
+
+
+def test_replay_refuses_a_workers_state_and_leaves_it_alone(tmp_path, capsys):
+    stored = lzma.decompress(Path(__file__).with_name("format-1-worker.xz").read_bytes())
+    (tmp_path / FILE_NAME).write_bytes(database := msgspec.msgpack.decode(stored)["database"])
+    (config := tmp_path / "stream.toml").write_text(PAYMENT_COSTS)
+    events = write_lines(tmp_path / "events.jsonl", payments(50, start=300))
+    assert main(["replay", str(config), str(events), "--state", str(tmp_path)]) == 2
+    assert f"the state in {tmp_path} is a worker's" in capsys.readouterr().err
+    assert (tmp_path / FILE_NAME).read_bytes() == database
 
 
 def test_a_new_state_leaves_other_files_alone(tmp_path):
