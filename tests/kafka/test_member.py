@@ -1,14 +1,21 @@
-"""Membership of a consumer group, through kafka-python."""
+"""Membership of a consumer group, and the notes that go with its commits."""
 
+import lzma
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from pathlib import Path
 
+import confluent_kafka
+import msgspec
+from kafka import KafkaConsumer, OffsetAndMetadata
+from kafka import TopicPartition as PythonPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from streamcost.config import parse_config
 from streamcost.kafka.clients import client_for
-from streamcost.kafka.clients.base import RetriableError
+from streamcost.kafka.clients.base import RetriableError, TopicPartition
 from streamcost.kafka.membership import Membership
+from streamcost.kafka.requirements import patiently
 from streamcost.kafka.survey import survey_of
 from tests.support.daemon import as_toml
 from tests.support.waiting import eventually
@@ -81,3 +88,24 @@ def test_a_member_that_gets_no_assignment_at_all_joins_again(broker, monkeypatch
     ):
         eventually(lambda: any(change.numbers == {0, 1} for change in membership.changes()))
     assert "joining again" in caplog.text
+
+
+def test_notes_that_the_first_release_committed_with_either_client_are_read_exactly(broker, client):
+    stored = (Path(__file__).parents[1] / "state" / "format-1-worker.xz").read_bytes()
+    note = msgspec.msgpack.decode(lzma.decompress(stored))["note"].decode()
+    # What lies in memory after a note depends on its length, so every length modulo 16 is tried.
+    notes = ["", *(note.replace("events", "e" * length) for length in range(1, 17))]
+    kafka = broker.kafka_section(client=client)
+    by_python, by_confluent = (broker.topic("events", len(notes)) for _ in range(2))
+    with closing(KafkaConsumer(bootstrap_servers=broker.address, group_id=kafka["group"])) as consumer:
+        consumer.commit(
+            {PythonPartition(by_python, n): OffsetAndMetadata(0, t, -1) for n, t in enumerate(notes)}
+        )
+    with broker.consumer(kafka["group"]) as consumer:
+        offsets = [confluent_kafka.TopicPartition(by_confluent, n, 0, text) for n, text in enumerate(notes)]
+        consumer.commit(offsets=offsets, asynchronous=False)
+
+    expected = {TopicPartition(t, n): text for t in (by_python, by_confluent) for n, text in enumerate(notes)}
+    with closing(client_for(parse_config(as_toml({"kafka": kafka}))).group_member()) as member:
+        commits = patiently(lambda: member.committed(expected))
+    assert {partition: commit.note for partition, commit in commits.items()} == expected
