@@ -1,10 +1,14 @@
 PYTHON ?= python3
+KAFKA_PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo kafka test lint
 
 demo: .venv/.run
 	$(BIN)/streamcost demo
+
+kafka: .venv/.run
+	$(BIN)/python -m tests.support.apache_kafka --port $(KAFKA_PORT)
 
 test: .venv/.dev
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal

@@ -3,10 +3,10 @@ FROM python:3.11.13-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY streamcost streamcost
-# The extras let either client read compressed topics. pyproject.toml bounds the versions.
+# pyproject.toml bounds the versions.
 # hadolint ignore=DL3013
 RUN python -m venv /opt/streamcost \
-    && /opt/streamcost/bin/pip install --no-cache-dir ".[confluent]" "kafka-python[lz4,snappy,zstd]" \
+    && /opt/streamcost/bin/pip install --no-cache-dir ".[confluent]" \
     && /opt/streamcost/bin/pip uninstall --yes pip setuptools
 
 FROM python:3.11.13-slim-bookworm
