@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Collection, Mapping
+from contextlib import closing
 
 from streamcost.config import Config
 from streamcost.events.records import Record
@@ -25,6 +26,8 @@ RECORDS_PER_FETCH = 1_000
 HELD_BYTES = 2_000_000
 """A partition that is this far ahead of the others is paused."""
 _RECORD_OVERHEAD_BYTES = 100
+MORE_REFUSALS_SECONDS = 1.0
+"""One failure often truncates several partitions. Waiting for the others lets one consent cover them all."""
 
 
 class Reader:
@@ -35,19 +38,19 @@ class Reader:
         self._fetched: dict[TopicPartition, Position] = {}
         self._unassigned: dict[TopicPartition, float] = {}
         """Partitions that the consumer gets once the survey has seen them after the given time."""
-        self._divergences: Mapping[TopicPartition, int] | None = None
-        """Set from the moment that a broker refuses an offset until the gap has been looked for."""
+        self._refused: dict[TopicPartition, int | None] = {}
+        """Partitions whose next offset a broker has refused, and where each diverged if it said so."""
         self._paused: set[TopicPartition] = set()
         self._ranges = survey.ranges
         self._was_reachable = True
 
     def add(self, positions: Mapping[TopicPartition, Position]) -> None:
         self._fetched.update(positions)
-        for partition, position in positions.items():
-            # An offset past the end is a gap only if the end was looked up after the offset was reached.
-            known = self._survey.ranges.get(partition)
-            within = known is not None and position.offset <= known.high_watermark
-            self._unassigned[partition] = -math.inf if within else time.monotonic()
+        # An offset past the end is a gap only if the end was looked up after the offset was reached.
+        # The others wait for that too, so that gaps are found together.
+        ranges = self._survey.ranges
+        within = all(p in ranges and at.offset <= ranges[p].high_watermark for p, at in positions.items())
+        self._unassigned.update(dict.fromkeys(positions, -math.inf if within else time.monotonic()))
 
     def remove(self, partitions: Collection[TopicPartition]) -> None:
         if self._consumer is not None and (assigned := set(partitions) - self._unassigned.keys()):
@@ -56,6 +59,7 @@ class Reader:
             del self._fetched[partition]
             self._backlog.forget(partition)
             self._unassigned.pop(partition, None)
+            self._refused.pop(partition, None)
             self._paused.discard(partition)
 
     def offsets(self) -> dict[TopicPartition, int]:
@@ -87,8 +91,10 @@ class Reader:
             return []
         except InvalidOffsetError as error:
             log.warning("Kafka does not have the next offset; looking for the gap")
-            self.close()
-            self._divergences = error.divergences
+            self._refused.update(error.refused)
+            if consumer := self._detach_consumer():
+                with closing(consumer):
+                    self._collect_refusals(consumer)
             return []
 
         records = self._backlog.release(self._with_more_to_fetch())
@@ -97,16 +103,29 @@ class Reader:
 
     def close(self) -> None:
         """Drop the connection, and the records held back. Another poll would fetch them again."""
+        if consumer := self._detach_consumer():
+            consumer.close()
+
+    def _detach_consumer(self) -> Consumer | None:
         # The consumer may have gone past records that it never gave, so only its epochs count.
         offsets = self.offsets()
         self._note_positions()
-        if self._consumer is not None:
-            self._consumer.close()
         for partition, offset in offsets.items():
             self._fetched[partition] = self._fetched[partition]._replace(offset=offset)
             self._backlog.forget(partition)
-        self._consumer, self._paused = None, set()
+        consumer, self._consumer, self._paused = self._consumer, None, set()
         self._unassigned = dict.fromkeys(self._fetched, time.monotonic())
+        return consumer
+
+    def _collect_refusals(self, consumer: Consumer) -> None:
+        deadline = time.monotonic() + MORE_REFUSALS_SECONDS
+        while self._fetched.keys() - self._refused.keys() and (left := deadline - time.monotonic()) > 0:
+            try:
+                consumer.poll(left, RECORDS_PER_FETCH)  # The next consumer fetches these records again.
+            except InvalidOffsetError as error:
+                self._refused = {**error.refused, **self._refused}
+            except RetriableError:
+                return
 
     def _follow_the_survey(self) -> None:
         reachable, was_reachable = self._survey.reachable(), self._was_reachable
@@ -132,13 +151,13 @@ class Reader:
             return
         positions, gaps = {}, []
         for partition, held in ready.items():
-            position, divergence = self._fetched[partition], (self._divergences or {}).get(partition)
-            if self._divergences is not None and position.offset > held.high_watermark:
+            position = self._fetched[partition]
+            if partition in self._refused:
                 position = position._replace(leader_epoch=None)  # The broker has said all that it can.
-            if gap := find_gap(partition, position, held, divergence):
+            if gap := find_gap(partition, position, held, self._refused.get(partition)):
                 gaps.append(gap)
                 position = Position(gap.resume_at)
-            elif divergence is not None or position.topic_id not in (None, held.topic_id):
+            elif position.topic_id not in (None, held.topic_id):
                 position = Position(position.offset)
             positions[partition] = position._replace(topic_id=held.topic_id)
         if gaps:
@@ -147,7 +166,7 @@ class Reader:
         self._consumer.add(positions)
         self._fetched.update(positions)
         self._unassigned = {p: since for p, since in self._unassigned.items() if p not in positions}
-        self._divergences = None
+        self._refused = {p: at for p, at in self._refused.items() if p not in positions}
 
     def _note_positions(self) -> None:
         """Only the consumer knows leader epochs, and the offsets of transaction markers."""

@@ -3,8 +3,10 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from streamcost.config import Config
 from streamcost.config.settings import KafkaSettings
@@ -16,6 +18,8 @@ STALE_AFTER = 5.0
 """Seconds without an answer about a partition, after which it counts as unavailable."""
 PATIENCE = 15.0
 """How long a command that is not a daemon waits for the brokers."""
+
+Answer = TypeVar("Answer")
 
 
 class OffsetRange(NamedTuple):
@@ -46,7 +50,7 @@ class Survey:
         self._answers: dict[TopicPartition, OffsetRange] = {}
         self._original: set[TopicPartition] = set()
         self._configured_starts: dict[TopicPartition, int] = {}
-        self._questions: dict[int, threading.Thread] = {}
+        self._questions: dict[int, Future[None]] = {}
         self._refusal: Exception | None = None
         self._trouble = ""
         self._closing = False
@@ -122,25 +126,33 @@ class Survey:
         self._answered.set()
 
     def _watch(self, admin: Admin) -> None:
+        """Every question has a thread of its own, so that a broker that is away hides only its partitions."""
+        description = None
         try:
             while not self._closing and self._refusal is None:
-                self._describe(admin)
+                if description is None:
+                    description = _in_background(partial(admin.describe, self._names))
+                    wait([description], INTERVAL if self.topics else None)
+                if description.done():
+                    # While some leader answers, the last description will do.
+                    if not (isinstance(description.exception(), RetriableError) and self.reachable()):
+                        self._note_topics(description.result())
+                    description = None
                 self._ask_leaders(admin)
                 if self.reachable():
                     self._client.last_error = ""
                     self._answered.set()
                 self._sleep()
         finally:
-            for question in self._questions.values():
-                question.join()
+            wait(self._questions.values())
+            wait([description] if description else [])
             admin.close()
 
     def _sleep(self) -> None:
         self._wake.wait(INTERVAL)
         self._wake.clear()
 
-    def _describe(self, admin: Admin) -> None:
-        found = admin.describe(self._names)
+    def _note_topics(self, found: Mapping[str, Topic]) -> None:
         if missing := ", ".join(repr(topic) for topic in self._names if topic not in found):
             message = f"Kafka has no topic {missing}, or does not show it to this user"
             # A broker that has just come back may not know its topics yet.
@@ -149,21 +161,19 @@ class Survey:
         self._original = self._original or set(self.partitions(*self._inputs))
 
     def _ask_leaders(self, admin: Admin) -> None:
-        """Each on a thread of its own, so that a broker that is away hides only its own partitions."""
         by_leader: dict[int, list[TopicPartition]] = {}
         for partition in self.partitions(*self._inputs):
             if (leader := self.topics[partition.topic].leaders[partition.number]) is None:
                 self._trouble = f"{partition} has no leader"
             else:
                 by_leader.setdefault(leader, []).append(partition)
-        self._questions = {leader: asked for leader, asked in self._questions.items() if asked.is_alive()}
-        for leader in by_leader.keys() - self._questions.keys():
-            question = threading.Thread(target=self._ask, args=(admin, by_leader[leader]), daemon=True)
-            self._questions[leader] = question
-            question.start()
-        deadline = time.monotonic() + INTERVAL
-        for question in self._questions.values():
-            question.join(deadline - time.monotonic())
+        unanswered = {leader: asked for leader, asked in self._questions.items() if not asked.done()}
+        new = {
+            leader: _in_background(partial(self._ask, admin, by_leader[leader]))
+            for leader in by_leader.keys() - unanswered.keys()
+        }
+        self._questions = unanswered | new
+        wait(new.values(), INTERVAL)
         self.ranges = dict(self._answers)
 
     def _ask(self, admin: Admin, partitions: list[TopicPartition]) -> None:
@@ -184,6 +194,20 @@ class Survey:
             self._trouble = str(error)
         except Exception as error:
             self._refusal = error
+
+
+def _in_background(question: Callable[[], Answer]) -> Future[Answer]:
+    """On a daemon thread. An executor's thread would hold up the exit of the process."""
+    answer: Future[Answer] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(question())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer
 
 
 def survey_of(client: Client, config: Config) -> Survey:

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from streamcost.kafka import connection, survey
 from tests.support.brokers import faulty_broker
 
 
@@ -20,3 +21,11 @@ def client(request):
 def stack():
     with ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def _quick_survey(monkeypatch):
+    """For a transport in the test's own process: it notices changes sooner."""
+    monkeypatch.setattr(survey, "INTERVAL", 0.1)
+    monkeypatch.setattr(survey, "STALE_AFTER", 1.5)
+    monkeypatch.setattr(connection, "STALE_AFTER", 1.5)

@@ -29,27 +29,25 @@ def run_until_settled(broker, config, kafka, *topics):
     return stored_status(config)
 
 
-def test_card_payments_through_kafka_get_the_predictions_of_their_replay(broker, tmp_path):
+@pytest.mark.timeout(1800)
+def test_card_payments_through_kafka_get_the_predictions_of_their_replay(broker, client, tmp_path):
     if "STREAMCOST_DATA" not in os.environ:
         pytest.skip("STREAMCOST_DATA does not name the folder of real streams")
     cards = pyarrow.parquet.read_table(Path(os.environ["STREAMCOST_DATA"], "cards.parquet"))
     count = len(cards) if os.environ.get("STREAMCOST_TEST_WHOLE") else 30_000
     cards = cards.slice(0, count)
     pyarrow.parquet.write_table(cards, file := tmp_path / "cards.parquet")
-    kafka = broker.kafka_section()
+    kafka = broker.kafka_section(client=client)
     config = write_config(tmp_path, kafka=kafka, costs=COSTS, state={"checkpoint_every": "2s"})
     expected = replayed(config, file)
 
     with RunningDaemon(config) as daemon:
-        # In parts, since noida-db answers a fetch with all that is left, however much.
-        for start in range(0, count, 30_000):
-            pyarrow.parquet.write_table(cards.slice(start, 30_000), file)
-            assert streamcost("feed", config, file, "--topic", kafka["events"]).returncode == 0
-            daemon.until(lambda: broker.settled(kafka["group"], kafka["events"]), every=0.5)
+        assert streamcost("feed", config, file, "--topic", kafka["events"], timeout=600).returncode == 0
+        daemon.until(lambda: broker.settled(kafka["group"], kafka["events"]), timeout=600, every=0.5)
         assert daemon.metric("events_total") == daemon.metric("labels_total") == count
         assert daemon.metric("flags_total") == sum(prediction["flag"] for prediction in expected) > 0
     predictions = broker.read(kafka["predictions"])
-    assert len(predictions) == count
+    assert len(predictions) == count == broker.end(kafka["events"], 0)
     assert differences(predictions, expected) == []
 
 

@@ -1,70 +1,192 @@
-"""One spelling of the TLS and SASL options serves both clients."""
+"""TLS, SASL and ACLs. One spelling of the options serves both clients."""
 
-import shutil
+import uuid
 from argparse import Namespace
+from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
-from streamcost.cli import check, feed
+from streamcost.cli import check
 from streamcost.errors import TransportError
 from streamcost.kafka import survey
 from streamcost.kafka.clients import base
 from streamcost.kafka.clients.kafka_python import client as python_client
-from tests.support.daemon import write_config
-from tests.support.gateway import gateway, make_certificate
+from tests.support.apache_kafka.shared import CERTIFIED_USER, make_certificate
+from tests.support.brokers import Broker
+from tests.support.daemon import RunningDaemon, write_config
+from tests.support.gateway import SASL_AUTHENTICATE, SASL_HANDSHAKE, Fault, gateway, token_endpoint
+from tests.support.payments import COSTS, label_of, payments, unlabelled
+from tests.support.transport import flush, ids, numbered, opened, poll_until, predictions, take
 
-pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+PASSWORD = "hush-hush"
 
-
-@pytest.fixture(scope="module")
-def credentials(tmp_path_factory):
-    return (*make_certificate(tmp_path_factory.mktemp("tls")), "scorer", "hush-hush")
+# The table in docs/operations.md.
+LEAST_ACLS = {
+    "events": ["READ"],
+    "labels": ["READ"],
+    "predictions": ["WRITE"],
+    "dead_letters": ["WRITE"],
+    "lessons": ["READ", "WRITE"],
+    "group": ["READ"],
+}
 
 
 @pytest.fixture
-def _impatient(monkeypatch):
-    monkeypatch.setattr(survey, "PATIENCE", 4)
-    monkeypatch.setattr(base, "REQUEST_TIMEOUT", 1.5)
-    monkeypatch.setitem(python_client._DEFAULTS, "bootstrap_timeout_ms", 1500)
+def _impatient(monkeypatch, _quick_survey):
+    monkeypatch.setattr(survey, "PATIENCE", 3)
+    monkeypatch.setattr(base, "REQUEST_TIMEOUT", 1)
+    monkeypatch.setitem(python_client._DEFAULTS, "bootstrap_timeout_ms", 1000)
 
 
-def secured(kafka, address, certificate, password):
-    options = {
-        "security_protocol": "SASL_SSL",
-        "ssl_cafile": str(certificate),
-        "sasl_mechanism": "PLAIN",
-        "sasl_plain_username": "scorer",
-        "sasl_plain_password": password,
-    }
-    return kafka | {"brokers": address, "options": kafka["options"] | options}
+@pytest.fixture
+def secured(listeners):
+    return SecuredBroker(listeners)
 
 
-def test_records_pass_through_tls_and_sasl(faulty, client, credentials, tmp_path, monkeypatch):
-    monkeypatch.setenv("KAFKA_PASSWORD", "hush-hush")
-    kafka = faulty.kafka_section(client=client)
-    (tmp_path / "events.jsonl").write_text('{"id": 1}\n')
-    with gateway(faulty, *credentials) as address:
-        config = write_config(tmp_path, kafka=secured(kafka, address, credentials[0], "${KAFKA_PASSWORD}"))
-        feed.main(Namespace(config=config, file=tmp_path / "events.jsonl", topic=kafka["events"]))
-    assert faulty.read(kafka["events"]) == [{"id": 1}]
+class SecuredBroker(Broker):
+    """The tests' own clients come through the plain listener, where they may do anything."""
 
+    def __init__(self, listeners):
+        super().__init__(listeners["PLAINTEXT"])
+        self._listeners, self._certificates = listeners, Path(listeners["certificates"])
 
-@pytest.mark.usefixtures("_impatient")
-def test_a_wrong_password_is_named_but_not_shown(faulty, client, credentials, tmp_path):
-    kafka = faulty.kafka_section(client=client)
-    with gateway(faulty, *credentials) as address:
-        config = write_config(tmp_path, kafka=secured(kafka, address, credentials[0], "guesswork"))
-        with pytest.raises(TransportError, match=r"Kafka refused.*wrong password") as refusal:
-            check.main(Namespace(config=config))
-    assert "guesswork" not in str(refusal.value)
-
-
-@pytest.mark.usefixtures("_impatient")
-def test_an_untrusted_certificate_is_named(faulty, client, credentials, tmp_path):
-    kafka = faulty.kafka_section(client=client)
-    with gateway(faulty, *credentials) as address:
-        config = write_config(
-            tmp_path, kafka=secured(kafka, address, make_certificate(tmp_path)[0], "hush-hush")
+    def with_scram(self, kafka, mechanism="SCRAM-SHA-512", acls=LEAST_ACLS, **names):
+        """The same [kafka] table for a new user, who has only these ACLs."""
+        user = f"user-{uuid.uuid4().hex[:8]}"
+        method = ScramCredentialInfo(ScramMechanism[mechanism.replace("-", "_")], 4096)
+        self.administer(
+            "alter_user_scram_credentials", UserScramCredentialUpsertion(user, method, PASSWORD.encode())
         )
-        with pytest.raises(TransportError, match="certificate verify failed"):
-            check.main(Namespace(config=config))
+        self._allow(user, kafka | names, acls)
+        login = {"sasl_mechanism": mechanism, "sasl_plain_username": user, "sasl_plain_password": PASSWORD}
+        return self._through("SASL_SSL", kafka, login)
+
+    def with_certificate(self, kafka):
+        self._allow(CERTIFIED_USER, kafka, LEAST_ACLS)
+        files = {"ssl_certfile": "client.pem", "ssl_keyfile": "client.key"}
+        return self._through("SSL", kafka, {key: str(self._certificates / f) for key, f in files.items()})
+
+    def _through(self, protocol, kafka, options):
+        tls = {"security_protocol": protocol, "ssl_cafile": str(self._certificates / "broker.pem")}
+        return kafka | {"brokers": self._listeners[protocol], "options": tls | options}
+
+    def _allow(self, user, names, acls):
+        bindings = [
+            AclBinding(kind, names[role], "LITERAL", f"User:{user}", "*", operation, "ALLOW")
+            for role in acls.keys() & names.keys()
+            for kind in ["GROUP" if role == "group" else "TOPIC"]
+            for operation in acls[role]
+        ]
+        self.administer("create_acls", *bindings)
+        self.topic()  # The broker applies changes in order, so once it has this topic it has the ACLs.
+
+
+def pass_records(broker, kafka):
+    """Reads, writes and commits."""
+    broker.write(kafka["events"], numbered(range(3)))
+    with opened(kafka) as link:
+        link.send(predictions(ids(take(link, 3))), [])
+        flush(link)
+        link.commit()
+        poll_until(link, lambda: broker.settled(kafka["group"], kafka["events"]))
+    assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == [0, 1, 2]
+
+
+@pytest.mark.usefixtures("_quick_survey")
+def test_records_pass_through_mutual_tls(secured, client):
+    pass_records(secured, secured.with_certificate(secured.kafka_section(client=client)))
+
+
+@pytest.mark.parametrize(("role", "mechanism"), [("daemon", "SCRAM-SHA-256"), ("worker", "SCRAM-SHA-512")])
+def test_scram_over_tls_with_the_least_acls_is_enough(secured, client, role, mechanism, tmp_path):
+    lessons = {"lessons": secured.topic("lessons")} if role == "worker" else {}
+    topic = secured.topic("labels")
+    kafka = secured.with_scram(secured.kafka_section(client=client, **lessons), mechanism, labels=topic)
+    labels = {"silence": "drop", "sources": [{"topic": topic}]}
+    config = write_config(tmp_path, kafka=kafka, costs=COSTS, labels=labels)
+    events = list(payments(100))
+    secured.write(kafka["events"], [*map(unlabelled, events), b"not JSON"])
+    secured.write(topic, map(label_of, events))
+
+    with RunningDaemon(config) as daemon:
+        daemon.until(lambda: secured.settled(kafka["group"], kafka["events"], topic))
+        assert daemon.metric("labels_total") == 100
+        daemon.stop()
+    assert len(secured.read(kafka["predictions"])) == 100
+    assert len(secured.read(kafka["dead_letters"])) == 1
+    assert all(secured.end(name, 0) for name in lessons.values())
+    assert PASSWORD not in daemon.log()
+    check.main(Namespace(config=config))
+
+
+@pytest.mark.usefixtures("_quick_survey")
+@pytest.mark.parametrize("role", ["events", "predictions"])
+def test_a_missing_acl_stops_it_with_the_topics_name(secured, client, role):
+    kafka = secured.with_scram(secured.kafka_section(client=client), acls=LEAST_ACLS | {role: ["DESCRIBE"]})
+    with pytest.raises(TransportError, match=r"(?i)authoriz") as refusal:
+        pass_records(secured, kafka)
+    assert kafka[role] in str(refusal.value)
+
+
+@pytest.mark.usefixtures("_impatient")
+@pytest.mark.parametrize("wrong", [{"sasl_plain_password": "guesswork"}, {"sasl_mechanism": "PLAIN"}])
+def test_refused_credentials_stop_it_and_are_not_shown(secured, client, wrong):
+    kafka = secured.with_scram(secured.kafka_section(client=client))
+    kafka["options"] |= wrong
+    with (
+        opened(kafka) as link,
+        pytest.raises(TransportError, match=r"(?i)Kafka refused.*(invalid credentials|mechanism)") as refusal,
+    ):
+        take(link, 1)
+    assert kafka["options"]["sasl_plain_password"] not in str(refusal.value)
+
+
+@pytest.mark.usefixtures("_impatient")
+def test_an_untrusted_certificate_is_named(secured, client, tmp_path):
+    kafka = secured.with_certificate(secured.kafka_section(client=client))
+    kafka["options"]["ssl_cafile"] = str(make_certificate(tmp_path, "another")[0])
+    with pytest.raises(TransportError, match="certificate verify failed"):
+        check.main(Namespace(config=write_config(tmp_path, kafka=kafka)))
+
+
+def outlasts(fault, kafka):
+    with opened(kafka) as link:
+        # By the time that it has a cause to log, it has decided whether that is fatal.
+        poll_until(link, lambda: fault.count > 1 and link.client.last_error and link.survey._trouble)
+        assert link.obstacle() == "Kafka is away"
+        fault.mended = True
+        assert ids(take(link, 1)) == [0]
+
+
+@pytest.mark.usefixtures("_impatient")
+@pytest.mark.parametrize("step", [SASL_HANDSHAKE, SASL_AUTHENTICATE])
+def test_a_connection_lost_during_sasl_is_an_outage(faulty, client, step):
+    kafka, fault = faulty.kafka_section(client=client), Fault()
+    faulty.write(kafka["events"], numbered([0]))
+    kafka["options"] |= {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN"}
+    kafka["options"] |= {"sasl_plain_username": "scorer", "sasl_plain_password": PASSWORD}
+    with gateway(faulty, hangs_up=lambda api_key: api_key == step and fault.strikes()) as address:
+        outlasts(fault, kafka | {"brokers": address})
+
+
+@pytest.mark.usefixtures("_impatient")
+def test_a_failed_token_fetch_is_an_outage(faulty, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    kafka, fault = faulty.kafka_section(client="confluent"), Fault()
+    faulty.write(kafka["events"], numbered([0]))
+    with gateway(faulty) as address, token_endpoint(fault.strikes) as url:
+        kafka["options"] |= {
+            "security.protocol": "SASL_PLAINTEXT",
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.method": "oidc",
+            "sasl.oauthbearer.client.id": "scorer",
+            "sasl.oauthbearer.client.secret": PASSWORD,
+            "sasl.oauthbearer.token.endpoint.url": url,
+        }
+        outlasts(fault, kafka | {"brokers": address})

@@ -6,61 +6,18 @@ from contextlib import closing
 
 import pytest
 
-from streamcost.config import parse_config
 from streamcost.errors import ConfigError, TransportError
-from streamcost.events.records import DeadLetter, Prediction
-from streamcost.kafka import connection, reader, survey, writer
-from streamcost.kafka.transport import KafkaTransport
-from tests.support.brokers import PRODUCE
-from tests.support.daemon import as_toml
+from streamcost.events.records import DeadLetter
+from streamcost.kafka import reader, writer
+from tests.support.brokers import FETCH, LIST_OFFSETS, PRODUCE
+from tests.support.transport import flush, ids, numbered, opened, poll_until, predictions, take
 from tests.support.waiting import eventually
 
 NOT_LEADER, MESSAGE_TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, UNKNOWN_ERROR = 6, 10, 19, 29, -1
+REPLICA_NOT_AVAILABLE, NETWORK_EXCEPTION, LISTENER_NOT_FOUND, UNKNOWN_TOPIC_ID = 9, 13, 72, 100
 
 
-@pytest.fixture(autouse=True)
-def _impatient(monkeypatch):
-    monkeypatch.setattr(survey, "INTERVAL", 0.1)
-    monkeypatch.setattr(survey, "STALE_AFTER", 1.5)
-    monkeypatch.setattr(connection, "STALE_AFTER", 1.5)
-
-
-def opened(kafka, positions=None, **sections):
-    link = KafkaTransport(parse_config(as_toml({"kafka": kafka, **sections})))
-    link.start(positions or {})
-    return closing(link)
-
-
-def take(link, count):
-    records = []
-    eventually(lambda: records.extend(link.poll(0.05)) or len(records) >= count, every=0)
-    return records
-
-
-def poll_until(link, condition):
-    """Poll, expecting no records."""
-
-    def probe():
-        assert link.poll(0.05) == []
-        return condition()
-
-    eventually(probe, every=0)
-
-
-def flush(link):
-    eventually(lambda: link.flush(0.05), every=0)
-
-
-def ids(records):
-    return [json.loads(record.value)["id"] for record in records]
-
-
-def numbered(numbers, **fields):
-    return [{"id": number, **fields} for number in numbers]
-
-
-def predictions(numbers):
-    return [Prediction(number, False, 0.5, 0.0, True, "cost", 0, False, "test") for number in numbers]
+pytestmark = pytest.mark.usefixtures("_quick_survey")
 
 
 def test_records_come_as_bytes_with_their_place_and_time(broker, client):
@@ -124,20 +81,6 @@ def test_an_added_partition_is_read_from_its_start(broker, client):
     broker.write(kafka["events"], [{"id": "while stopped"}], partition=2)
     with opened(kafka, positions) as link:
         assert ids(take(link, 1)) == ["while stopped"]
-
-
-def test_aborted_records_are_not_read_and_markers_are_no_lag(broker, client):
-    kafka = broker.kafka_section(client=client)
-    producer = broker.producer(**{"transactional.id": kafka["group"]})
-    producer.init_transactions(30)
-    for name, finish in (("aborted", producer.abort_transaction), ("kept", producer.commit_transaction)):
-        producer.begin_transaction()
-        producer.produce(kafka["events"], json.dumps({"id": name}))
-        producer.flush(30)
-        finish(30)
-    with opened(kafka) as link:
-        assert ids(take(link, 1)) == ["kept"]
-        poll_until(link, lambda: link.lag() == {(kafka["events"], 0): 0})
 
 
 def test_an_offset_that_aged_out_stops_it_until_that_gap_is_accepted(broker, client, monkeypatch):
@@ -229,6 +172,18 @@ def test_a_failed_send_is_made_again_before_a_flush_succeeds(faulty, client, cod
             link.poll(0.05)
         flush(link)
     assert {p["id"] for p in faulty.read(kafka["predictions"])} == set(range(4))
+
+
+@pytest.mark.parametrize("api_key", [PRODUCE, FETCH, LIST_OFFSETS])
+def test_errors_that_the_protocol_calls_retriable_are_retried(faulty, client, api_key):
+    kafka = faulty.kafka_section(client=client)
+    faulty.write(kafka["events"], numbered([1]))
+    # Twice, since a writer bears a few refusals of any kind.
+    faulty.fail(api_key, 2 * [REPLICA_NOT_AVAILABLE, NETWORK_EXCEPTION, LISTENER_NOT_FOUND, UNKNOWN_TOPIC_ID])
+    with opened(kafka) as link:
+        link.send(predictions(ids(take(link, 1))), [])
+        flush(link)
+    assert {prediction["id"] for prediction in faulty.read(kafka["predictions"])} == {1}
 
 
 def test_a_lasting_refusal_stops_it_with_the_topics_name(faulty, client):

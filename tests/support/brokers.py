@@ -14,8 +14,8 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 from tests.support.apache_kafka.cluster import running_nodes
 from tests.support.waiting import eventually
 
-PRODUCE = 0
-"""The number of the produce request in Kafka's protocol."""
+PRODUCE, FETCH, LIST_OFFSETS = 0, 1, 2
+"""The numbers of these requests in Kafka's protocol."""
 
 
 class Broker:
@@ -29,7 +29,7 @@ class Broker:
     def topic(self, name="topic", partitions=1, **settings):
         """Create a topic whose name starts with `name` and is new to the cluster."""
         topic = f"{name}-{uuid.uuid4().hex[:8]}"
-        self.create(topic, partitions, **settings)
+        self.create(topic, len(settings.get("nodes") or range(partitions)), **settings)
         return topic
 
     def kafka_section(self, partitions=1, **settings):
@@ -60,9 +60,10 @@ class Broker:
         """Delete the records before `offset`, as retention does."""
         self.administer("delete_records", TopicPartition(topic, partition, offset))
 
-    def replicas(self, topic):
-        """For each partition, its `leader` and the nodes that are in sync, `isrs`."""
-        return AdminClient(self._settings).list_topics(topic, 30).topics[topic].partitions
+    def replicas(self, topic, ask=None):
+        """For each partition, its `leader` and the nodes that are in sync, `isrs`. `ask` names a node."""
+        settings = self._settings | ({"bootstrap.servers": self.nodes[ask].address} if ask else {})
+        return AdminClient(settings).list_topics(topic, 30).topics[topic].partitions
 
     def administer(self, method, *requests):
         for future in getattr(self._admin, method)(list(requests)).values():
@@ -144,6 +145,10 @@ class Broker:
     def ends(self, topic):
         with self.consumer() as consumer:
             return [consumer.get_watermark_offsets(p, 30)[1] for p in self._partitions(consumer, topic)]
+
+    def end(self, topic, partition):
+        with self.consumer() as consumer:
+            return consumer.get_watermark_offsets(TopicPartition(topic, partition), 30)[1]
 
     def committed(self, group, topic):
         with self.consumer(group) as consumer:

@@ -1,73 +1,97 @@
-"""TLS and SASL PLAIN in front of the mock cluster, which has neither."""
+"""SASL in front of the mock cluster, with faults that a real broker does not show on request."""
 
+import base64
+import json
 import socket
 import socketserver
-import ssl
 import struct
-import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
 
 SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
-AUTHENTICATION_FAILED = 58
-
-
-def make_certificate(folder):
-    """A self-signed certificate for 127.0.0.1, and its key."""
-    certificate, key = folder / "certificate.pem", folder / "key.pem"
-    subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", certificate, "-keyout", key]
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
-    subprocess.run([*request, *subject, *files], check=True, capture_output=True)
-    return certificate, key
+MECHANISMS = (b"PLAIN", b"OAUTHBEARER")
 
 
 @contextmanager
-def gateway(broker, certificate, key, user, password):
-    """Yields the address through which alone `broker` can now be used."""
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(certificate, key)
+def _serving(handler):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        server.daemon_threads, server.block_on_close = True, False
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+class Fault:
+    """Strikes until it is mended, and counts how often."""
+
+    def __init__(self):
+        self.count, self.mended = 0, False
+
+    def strikes(self):
+        self.count += not self.mended
+        return not self.mended
+
+
+@contextmanager
+def gateway(broker, hangs_up=lambda api_key: False):
+    """Yields the address through which alone `broker` can now be used. It takes any credentials."""
     host, port = broker.address.split(":")
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
-            with (
-                suppress(OSError, struct.error),
-                context.wrap_socket(self.request, server_side=True) as client,
-                socket.create_connection((host, port)) as upstream,
-            ):
-                _relay(client, upstream, f"\0{user}\0{password}".encode())
+            with suppress(OSError, struct.error), socket.create_connection((host, port)) as upstream:
+                _relay(self.request, upstream, hangs_up)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads, server.block_on_close = True, False
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        broker.advertise(server.server_address[1])
+    with _serving(Handler) as own_port:
+        broker.advertise(own_port)
         try:
-            yield f"127.0.0.1:{server.server_address[1]}"
+            yield f"127.0.0.1:{own_port}"
         finally:
             broker.advertise(int(port))
-            server.shutdown()
 
 
-def _relay(client, upstream, credentials):
-    known = False
+@contextmanager
+def token_endpoint(fails):
+    """Yields the URL of an OAuth server that gives anyone an unsigned token, unless it `fails()`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            parts = [{"alg": "none"}, {"sub": "scorer", "exp": int(time.time()) + 3600}]
+            encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts]
+            self.send_response(404 if fails() else 200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(b'{"access_token": "%s.%s.x"}' % tuple(encoded))
+
+        def log_message(self, *_):
+            pass
+
+    with _serving(Handler) as port:
+        yield f"http://127.0.0.1:{port}/token"
+
+
+def _relay(client, upstream, hangs_up):
     while True:
         request = _receive(client)
         api, version = struct.unpack_from(">hh", request)
         correlation = request[4:8]
+        if hangs_up(api):
+            return
         if api == SASL_HANDSHAKE:
-            answer = correlation + struct.pack(">hih5s", 0, 1, 5, b"PLAIN")
+            names = b"".join(len(name).to_bytes(2) + name for name in MECHANISMS)
+            answer = correlation + struct.pack(">hi", 0, len(MECHANISMS)) + names
         elif api == SASL_AUTHENTICATE:
-            known = request.endswith(credentials)
-            verdict = (0, 0, b"") if known else (AUTHENTICATION_FAILED, 14, b"wrong password")
-            answer = correlation + struct.pack(f">hh{verdict[1]}si", *verdict, 0) + bytes(8 * version)
-        elif known or api == API_VERSIONS:
+            answer = correlation + bytes(8 + 8 * version)  # No error, no message, no challenge, no expiry.
+        else:
             _send(upstream, request)
             answer = _receive(upstream)
             if api == API_VERSIONS and answer[4:6] == b"\0\0":
                 answer = _with_sasl(answer, version)
-        else:
-            return
         _send(client, answer)
 
 

@@ -2,25 +2,24 @@
 
 import random
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 from streamcost.config import load_config
 from streamcost.engine import Engine
 from streamcost.state.store import Store
-from tests.support.brokers import PRODUCE
 from tests.support.daemon import RunningDaemon
 
-# Not leader, timed out, too large, not enough replicas, unknown.
-PRODUCE_ERRORS = (6, 7, 10, 19, -1)
+# The shares of the daemon's lives in which the broker meets each fault.
+BROKER_FAULTS = {"none": 0.65, "freeze": 0.3, "crash": 0.05}
 
 
-def run_with_kills(broker, config, batches, seed, *, faults=False):
+def run_with_kills(broker, config, batches, seed, *, node=None):
     """Write one batch, {topic: records}, in each life of the daemon; then let a last life finish.
 
-    With `faults`, some lives also meet an outage or failing sends.
+    Given the broker's `node`, it also freezes or crashes that in some lives. Returns how often it did which.
     """
-    generator, kafka = random.Random(seed), load_config(config).kafka
+    generator, kafka, faults = random.Random(seed), load_config(config).kafka, Counter()
     for batch in batches:
         with RunningDaemon(config) as daemon:
             if generator.random() < 0.15:
@@ -29,19 +28,21 @@ def run_with_kills(broker, config, batches, seed, *, faults=False):
                 daemon.until(daemon.is_ready, every=0.02)
             for topic, records in batch.items():
                 broker.write(topic, records)
-            fault = generator.choice(["none", "outage", "errors"]) if faults else "none"
-            if fault == "errors":
-                broker.fail(PRODUCE, generator.choices(PRODUCE_ERRORS, k=2))
-            with broker.away() if fault == "outage" else nullcontext():
-                time.sleep(generator.uniform(0, 0.5 if fault == "outage" else 0))
-            time.sleep(generator.uniform(0, 0.3 if fault == "none" else 1.5))
+            fault = generator.choices([*BROKER_FAULTS], BROKER_FAULTS.values())[0] if node else "none"
+            faults[fault] += 1
+            if fault == "freeze":
+                with node.frozen():
+                    time.sleep(generator.uniform(0, 1))
+            elif fault == "crash":
+                node.kill()
+                node.ensure_serving()
+            time.sleep(generator.uniform(0, 1.5 if fault == "crash" else 0.3))
             assert daemon.process.poll() is None
-        if fault == "errors":
-            broker.heal(PRODUCE)
     with RunningDaemon(config) as daemon:
         daemon.until(daemon.is_ready)
         daemon.until(lambda: broker.settled(kafka.group, *batches[0]))
         daemon.stop()
+    return faults
 
 
 def stored_status(path):

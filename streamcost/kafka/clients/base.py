@@ -64,9 +64,9 @@ class RetriableError(Exception):
 class InvalidOffsetError(Exception):
     """The broker does not have the offset that is next to be read."""
 
-    def __init__(self, divergences: Mapping[TopicPartition, int]) -> None:
-        self.divergences = divergences
-        """For logs that were truncated: the first offset at which each differs from what was read."""
+    def __init__(self, refused: Mapping[TopicPartition, int | None]) -> None:
+        self.refused = refused
+        """For each such partition, the first offset at which it differs from what was read, if known."""
 
 
 class MembershipLostError(Exception):

@@ -58,7 +58,7 @@ _LIBRDKAFKA_NAMES = {
 # These tune parts of kafka-python that librdkafka does not have, so there is nothing for them to change.
 _NO_EFFECT_ON_LIBRDKAFKA = frozenset({
     "api_version", "bootstrap_timeout_ms", "consumer_timeout_ms", "enable_incremental_fetch_sessions",
-    "exclude_internal_topics", "max_block_ms", "metric_group_prefix", "metrics_enabled",
+    "exclude_internal_topics", "max_block_ms", "max_poll_records", "metric_group_prefix", "metrics_enabled",
     "metrics_num_samples", "metrics_sample_window_ms",
 })  # fmt: skip
 
@@ -133,8 +133,11 @@ def for_librdkafka(options: Mapping[str, Any]) -> dict[str, Any]:
     """
     translated = {}
     for name, value in options.items():
-        if name in _ONLY_IN_KAFKA_PYTHON or value == "AWS_MSK_IAM":
-            raise ConfigError(f'kafka.options.{name}: this needs kafka.client = "kafka-python"')
+        needs_other_client = f'kafka.options.{name}: this needs kafka.client = "kafka-python"'
+        if name in _ONLY_IN_KAFKA_PYTHON:
+            raise ConfigError(needs_other_client)
+        if value == "AWS_MSK_IAM":
+            raise ConfigError(f"{needs_other_client} and streamcost[msk]")
         if name == "ssl_check_hostname":
             translated["ssl.endpoint.identification.algorithm"] = "https" if value else "none"
         elif name not in _NO_EFFECT_ON_LIBRDKAFKA:

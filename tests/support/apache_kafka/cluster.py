@@ -1,7 +1,9 @@
 """A cluster of Apache Kafka on loopback. Each node is both a broker and a controller."""
 
+import signal
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -35,6 +37,8 @@ class Node:
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
             "log.dirs": self.folder / "data",
             "log.index.size.max.bytes": 1 << 20,
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,  # A dead node's partitions get new leaders after this.
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
@@ -56,6 +60,11 @@ class Node:
             command = java("kafka.Kafka", self._properties, log_level="WARN")
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
 
+    def ensure_serving(self):
+        if self._process.poll() is not None:
+            self.start()
+        self.wait_until_serving()
+
     def wait_until_serving(self):
         def serving():
             assert self._process.poll() is None, self._log.read_text()[-5_000:]
@@ -73,6 +82,15 @@ class Node:
         self._process.terminate()
         self._process.wait(120)
 
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open and nothing answers, as behind a broken network."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def kill(self):
         if self._process is not None:
             self._process.kill()
@@ -85,8 +103,8 @@ def running_nodes(count=1, *, port=None, listeners=None, settings=None):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamcost-kafka-")))
         nodes = [Node(number, folder, port) for number in range(1, count + 1)]
-        for node in nodes:
-            node.format(nodes, listeners or {}, settings or {})
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda node: node.format(nodes, listeners or {}, settings or {}), nodes))
         for node in nodes:
             stack.callback(node.kill)
             node.start()

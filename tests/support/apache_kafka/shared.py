@@ -31,7 +31,7 @@ def make_certificate(folder, name, subject="CN=127.0.0.1"):
 
 @contextmanager
 def secured_node():
-    """Gives the addresses by security protocol, and the folder of the certificates."""
+    """Gives the addresses by security protocol, and the folders of the certificates and of the data."""
     with tempfile.TemporaryDirectory(prefix="streamcost-tls-") as name:
         folder = Path(name)
         certificate, key = make_certificate(folder, "broker")
@@ -55,7 +55,12 @@ def secured_node():
             "log.retention.ms": -1,
         }
         with running_nodes(listeners=listeners, settings=settings) as (node,):
-            yield {"PLAINTEXT": node.address, **listeners, "certificates": name}
+            yield {
+                "PLAINTEXT": node.address,
+                **listeners,
+                "certificates": name,
+                "data": str(node.folder / "data"),
+            }
 
 
 @contextmanager

@@ -73,7 +73,13 @@ class ConfluentClient:
         try:
             return kind({**defaults, **self._options})
         except KafkaException as error:
-            raise ConfigError(f"kafka.options: {error.args[0].str()}") from error
+            problem = error.args[0].str()
+            if "No provider for SASL mechanism GSSAPI" in problem:
+                problem = (
+                    "this build of confluent-kafka has no GSSAPI, which is the default sasl_mechanism. "
+                    'For Kerberos, set kafka.client = "kafka-python" and install streamcost[kerberos]'
+                )
+            raise ConfigError(f"kafka.options: {problem}") from error
 
     def _note(self, error: KafkaError) -> None:
         if is_refusal(error):

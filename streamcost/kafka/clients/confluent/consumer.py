@@ -7,8 +7,9 @@ from typing import Any
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException
 
+from streamcost.errors import TransportError
 from streamcost.events.records import Record
-from streamcost.kafka.clients.base import InvalidOffsetError, Position, TopicPartition
+from streamcost.kafka.clients.base import InvalidOffsetError, Position, RetriableError, TopicPartition
 from streamcost.kafka.clients.confluent.errors import is_retriable, translated_errors
 
 NO_EPOCH = -1
@@ -22,14 +23,19 @@ class Consumer:
         self._consumer = consumer
 
     def add(self, positions: Mapping[TopicPartition, Position]) -> None:
-        self._consumer.incremental_assign(
-            [
-                confluent_kafka.TopicPartition(
-                    *key, offset, leader_epoch=NO_EPOCH if epoch is None else epoch
-                )
-                for key, (offset, epoch, _) in positions.items()
-            ]
-        )
+        starts = [
+            confluent_kafka.TopicPartition(*key, offset, leader_epoch=NO_EPOCH if epoch is None else epoch)
+            for key, (offset, epoch, _) in positions.items()
+        ]
+        self._consumer.incremental_assign(starts)
+        try:
+            # An assignment has its leader epoch validated only if the topic is new to this consumer.
+            for start in starts:
+                if start.leader_epoch is not None:
+                    self._consumer.seek(start)
+        except KafkaException as exception:  # The partition was removed a moment ago, and is still stopping.
+            self.remove(positions)
+            raise RetriableError(exception.args[0].str()) from exception
 
     def remove(self, partitions: Collection[TopicPartition]) -> None:
         leaving = [confluent_kafka.TopicPartition(*partition) for partition in partitions]
@@ -44,6 +50,7 @@ class Consumer:
 
     def poll(self, timeout: float, limit: int) -> dict[TopicPartition, list[Record]]:
         grouped: dict[tuple[str, int], list[Any]] = {}
+        failures = []
         with translated_errors():
             # Given a timeout, consume() would wait for its batch to fill.
             first = self._consumer.poll(timeout)
@@ -51,7 +58,8 @@ class Consumer:
                 if message.error() is None:
                     grouped.setdefault((message.topic(), message.partition()), []).append(message)
                 else:
-                    _raise_unless_retriable(message)
+                    failures.append(message)
+        _raise_unless_retriable(failures)
         batches = {}
         for key, messages in grouped.items():
             partition = TopicPartition(*key)
@@ -79,13 +87,15 @@ class Consumer:
         self._consumer.close()
 
 
-def _raise_unless_retriable(message: Any) -> None:
-    error = message.error()
-    if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
-        partition, found = (
-            TopicPartition(message.topic(), message.partition()),
-            _DIVERGENCE.search(error.str()),
-        )
-        raise InvalidOffsetError({partition: int(found[1])} if found else {})
-    if not is_retriable(error):
-        raise KafkaException(error)
+def _raise_unless_retriable(failures: list[Any]) -> None:
+    refused = {}
+    for message in failures:
+        error, partition = message.error(), TopicPartition(message.topic(), message.partition())
+        if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+            divergence = _DIVERGENCE.search(error.str())
+            refused[partition] = int(divergence[1]) if divergence else None
+        elif not is_retriable(error):
+            subject = f" to serve {partition.topic!r}" if partition.topic else ""
+            raise TransportError(f"Kafka refused{subject}: {error.str()}")
+    if refused:
+        raise InvalidOffsetError(refused)

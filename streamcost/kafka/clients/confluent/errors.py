@@ -17,10 +17,13 @@ _CURED_BY_A_REBALANCE = frozenset({
     KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.UNKNOWN_MEMBER_ID,
     KafkaError._ASSIGNMENT_LOST, KafkaError._MAX_POLL_EXCEEDED,
 })  # fmt: skip
+_BROKER_REMOVED = -137  # _DESTROY_BROKER, for which older releases of the library have no name.
 _OUTAGES = frozenset({
     KafkaError._ALL_BROKERS_DOWN, KafkaError._MSG_TIMED_OUT, KafkaError._RESOLVE, KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE, KafkaError._TRANSPORT, KafkaError._WAIT_COORD, KafkaError._SSL,
     KafkaError._UNKNOWN_PARTITION, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._DESTROY,
+    KafkaError._UNKNOWN_BROKER, KafkaError._UNKNOWN_TOPIC, _BROKER_REMOVED,
+    KafkaError._NOENT,  # An offset look-up found no leader.
     KafkaError._AUTHENTICATION,  # A refusal is reported through the error callback; see `is_refusal`.
 })  # fmt: skip
 _RETRIABLE = _RETRIABLE_BY_PROTOCOL | _CURED_BY_A_REBALANCE | _OUTAGES

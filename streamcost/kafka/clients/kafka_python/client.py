@@ -47,6 +47,7 @@ class KafkaPythonClient:
         self._options["bootstrap_servers"] = broker_list(settings)
         self._group = group
         self.last_error = ""
+        self._refusal: Exception | None = None
         _connection_log.watch(self)
 
     def consumer(self) -> Consumer:
@@ -56,7 +57,9 @@ class KafkaPythonClient:
         return Producer(self._make(KafkaProducer))
 
     def admin(self) -> Admin:
-        return Admin(self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS), self._group)
+        # It learns of a broker that has joined or come back only when its metadata expires.
+        admin = self._make(KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS, metadata_max_age_ms=1000)
+        return Admin(admin, self._group)
 
     def group_member(self) -> GroupMember:
         assignor = CooperativeStickyAssignor()
@@ -69,14 +72,20 @@ class KafkaPythonClient:
         )
         return GroupMember(consumer, assignor, is_static=self._instance_id is not None)
 
+    def note_lost_connection(self, cause: object) -> None:
+        self.last_error = str(cause)
+        if isinstance(cause, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError):
+            self._refusal = cause
+
     def _make(self, kind: Any, **overrides: Any) -> Any:
         options = {name: value for name, value in self._options.items() if name in kind.DEFAULT_CONFIG}
+        self._refusal = None
         with translated_errors():
             try:
                 return kind(**options | overrides, kafka_client=_connected)
             except errors.KafkaTimeoutError:
-                if "SaslAuthenticationFailed" in self.last_error or "UnsupportedSasl" in self.last_error:
-                    raise TransportError(f"Kafka refused: {self.last_error}") from None
+                if self._refusal is not None:  # The library tries refused credentials until its time is up.
+                    raise TransportError(f"Kafka refused: {self._refusal}") from None
                 raise
             except (errors.KafkaConfigurationError, RuntimeError, TypeError, ValueError) as error:
                 raise ConfigError(f"kafka.options: {error}") from error
@@ -107,12 +116,13 @@ class _ConnectionLog(logging.Handler):
         logger = logging.getLogger("kafka.net.connection")
         logger.addHandler(self)
         logger.setLevel(logging.WARNING)
+        logger.propagate = False  # Or every attempt to reconnect would be a line in our log.
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.msg == "%s: Connection lost: %s" and isinstance(record.args, tuple):
             with self._changing:
                 for client in self._clients:
-                    client.last_error = str(record.args[1])
+                    client.note_lost_connection(record.args[1])
 
 
 _connection_log = _ConnectionLog()

@@ -24,10 +24,10 @@ def translated_errors() -> Iterator[None]:
     try:
         yield
     except errors.OffsetOutOfRangeError as error:
-        raise InvalidOffsetError({}) from error
+        raise InvalidOffsetError({TopicPartition(*p): None for p in error.args[0]}) from error
     except errors.LogTruncationError as error:
-        known = {TopicPartition(*p): at.offset for p, at in error.divergent_offsets.items() if at}
-        raise InvalidOffsetError(known) from error
+        refused = {TopicPartition(*p): at.offset if at else None for p, at in error.divergent_offsets.items()}
+        raise InvalidOffsetError(refused) from error
     except errors.KafkaError as error:
         if is_retriable(error):
             raise RetriableError(str(error)) from error

@@ -1,0 +1,48 @@
+"""A single daemon's Kafka transport, driven by the test in place of the loop."""
+
+import json
+from contextlib import closing
+
+from streamcost.config import parse_config
+from streamcost.events.records import Prediction
+from streamcost.kafka.transport import KafkaTransport
+from tests.support.daemon import as_toml
+from tests.support.waiting import eventually
+
+
+def opened(kafka, positions=None, **sections):
+    link = KafkaTransport(parse_config(as_toml({"kafka": kafka, **sections})))
+    link.start(positions or {})
+    return closing(link)
+
+
+def take(link, count):
+    records = []
+    eventually(lambda: records.extend(link.poll(0.05)) or len(records) >= count, every=0)
+    return records
+
+
+def poll_until(link, condition):
+    """Poll, expecting no records."""
+
+    def probe():
+        assert link.poll(0.05) == []
+        return condition()
+
+    eventually(probe, every=0)
+
+
+def flush(link):
+    eventually(lambda: link.flush(0.05), every=0)
+
+
+def ids(records):
+    return [json.loads(record.value)["id"] for record in records]
+
+
+def numbered(numbers, **fields):
+    return [{"id": number, **fields} for number in numbers]
+
+
+def predictions(numbers):
+    return [Prediction(number, False, 0.5, 0.0, True, "cost", 0, False, "test") for number in numbers]
