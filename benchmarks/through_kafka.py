@@ -1,7 +1,7 @@
 """`streamcost run` on the card payments through a broker, beside a loop that only moves them.
 
 Rates are in CPU time, start-up included. Latency runs from a producer's send to a consumer's receipt.
-The broker is librdkafka's mock cluster: noida-db answers an empty fetch at once, which makes clients spin.
+The broker is librdkafka's mock cluster, which leaves a small machine's cores to the process that is measured.
 """
 
 import json
