@@ -138,19 +138,20 @@ def _check_for_gaps(client: Client, survey: Survey, positions: Mapping[TopicPart
 
 def _try_reading(
     consumer: Consumer, positions: Mapping[TopicPartition, Position]
-) -> Mapping[TopicPartition, int]:
+) -> Mapping[TopicPartition, int | None]:
     """Where logs were truncated. A broker tells that only to a consumer that reads on from its position."""
-    consumer.add(positions)
+    patiently(lambda: consumer.add(positions))
+    refused: dict[TopicPartition, int | None] = {}
     unread, deadline = set(positions), time.monotonic() + TRIAL_SECONDS
-    try:
-        while unread and time.monotonic() < deadline:
+    while unread - refused.keys() and time.monotonic() < deadline:
+        try:
             with suppress(RetriableError):
                 for partition in consumer.poll(POLL_SECONDS, 1):
                     consumer.pause(partition)
                     unread.discard(partition)
-    except InvalidOffsetError as error:
-        return error.divergences
-    return {}
+        except InvalidOffsetError as error:
+            refused = {**error.refused, **refused}
+    return refused
 
 
 def _files(config: Config, files: FileSettings) -> Iterator[str]:
