@@ -12,8 +12,10 @@ from confluent_kafka import TopicPartition
 
 from streamcost.cli import check, main
 from streamcost.errors import ConfigError, GapError, StateError
+from streamcost.kafka.clients.base import Position
 from streamcost.kafka.gaps import CONSENT
-from streamcost.state.store import FILE_NAME
+from streamcost.kafka.positions import saved_form
+from streamcost.state.store import FILE_NAME, Checkpoint, Store
 from tests.support.daemon import RunningDaemon, write_config
 from tests.support.group import Group
 from tests.support.payments import COSTS, payments, write_lines
@@ -117,6 +119,16 @@ def test_beside_a_daemon_it_passes_and_later_names_the_gap_that_run_would_stop_a
     broker.write(events, payments(50))
     with pytest.raises(GapError, match="made anew"):
         run_check(config)
+
+
+def test_it_names_a_position_past_the_end_of_the_log(broker, client, learned, tmp_path):
+    kafka = broker.kafka_section(client=client)
+    broker.write(kafka["events"], payments(20))
+    with Store.open(tmp_path / "state") as store:
+        positions = saved_form({(f"{kafka['events']}[0]"): Position(30, leader_epoch=0)})
+        store.save(Checkpoint(store.load().engine, positions))
+    with pytest.raises(GapError, match="was read up to offset 30"):
+        run_check(write_config(tmp_path, kafka=kafka, costs=COSTS))
 
 
 def test_beside_a_static_worker_it_takes_neither_its_place_nor_its_state(broker, client, tmp_path, stack):

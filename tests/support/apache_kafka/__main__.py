@@ -1,6 +1,7 @@
 """`make kafka`: Apache Kafka on loopback, with the example config's topics, until Ctrl-C."""
 
 import argparse
+import os
 import shlex
 import signal
 import socket
@@ -8,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, errors
 from kafka.admin import NewTopic
 
 from streamcost.config import load_config
 from streamcost.demo import simulator
 from tests.support.apache_kafka.cluster import running_nodes
 from tests.support.apache_kafka.jars import java, missing_programs
+from tests.support.waiting import eventually
 
 EXAMPLE = Path(__file__).parents[3] / "config" / "fraud.toml"
 NEEDS = (
@@ -30,7 +32,7 @@ Paste each of these into a terminal of its own.
 
     {streamcost} run {config}
 
-2. Feed it simulated payments, and their labels hours of simulated time later.
+2. Feed it simulated payments, with labels that come late. This takes two and a half minutes.
 
     {python} -m streamcost.demo --rate 200 | {streamcost} feed {config} - --topic {events}
 
@@ -38,7 +40,7 @@ Paste each of these into a terminal of its own.
 
     {consumer}
 
-Ctrl-C here stops Kafka, and deletes its records, that config and the daemon's state.
+Stop those first. Ctrl-C here then stops Kafka, and deletes its records, that config and the daemon's state.
 """
 
 
@@ -50,9 +52,9 @@ def main():
         sys.exit(f"Cannot find {' or '.join(missing)} on the PATH. {NEEDS}")
     try:
         socket.create_server(("127.0.0.1", port)).close()
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         sys.exit(
-            f"Port {port} is taken, or cannot be used: {error}.\n"
+            f"Port {port} is taken, or cannot be used ({os.strerror(error.errno).lower()}).\n"
             "Stop what listens there, or choose another: make kafka KAFKA_PORT=9192"
         )
 
@@ -82,6 +84,7 @@ def serve(port):
     with tempfile.TemporaryDirectory(prefix="streamcost-") as folder, running_nodes(port=port) as (node,):
         with KafkaAdminClient(bootstrap_servers=node.address) as admin:
             admin.create_topics([NewTopic(topic, 1, 1) for topic in topics])
+            eventually(lambda: has_coordinator(admin))
         config = Path(folder, "stream.toml")
         config.write_text(
             f'{simulator.CONFIG}\n[kafka]\nbrokers = "{node.address}"\nevents = "{kafka.events}"\n'
@@ -99,6 +102,15 @@ def serve(port):
         )
         print(instructions, end="", flush=True)
         signal.pause()
+
+
+def has_coordinator(admin):
+    """Kafka makes its topic of offsets when it is first asked. A daemon that came earlier would warn."""
+    try:
+        admin.list_group_offsets("anyone")
+    except errors.RetriableError:
+        return False
+    return True
 
 
 if __name__ == "__main__":
