@@ -1,6 +1,7 @@
 """Membership of a consumer group, and the notes that go with its commits."""
 
 import lzma
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -88,6 +89,23 @@ def test_a_member_that_gets_no_assignment_at_all_joins_again(broker, monkeypatch
     ):
         eventually(lambda: any(change.numbers == {0, 1} for change in membership.changes()))
     assert "joining again" in caplog.text
+
+
+def test_a_join_that_outlasts_a_poll_is_finished_when_a_grown_topic_began_it(broker, monkeypatch):
+    kafka, holdings = broker.kafka_section(), Holdings()
+    assign = CooperativeStickyAssignor.assign
+
+    def slow_once(*arguments):
+        monkeypatch.undo()
+        time.sleep(0.3)
+        return assign(*arguments)
+
+    with closing(client_for(parse_config(as_toml({"kafka": kafka}))).group_member()) as member:
+        member.join(kafka["events"], holdings)
+        eventually(lambda: member.poll(0.2) and holdings.numbers, every=0)
+        monkeypatch.setattr(CooperativeStickyAssignor, "assign", slow_once)
+        broker.grow(kafka["events"], 2)
+        eventually(lambda: member.poll(0.2) and holdings.numbers == {0, 1}, timeout=20, every=0)
 
 
 def test_notes_that_the_first_release_committed_with_either_client_are_read_exactly(broker, client):

@@ -36,6 +36,10 @@ class GroupMember:
             except struct.error as error:
                 # A member that the leader left out gets no bytes at all, which the library cannot read.
                 raise MembershipLostError("its assignment was empty") from error
+        if self._coordinator.rejoining:
+            # If a change in the topic's metadata began this join, the library forgets it half way, and
+            # would then stay without partitions or heartbeats for good.
+            self._coordinator.request_rejoin()
         return not self._coordinator.need_rejoin()
 
     def request_rebalance(self) -> None:
