@@ -1,6 +1,9 @@
 """What goes wrong around a running daemon."""
 
 import resource
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -16,6 +19,7 @@ from tests.support.payments import (
     with_late_labels,
     write_lines,
 )
+from tests.support.waiting import eventually
 
 # So often that many kills fall into a checkpoint.
 ALWAYS_SAVING = {"checkpoint_every": "10ms"}
@@ -101,6 +105,38 @@ def test_while_the_broker_is_away_it_is_alive_but_not_ready_and_then_goes_on(fau
         daemon.stop()
     expected = replayed(config, write_lines(tmp_path / "all.jsonl", events))
     assert differences(faulty.read(kafka["predictions"]), expected) == []
+
+
+# In a process of its own, since what it guards against is an assertion inside librdkafka.
+COMMIT_WITHOUT_END = """
+import sys
+from contextlib import suppress
+from pathlib import Path
+from streamcost.config import load_config
+from streamcost.kafka.clients import base, client_for
+config = load_config(Path(sys.argv[1]))
+admin = client_for(config).admin()
+base.REQUEST_TIMEOUT = 0.02
+while True:
+    with suppress(base.RetriableError):
+        admin.commit({base.TopicPartition(config.kafka.events, 0): 1})
+"""
+
+
+def test_commits_that_meet_outages_do_not_abort_the_process(faulty, tmp_path):
+    kafka = faulty.kafka_section(client="confluent")
+    kafka["options"] |= {"reconnect_backoff_ms": 5, "reconnect_backoff_max_ms": 10}
+    command = [sys.executable, "-c", COMMIT_WITHOUT_END, write_config(tmp_path, kafka=kafka)]
+    with subprocess.Popen(command) as process:
+        try:
+            eventually(lambda: faulty.committed(kafka["group"], kafka["events"]) == [1])
+            for _ in range(20):
+                with faulty.away():
+                    time.sleep(0.05)
+                time.sleep(0.05)
+            assert process.poll() is None
+        finally:
+            process.kill()
 
 
 def test_a_second_daemon_on_the_same_state_is_refused(broker, tmp_path):

@@ -1,18 +1,13 @@
 """Questions about topics and the consumer group, through confluent-kafka."""
 
+import threading
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicCollection,
-)
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, OffsetSpec
 
 from streamcost.kafka.clients import base
@@ -24,8 +19,14 @@ _HIDDEN = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAIL
 
 
 class Admin:
-    def __init__(self, admin: Any, group: str, raise_refusal: Callable[[], None]) -> None:
+    def __init__(
+        self, admin: Any, make_consumer: Callable[[], Any], group: str, raise_refusal: Callable[[], None]
+    ) -> None:
+        """`make_consumer` builds a consumer of the group, which never joins it."""
         self._admin, self._group, self._raise_refusal = admin, group, raise_refusal
+        self._make_consumer = make_consumer
+        self._consumer: Any = None
+        self._consumer_lock = threading.Lock()
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         found, has_controller = {}, True
@@ -77,20 +78,25 @@ class Admin:
 
     def committed(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         questions = [confluent_kafka.TopicPartition(*partition) for partition in partitions]
-        answers = self._ask_about_offsets("list_consumer_group_offsets", questions)
+        answers = self._ask_coordinator(lambda consumer: consumer.committed(questions, base.REQUEST_TIMEOUT))
         return {TopicPartition(at.topic, at.partition): at.offset for at in answers if at.offset >= 0}
 
     def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         commits = [confluent_kafka.TopicPartition(*partition, at) for partition, at in offsets.items()]
-        self._ask_about_offsets("alter_consumer_group_offsets", commits)
+        self._ask_coordinator(lambda consumer: consumer.commit(offsets=commits, asynchronous=False))
 
     def close(self) -> None:
-        """The library closes an admin client when the last reference to it goes."""
+        # The library closes the admin client itself when the last reference to it goes.
+        if self._consumer is not None:
+            self._consumer.close()
 
-    def _ask_about_offsets(self, method: str, partitions: list[Any]) -> list[Any]:
-        futures = self._ask(method, [ConsumerGroupTopicPartitions(self._group, partitions)])
-        with translated_errors():
-            return checked(self._answer(futures[self._group]).topic_partitions)
+    def _ask_coordinator(self, ask: Callable[[Any], list[Any]]) -> list[Any]:
+        """Through a consumer: librdkafka's admin calls for offsets can abort the process in an outage."""
+        with self._consumer_lock, translated_errors():
+            if self._consumer is None:
+                self._consumer = self._make_consumer()
+            self._consumer.poll(0)  # Empties its queue of errors and log lines.
+            return checked(ask(self._consumer))
 
     def _ask(self, method: str, subject: object, **options: object) -> Any:
         return getattr(self._admin, method)(subject, request_timeout=base.REQUEST_TIMEOUT, **options)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import confluent_kafka
@@ -10,6 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamcost.config.settings import KafkaSettings
 from streamcost.errors import ConfigError, TransportError
+from streamcost.kafka.clients.base import REQUEST_TIMEOUT
 from streamcost.kafka.clients.confluent.admin import Admin
 from streamcost.kafka.clients.confluent.consumer import Consumer
 from streamcost.kafka.clients.confluent.errors import is_refusal
@@ -34,6 +36,10 @@ _MEMBER = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 20_000,
     "topic.metadata.refresh.interval.ms": 5000,
+}
+_COMMITTER = {
+    "enable.auto.commit": False,
+    "session.timeout.ms": int(REQUEST_TIMEOUT * 1000),  # How long a commit waits for a coordinator.
 }
 _PRODUCER = {
     "enable.idempotence": True,
@@ -63,7 +69,8 @@ class ConfluentClient:
         )
 
     def admin(self) -> Admin:
-        return Admin(self._make(AdminClient, {}), self._group, self._raise_refusal)
+        consumer = partial(self._make, confluent_kafka.Consumer, _COMMITTER | {"group.id": self._group})
+        return Admin(self._make(AdminClient, {}), consumer, self._group, self._raise_refusal)
 
     def group_member(self) -> GroupMember:
         consumer = self._make(confluent_kafka.Consumer, _MEMBER | {"group.id": self._group})
