@@ -17,6 +17,7 @@ from streamcost.errors import ConfigError, StateError
 from streamcost.files.transport import FileTransport
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import (
+    REQUEST_TIMEOUT,
     Client,
     Consumer,
     InvalidOffsetError,
@@ -27,14 +28,14 @@ from streamcost.kafka.clients.base import (
 from streamcost.kafka.gaps import find_gap, require_consent
 from streamcost.kafka.positions import saved_position
 from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, patiently
-from streamcost.kafka.survey import Survey, survey_of
+from streamcost.kafka.survey import OffsetRange, Survey, survey_of
 from streamcost.service.daemon import refuse_workers_state
 from streamcost.state.store import FILE_NAME, Store
 
 log = logging.getLogger(__name__)
 
-TRIAL_SECONDS = 1.0
-"""How long the brokers get to object to the positions that `run` would read from."""
+QUIET_SECONDS = 1.0
+"""How long a broker gets to object to a position at the end of a log, where silence is the good answer."""
 POLL_SECONDS = 0.2
 
 
@@ -122,33 +123,37 @@ def _wait_for_fresh_offsets(survey: Survey) -> None:
 
 
 def _check_for_gaps(client: Client, survey: Survey, positions: Mapping[TopicPartition, Position]) -> None:
-    gapless = {p: at for p, at in positions.items() if not find_gap(p, at, survey.ranges[p])}
+    ranges = survey.ranges
+    gapless = {p: at for p, at in positions.items() if not find_gap(p, at, ranges[p])}
     with closing(patiently(client.consumer)) as consumer:
-        divergences = _try_reading(consumer, gapless) if gapless else {}
+        divergences = _try_reading(consumer, gapless, ranges) if gapless else {}
     # Without its leader epoch, a position past the end counts as a gap whatever the broker has said.
     found = (
-        find_gap(
-            partition, at._replace(leader_epoch=None), survey.ranges[partition], divergences.get(partition)
-        )
-        for partition, at in sorted(positions.items())
+        find_gap(p, at._replace(leader_epoch=None), ranges[p], divergences.get(p))
+        for p, at in sorted(positions.items())
     )
     if gaps := list(filter(None, found)):
         require_consent(gaps)
 
 
 def _try_reading(
-    consumer: Consumer, positions: Mapping[TopicPartition, Position]
+    consumer: Consumer,
+    positions: Mapping[TopicPartition, Position],
+    ranges: Mapping[TopicPartition, OffsetRange],
 ) -> Mapping[TopicPartition, int | None]:
     """Where logs were truncated. A broker tells that only to a consumer that reads on from its position."""
     patiently(lambda: consumer.add(positions))
     refused: dict[TopicPartition, int | None] = {}
-    unread, deadline = set(positions), time.monotonic() + TRIAL_SECONDS
-    while unread - refused.keys() and time.monotonic() < deadline:
+    deadlines = {
+        p: time.monotonic() + (QUIET_SECONDS if at.offset == ranges[p].last_stable else REQUEST_TIMEOUT)
+        for p, at in positions.items()
+    }
+    while any(time.monotonic() < deadline for p, deadline in deadlines.items() if p not in refused):
         try:
             with suppress(RetriableError):
                 for partition in consumer.poll(POLL_SECONDS, 1):
                     consumer.pause(partition)
-                    unread.discard(partition)
+                    deadlines.pop(partition, None)
         except InvalidOffsetError as error:
             refused = {**error.refused, **refused}
     return refused

@@ -7,6 +7,7 @@ import pytest
 from streamcost.cli import check, feed
 from streamcost.errors import ConfigError, InputError, TransportError
 from streamcost.kafka import survey
+from streamcost.kafka.clients.kafka_python.admin import Admin
 from tests.support.daemon import write_config
 from tests.support.payments import COSTS, payments
 
@@ -20,6 +21,28 @@ def test_check_lists_the_topics_that_it_reached(broker, client, tmp_path, capsys
         f"topic {kafka['predictions']}: 2 partitions",
         f"topic {kafka['dead_letters']}: 1 partition",
     ]
+
+
+def test_check_warns_of_a_partition_without_a_leader(broker, tmp_path, monkeypatch, caplog):
+    kafka, describe = broker.kafka_section(partitions=2), Admin.describe
+
+    def with_a_broker_down(admin, names):
+        topics = describe(admin, names)
+        for role in ("events", "predictions"):
+            topics[kafka[role]].leaders[1] = None
+        return topics
+
+    monkeypatch.setattr(Admin, "describe", with_a_broker_down)
+    check.main(Namespace(config=write_config(tmp_path, kafka=kafka)))
+    leaderless = [message.split()[0] for message in caplog.messages if "has no leader" in message]
+    assert leaderless == [f"{kafka['events']}[1]", f"{kafka['predictions']}[1]"]
+
+
+def test_check_refuses_an_option_that_only_a_groups_member_takes(broker, client, tmp_path):
+    options = {"session_timeout_ms": 30_000, "max_poll_interval_ms": 1_000, "heartbeat_interval_ms": 60_000}
+    kafka = broker.kafka_section(client=client, lessons=broker.topic("lessons"), options=options)
+    with pytest.raises(ConfigError, match=r"kafka\.options: .*(?i:session)"):
+        check.main(Namespace(config=write_config(tmp_path, kafka=kafka)))
 
 
 def test_check_names_a_missing_topic_of_labels(broker, tmp_path):
