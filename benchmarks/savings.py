@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from streamcost.serve.replay import replay
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import PEERS
 from benchmarks.streams import Floats, Stream, data_file
 from streamcost.config.settings import VOTERS
-from streamcost.service.replay import replay
 
 SEEDS = 3
 VARIANTS = {f"without {voter}": tuple(v for v in VOTERS if v != voter) for voter in VOTERS} | {

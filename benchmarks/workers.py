@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
+from streamcost.engine.group import GroupEngine
 from threadpoolctl import threadpool_limits
 
 from streamcost.config import parse_config
-from streamcost.engine.group import GroupEngine
 from streamcost.engine.ledger import costs_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record

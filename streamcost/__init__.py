@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamcost.api import Stream
     from streamcost.methods.bmpm import Frontier, Hyperplane, Infeasible, solve_bmpm, solve_mpm
     from streamcost.methods.bmpm_classifier import BMPMClassifier
     from streamcost.methods.costing_classifier import CostingClassifier
@@ -19,24 +20,26 @@ __all__ = [
     "Frontier",
     "Hyperplane",
     "Infeasible",
+    "Stream",
     "solve_bmpm",
     "solve_mpm",
 ]
 
 _MODULES = {
-    "BMPMClassifier": "bmpm_classifier",
-    "CostingClassifier": "costing_classifier",
-    "Frontier": "bmpm",
-    "Hyperplane": "bmpm",
-    "Infeasible": "bmpm",
-    "solve_bmpm": "bmpm",
-    "solve_mpm": "bmpm",
+    "BMPMClassifier": "methods.bmpm_classifier",
+    "CostingClassifier": "methods.costing_classifier",
+    "Frontier": "methods.bmpm",
+    "Hyperplane": "methods.bmpm",
+    "Infeasible": "methods.bmpm",
+    "Stream": "api",
+    "solve_bmpm": "methods.bmpm",
+    "solve_mpm": "methods.bmpm",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return getattr(import_module(f"{__name__}.methods.{_MODULES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     if name == "sklearn":
         return import_module(f"{__name__}.sklearn")
     if name == "__version__":

@@ -1,13 +1,15 @@
-"""What the daemon needs from the outside world."""
+"""The transport: what the loop needs from the outside world, be that Kafka, files or a simulator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.engine import Outputs
+from streamcost.engine.partition import WHOLE_STREAM
+from streamcost.events.batch import Batch
 
 
 class Transport:
-    """Records in, predictions and dead letters out. No call blocks much longer than its timeout.
+    """Batches in, predictions and dead letters out. No call blocks much longer than its timeout.
 
     A transport that keeps nothing across restarts needs only `poll` and `send`.
     """
@@ -18,14 +20,21 @@ class Transport:
     labels_behind = False
     """Labels that were written before the last poll may still be unread."""
 
+    checkpoint_due = False
+    """It cannot go on before a checkpoint. `commit` clears this."""
+
     def start(self, positions: Mapping[str, Any]) -> None:
         """Go on from what `positions` gave at the last checkpoint. Entries of others are ignored."""
 
-    def poll(self, timeout: float) -> list[Record]:
-        """The records at hand, as soon as there is one."""
+    def poll(self, timeout: float) -> Batch:
+        """The records at hand, decoded, as soon as there is one."""
         raise NotImplementedError
 
-    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
+    def split(self, batch: Batch) -> Iterable[tuple[int, Batch]]:
+        """The records of each of the engine's partitions, by its number."""
+        return [(WHOLE_STREAM, batch)]
+
+    def send(self, outputs: Outputs) -> None:
         raise NotImplementedError
 
     def flush(self, timeout: float) -> bool:
@@ -33,11 +42,11 @@ class Transport:
         return True
 
     def positions(self) -> dict[str, Any]:
-        """For each source, the place after the last record polled, as plain data."""
+        """For a checkpoint: the place after the last record polled from each source, as plain data."""
         return {}
 
     def commit(self) -> None:
-        """Tell outside observers that the current positions are in a checkpoint."""
+        """Those positions have been saved."""
 
     def obstacle(self) -> str | None:
         """Why records cannot flow at the moment."""

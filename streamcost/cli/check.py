@@ -5,14 +5,13 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
-from streamcost.engine import Engine
 from streamcost.errors import ConfigError, StateError
 from streamcost.files.transport import FileTransport
 from streamcost.kafka.clients import client_for
@@ -29,7 +28,6 @@ from streamcost.kafka.gaps import find_gap, require_consent
 from streamcost.kafka.positions import saved_position
 from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, patiently
 from streamcost.kafka.survey import OffsetRange, Survey, survey_of
-from streamcost.service.daemon import refuse_workers_state
 from streamcost.state.store import FILE_NAME, Store
 
 log = logging.getLogger(__name__)
@@ -60,9 +58,8 @@ def _open_state(config: Config) -> dict[str, Any]:
             checkpoint = store.load()
     if config.kafka is None or config.kafka.lessons is None:
         refuse_workers_state(checkpoint, config.state.dir)
-    with Store.temporary() as scratch, ThreadPoolExecutor(1) as executor:
-        Engine(config, scratch.waiting, executor, checkpoint.engine if checkpoint else None)
-    return checkpoint.positions if checkpoint else {}
+    with open_copy(config, checkpoint):
+        return checkpoint.positions if checkpoint else {}
 
 
 def _check_state_is_writable(directory: Path) -> None:

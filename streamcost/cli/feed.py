@@ -10,9 +10,9 @@ import msgspec
 
 from streamcost.config import load_config
 from streamcost.errors import InputError, TransportError
+from streamcost.events.batch import Batch
 from streamcost.events.decoder import Decoder
-from streamcost.events.parse import BadRecord
-from streamcost.events.records import Record, Unreadable
+from streamcost.events.records import Unreadable
 from streamcost.files import open_records
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import Message
@@ -38,15 +38,15 @@ def main(arguments: argparse.Namespace) -> None:
         closing(Writer(client)) as writer,
     ):
         survey.insist()
-        for batch in file.batches():
-            for record in batch:
+        for records in file.batches():
+            for record, key in zip(records, _keys(decoder.decode(records)), strict=True):
                 if isinstance(record.value, Unreadable):
                     unreadable += 1
                     if unreadable <= FAULTS_TO_SHOW:
                         log.warning("%s is not sent: %s", record.position, record.value.detail)
                 else:
                     value = record.value if isinstance(record.value, bytes) else _encode(record.value)
-                    writer.send([Message(topic, _key(decoder, record), value)])
+                    writer.send([Message(topic, key, value)])
                     sent += 1
             _wait_until(writer.has_room, survey)
         _wait_until(writer.flush, survey)
@@ -57,13 +57,12 @@ def main(arguments: argparse.Namespace) -> None:
     log.info("sent %s records to %s", f"{sent:,}", topic)
 
 
-def _key(decoder: Decoder, record: Record) -> bytes | None:
-    """The id, so that an event and its labels land in partitions of the same number."""
-    try:
-        message = decoder.decode(record, record.offset)
-    except BadRecord:
-        return None  # The daemon makes the dead letter.
-    return None if message.id is None else message.key.encode()
+def _keys(batch: Batch) -> list[bytes | None]:
+    """The ids, so that an event and its labels land in partitions of the same number."""
+    return [
+        key.encode() if known else None
+        for key, known in zip(batch.keys, batch.has_id & batch.usable, strict=True)
+    ]
 
 
 def _wait_until(done: Callable[[float], bool], survey: Survey) -> None:

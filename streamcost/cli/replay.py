@@ -10,12 +10,13 @@ from typing import BinaryIO
 import msgspec
 from rich.console import Console
 
+from streamcost.api import open_engine
 from streamcost.config import load_config
-from streamcost.engine import Engine, Outputs
+from streamcost.engine import Outputs
 from streamcost.errors import ConfigError
+from streamcost.replay.run import replay
 from streamcost.report.summary import show, summarize
 from streamcost.report.timeline import ReplayTotals
-from streamcost.service.replay import replay
 
 _STANDARD = Path("-")
 _OUTPUTS = ("predictions", "dead_letters", "summary", "report")
@@ -30,25 +31,26 @@ def main(arguments: argparse.Namespace) -> None:
 
     with contextlib.ExitStack() as stack:
         files = {name: stack.enter_context(_opened(path)) for name, path in paths.items()}
-        with _progress_bar() as advance:
+        with open_engine(config, arguments.state) as stored, _progress_bar() as advance:
 
-            def observe(outputs: Outputs, engine: Engine, share: float | None) -> None:
+            def observe(outputs: Outputs, share: float | None) -> None:
                 for name in files.keys() & {"predictions", "dead_letters"}:
                     files[name].write(encode_lines(getattr(outputs, name)))
                     files[name].flush()
-                if "report" in files:
-                    totals.observe(outputs, engine)
-                advance(share, engine.counters.events)
+                with stored.reading() as engine:
+                    if "report" in files:
+                        totals.observe(outputs, engine)
+                    advance(share, engine.counters.events)
 
-            result = replay(config, arguments.file, arguments.labels, arguments.state, observe)
-        summary = summarize(result)
+            findings = replay(stored, arguments.file, arguments.labels, observe)
+        summary = summarize(status := stored.status(), findings)
         if "summary" in files:
             files["summary"].write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
         if "report" in files:
             from streamcost.report.page import render  # Matplotlib is slow to load.
 
             source = "standard input" if arguments.file == _STANDARD else arguments.file.name
-            files["report"].write(render(source, summary, result.status, totals).encode())
+            files["report"].write(render(source, summary, status, totals).encode())
     show(summary, Console(stderr=_STANDARD in paths.values(), highlight=False))
 
 

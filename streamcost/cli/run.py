@@ -3,24 +3,24 @@
 import argparse
 import logging
 import signal
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
+from streamcost.api import open_engine, open_worker
 from streamcost.config import Config, load_config
 from streamcost.errors import ConfigError
 from streamcost.files.transport import FileTransport
-from streamcost.kafka.group import GroupLink
+from streamcost.group.worker import Worker
 from streamcost.kafka.transport import KafkaTransport
-from streamcost.service.daemon import open_daemon
-from streamcost.service.http import serve_http
-from streamcost.service.loop import Loop
-from streamcost.service.worker import open_worker
+from streamcost.serve.http import serve_http
+from streamcost.serve.loop import Loop
 
 log = logging.getLogger(__name__)
 
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
-    with _open(config) as loop, serve_http(config, loop.engine_access, loop.vitals):
+    with _open(config) as loop, serve_http(config, loop.stored, loop.vitals):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.stop())
         log.info("running, with its state in %s", config.state.dir)
@@ -28,11 +28,17 @@ def main(arguments: argparse.Namespace) -> None:
     log.info("stopped after a checkpoint")
 
 
-def _open(config: Config) -> AbstractContextManager[Loop]:
-    if config.files is not None:
-        return open_daemon(config, FileTransport(config, config.files))
-    if config.kafka is None:
+@contextmanager
+def _open(config: Config) -> Iterator[Loop]:
+    if config.files is None and config.kafka is None:
         raise ConfigError("run needs a [kafka] or a [files] section in the config")
-    if config.kafka.lessons is not None:
-        return open_worker(config, GroupLink(config, config.kafka.lessons))
-    return open_daemon(config, KafkaTransport(config))
+    if config.kafka is not None and config.kafka.lessons is not None:
+        with (
+            open_worker(config, config.state.dir) as (stored, core),
+            closing(Worker(config, stored, core)) as worker,
+        ):
+            yield Loop(stored, worker)
+        return
+    transport = FileTransport(config, config.files) if config.files else KafkaTransport(config)
+    with closing(transport), open_engine(config, config.state.dir) as stored:
+        yield Loop(stored, transport)

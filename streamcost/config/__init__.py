@@ -1,6 +1,6 @@
 """Frozen, validated settings."""
 
-from streamcost.config.load import load_config, parse_config
+from streamcost.config.load import config_of, load_config, parse_config
 from streamcost.config.settings import Config
 
-__all__ = ["Config", "load_config", "parse_config"]
+__all__ = ["Config", "config_of", "load_config", "parse_config"]

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +36,16 @@ def load_config(path: Path) -> Config:
 def parse_config(text: str, folder: Path = Path()) -> Config:
     """Validate a config whose relative paths start at `folder`."""
     try:
-        document = _resolved(tomllib.loads(text), inspect.type_info(Config), key="")
-        config = msgspec.convert(document, Config, dec_hook=_custom_value)
+        return config_of(tomllib.loads(text), folder)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}") from error
+
+
+def config_of(settings: Mapping[str, Any], folder: Path = Path()) -> Config:
+    """The same, from the tables of a config."""
+    try:
+        document = _resolved(settings, inspect.type_info(Config), key="")
+        config = msgspec.convert(document, Config, dec_hook=_custom_value)
     except msgspec.ValidationError as error:
         raise ConfigError(_reworded(str(error))) from error
     for conflict in conflicts(config):
@@ -66,7 +73,7 @@ def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:
     """Fill in ${NAME}, and refuse unknown keys and choices, with a hint that msgspec would not give."""
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
     match value:
-        case dict():
+        case Mapping():
             struct = next((option for option in options if isinstance(option, inspect.StructType)), None)
             known = {field.name: field.type for field in struct.fields} if struct else {}
             prefix = f"{key}." if key else ""
@@ -74,7 +81,7 @@ def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:
                 if struct and name not in known:
                     raise ConfigError(f"unknown key {prefix + name!r}{suggestion(name, known)}")
             return {name: _resolved(item, known.get(name), prefix + name) for name, item in value.items()}
-        case list():
+        case list() | tuple():
             item_type = getattr(options[0], "item_type", None)
             return [_resolved(item, item_type, key) for item in value]
         case str():

@@ -2,9 +2,12 @@
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
 
 _MIN_SIMILARITY = 0.5
 """The least difflib ratio at which a name is suggested."""
+_MAX_CANDIDATES = 200
+"""Bounds the time that a hint takes for a record with thousands of fields."""
 
 
 def canonical(name: str) -> str:
@@ -20,7 +23,7 @@ def canonical(name: str) -> str:
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    spellings = {canonical(candidate): candidate for candidate in known}
+    spellings = {canonical(candidate): candidate for candidate in islice(known, _MAX_CANDIDATES)}
     matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=_MIN_SIMILARITY)
     return spellings[matches[0]] if matches else None
 

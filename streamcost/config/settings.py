@@ -19,6 +19,7 @@ Policy = Literal["blend", "costing", "bmpm"]
 VoterName = Literal["costing", "bmpm", "linear", "trees"]
 
 VOTERS: tuple[VoterName, ...] = ("costing", "bmpm", "linear", "trees")
+DEFAULT_COST_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
 MAX_BASELINES = 16
 
 

@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.live import Live
 
+from streamcost.api import open_engine
 from streamcost.config import Config, parse_config
 from streamcost.demo.simulator import CONFIG, DEFAULT_EVENTS, LABEL_HOURS
 from streamcost.demo.transport import SimulatedTransport
 from streamcost.demo.view import live_view, progress_line
 from streamcost.engine.status import Status
 from streamcost.errors import StreamcostError
-from streamcost.report.summary import Summary, summarize
-from streamcost.service.daemon import Daemon, open_daemon
-from streamcost.service.http import serve_http
-from streamcost.service.replay import Replayed
+from streamcost.report.summary import Findings, Summary, summarize
+from streamcost.serve.http import serve_http
+from streamcost.serve.loop import Loop
 
 PACE_SECONDS = 20
 """The default stream is spread over so long, to leave time for a look at it."""
@@ -34,8 +34,8 @@ def run_demo(events: int, deadline: float, console: Console) -> Summary:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamcost-demo-"))
         config = parse_config(CONFIG, Path(folder))
-        transport = SimulatedTransport(events, rate=max(events, DEFAULT_EVENTS) / PACE_SECONDS)
-        daemon = stack.enter_context(open_daemon(config, transport))
+        transport = SimulatedTransport(config, events, rate=max(events, DEFAULT_EVENTS) / PACE_SECONDS)
+        daemon = Loop(stack.enter_context(open_engine(config, config.state.dir)), transport)
         for number in (signal.SIGTERM, signal.SIGINT):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: daemon.stop()))
         console.print(f"Metrics: {_serve(config, daemon, stack, console)}/metrics")
@@ -47,35 +47,30 @@ def run_demo(events: int, deadline: float, console: Console) -> Summary:
         cause = ", to end within a minute" if time.monotonic() > deadline else ""
         notes.insert(0, f"stopped after {status.events:,} of {events:,} payments{cause}")
     delay = "{} to {} simulated hours late".format(*LABEL_HOURS)
-    return summarize(Replayed(status, delay, resumed=False, notes=notes))
+    return summarize(status, Findings(delay, resumed=False, notes=notes))
 
 
-def _serve(config: Config, daemon: Daemon, stack: ExitStack, console: Console) -> str:
+def _serve(config: Config, daemon: Loop, stack: ExitStack, console: Console) -> str:
     try:
-        return stack.enter_context(serve_http(config, daemon.engine_access, daemon.vitals))
+        return stack.enter_context(serve_http(config, daemon.stored, daemon.vitals))
     except StreamcostError:
         host, port = config.http.address()
         console.print(f"Port {port} is taken, so the demo listens on a free one.")
         anywhere = replace(config, http=replace(config.http, listen=f"{host}:0"))
-        return stack.enter_context(serve_http(anywhere, daemon.engine_access, daemon.vitals))
+        return stack.enter_context(serve_http(anywhere, daemon.stored, daemon.vitals))
 
 
-def _watch(daemon: Daemon, deadline: float, display: Callable[[Status], None]) -> Status:
+def _watch(daemon: Loop, deadline: float, display: Callable[[Status], None]) -> Status:
     """Run the daemon to its end, and return its last status."""
     with ThreadPoolExecutor(1, "daemon") as executor:
         running = executor.submit(daemon.run)
         try:
             while wait([running], _REDRAW_SECONDS).not_done and time.monotonic() < deadline:
-                display(_status(daemon))
+                display(daemon.stored.status())
         finally:
             daemon.stop()
         running.result()
-    return _status(daemon)
-
-
-def _status(daemon: Daemon) -> Status:
-    with daemon.engine_access as engine:
-        return engine.status()
+    return daemon.stored.status()
 
 
 @contextmanager

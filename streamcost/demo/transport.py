@@ -2,12 +2,15 @@
 
 import itertools
 import time
-from collections.abc import Sequence
 
 import msgspec
 
+from streamcost.config import Config
 from streamcost.demo.simulator import simulate
-from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.engine import Outputs
+from streamcost.events.batch import EMPTY, Batch
+from streamcost.events.decoder import Decoder
+from streamcost.events.records import Prediction, Record
 from streamcost.transport import Transport
 
 _LONGEST_POLL = 200
@@ -17,23 +20,24 @@ _FLAGS_KEPT = 4
 class SimulatedTransport(Transport):
     """Hands out JSON records, as a broker would, at about `rate` payments a second."""
 
-    def __init__(self, events: int, rate: float) -> None:
+    def __init__(self, config: Config, events: int, rate: float) -> None:
+        self._decoder = Decoder(config)
         self._records = enumerate(map(msgspec.json.encode, simulate(events)))
         self._seconds_apart = 1 / (2 * rate)  # Each payment makes two records.
         self._due = time.monotonic()
         self.latest_flags: tuple[Prediction, ...] = ()
         """Replaced as a whole, so any thread may read it."""
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Batch:
         time.sleep(min(timeout, max(0.0, self._due - time.monotonic())))
         if time.monotonic() < self._due:
-            return []
+            return EMPTY
         taken = itertools.islice(self._records, _LONGEST_POLL)
         records = [Record("simulator", offset, value) for offset, value in taken]
         self._due += len(records) * self._seconds_apart
         self.ended = not records
-        return records
+        return self._decoder.decode(records)
 
-    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
-        flags = (prediction for prediction in predictions if prediction.flag)
+    def send(self, outputs: Outputs) -> None:
+        flags = (prediction for prediction in outputs.predictions if prediction.flag)
         self.latest_flags = (*self.latest_flags, *flags)[-_FLAGS_KEPT:]

@@ -1,4 +1,4 @@
-"""The state machine behind every command: records in, predictions and dead letters out."""
+"""The state machine behind every command: batches in, predictions and dead letters out."""
 
 from streamcost.engine.engine import Engine, Outputs
 

@@ -1,21 +1,31 @@
-"""Signs that the stream and the config do not fit. They end in warnings, and never change a prediction."""
+"""Warnings that the stream and the config do not fit each other. They never change a prediction."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import canonical, suggestion
+from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
-from streamcost.engine.join import Join
-from streamcost.events.decoder import Message
-from streamcost.events.features import Features, Floats
+from streamcost.events.batch import BASELINE_ABSENT, BASELINE_UNREADABLE, Batch
+from streamcost.events.features import Floats
 from streamcost.model.saved import Saved
 
 WINDOW = 200
 """How many events it takes to say that something never happens."""
+_EARLY_REVIEWS, _LATER_WINDOW = 5, 10 * WINDOW
+"""Most mistakes show at the start of a process, so later reviews are rarer."""
 _MAX_FIELDS = 2_000
+_MAX_WARNINGS = 1_000
+_NAMES_SHOWN = 20
+_ONLY_POSITIVES, _ONLY_NEGATIVES = 50, 20_000
+"""So many labels of one class, and none of the other, are not chance."""
+_ENOUGH_LABELS = 30
+"""To trust a group's share of labelled events."""
+_EVENTS_WITHOUT_TIME = 10
+"""By then a clock has started, if events have times."""
 
 
 class Checkup(Saved):
@@ -28,34 +38,54 @@ class Checkup(Saved):
         self._importances: list[Floats] = []
         self._can_pay = np.zeros(2, bool)
         self._reviewed = 0
+        self._warned: set[str] = set()
+        self._new_warnings: list[str] = []
         self.usual_fields: list[str] = []
         self.missing_values = 0
         self.typical_stakes = [np.nan, np.nan]
-        """The median importance of a negative and of a positive, lately."""
+        """The median importance of a negative and of a positive, lately. The name is in the state format."""
 
-    def observe(self, events: Sequence[Message], features: Features, importances: Floats) -> None:
+    def warn(self, warning: str) -> None:
+        if warning not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(warning)
+            self._new_warnings.append(warning)
+
+    def take_warnings(self) -> list[str]:
+        """Those that have not been given before."""
+        warnings, self._new_warnings = self._new_warnings, []
+        return warnings
+
+    def observe(self, events: Batch, importances: Floats) -> None:
         expected = 0
-        for layout, count in collections.Counter([event.layout for event in events]).items():
-            expected += count * (len(layout.plain) + len(layout.categories))
+        for block, count in collections.Counter(events.blocks.tolist()).items():
+            expected += count * (len(block.layout.plain) + len(block.layout.categories))
             if len(self._fields) < _MAX_FIELDS:
-                self._fields.update(dict.fromkeys(layout.names, count))
-        categories = features.categories
-        given = len(features.numbers.keys) + len(np.unique(categories.rows << 32 | categories.keys))
+                self._fields.update(dict.fromkeys(block.layout.names, count))
+        numbers, categories = events.features.numbers, events.features.categories
+        given = len(numbers.keys) + len(np.unique(categories.rows << 32 | categories.keys))
         self.missing_values += expected - given
         self._events += len(events)
         self._importances.append(importances)
         self._can_pay |= (importances > 0).any(axis=0)
+        for (name, field), codes in zip(self._config.baselines.items(), events.baselines.T, strict=True):
+            if BASELINE_UNREADABLE in codes:
+                self.warn(f"baselines.{name}: {field!r} holds values other than yes and no; they count as no")
+            if BASELINE_ABSENT in codes:
+                self.warn(f"baselines.{name}: some events have no field {field!r}; they count as not flagged")
 
-    def review(self, join: Join, coverage: Coverage, *, final: bool) -> Iterator[str]:
+    def review(self, counters: Counters, coverage: Coverage, now: float | None, *, final: bool) -> None:
         """Has something to say only once enough events have passed, or at the end of a file."""
-        if self._events < (1 if final else WINDOW if self._reviewed < 5 else 10 * WINDOW):
+        window = WINDOW if self._reviewed < _EARLY_REVIEWS else _LATER_WINDOW
+        if self._events < (1 if final else window):
             return
+        findings: list[str] = []
         if self._events >= WINDOW or not self._reviewed:
             self.typical_stakes = np.median(np.concatenate(self._importances), axis=0).tolist()
-            yield from self._fields_that_are_gone()
+            findings += self._fields_that_are_gone()
         if self._reviewed or final:
-            yield from self._costs_without_a_choice()
-        yield from self._labels(join, coverage)
+            findings += self._costs_without_a_choice()
+        for finding in (*findings, *self._labels(counters, coverage, now)):
+            self.warn(finding)
         self._events, self._fields, self._importances = 0, collections.Counter(), []
         self._reviewed += 1
 
@@ -71,7 +101,8 @@ class Checkup(Saved):
         usual = [canonical(name) for name, count in self._fields.items() if 2 * count > self._events]
         if gone := sorted(expected - present - set(map(canonical, event.outcome))):
             new = sorted(set(usual) - set(self.usual_fields))
-            yield f"the model knows fields that events no longer have: {gone[:20]}; new fields: {new[:20]}"
+            gone, new = gone[:_NAMES_SHOWN], new[:_NAMES_SHOWN]
+            yield f"the model knows fields that events no longer have: {gone}; new fields: {new}"
         self.usual_fields = usual[:_MAX_FIELDS]
 
     def _costs_without_a_choice(self) -> Iterator[str]:
@@ -81,12 +112,12 @@ class Checkup(Saved):
         if miss_costs and not false_alarm_costs:
             yield "under these costs flagging always wins: a false alarm costs nothing extra; check [costs]"
 
-    def _labels(self, join: Join, coverage: Coverage) -> Iterator[str]:
+    def _labels(self, counters: Counters, coverage: Coverage, now: float | None) -> Iterator[str]:
         config = self._config
         negatives, positives = coverage.labelled.sum(axis=0)
-        if config.labels.silence != "negative" and positives >= 50 and not negatives:
+        if config.labels.silence != "negative" and positives >= _ONLY_POSITIVES and not negatives:
             yield 'only 1s arrive and nothing is learned; if no label is a 0, set labels.silence = "negative"'
-        if negatives >= 20_000 and not positives:
+        if negatives >= _ONLY_NEGATIVES and not positives:
             yield "only labels 0 arrive, so nothing can be learned; check event.positive and labels.silence"
         flagged, passed = coverage.share(FLAGGED), coverage.share(PASSED, AUDITED)
         audited = coverage.labelled[AUDITED].sum()
@@ -94,13 +125,13 @@ class Checkup(Saved):
             flagged
             and passed is not None
             and passed < flagged / 2
-            and coverage.labelled[FLAGGED].sum() >= 30 > audited
+            and coverage.labelled[FLAGGED].sum() >= _ENOUGH_LABELS > audited
         ):
             yield (
                 "mostly flagged events get labels, so recall and savings look better than they are; "
                 "set decision.audit_rate and label the audited events"
             )
-        if join.tally["evicted_events"] and join.clock.now is not None:
+        if counters.tally["evicted_events"] and now is not None:
             yield "events are evicted before labels.wait has passed; raise labels.max_waiting"
-        if config.decision.per and join.clock.now is None and coverage.events.sum() > 10:
+        if config.decision.per and now is None and coverage.events.sum() > _EVENTS_WITHOUT_TIME:
             yield "decision.per needs event times, and there are none: the budget is never renewed"

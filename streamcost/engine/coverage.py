@@ -1,15 +1,30 @@
 """Label coverage: the share of events that get a label, and the weights that correct for the rest."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamcost.engine.waiting import Facts
-from streamcost.events.features import Floats
+from streamcost.engine.waiting import Scored, is_flagged
+from streamcost.events.features import Floats, Indices
 from streamcost.model.saved import Saved
 
 PASSED, AUDITED, FLAGGED = range(3)
 """The groups of events: unflagged, unflagged but audited, and flagged. Part of the state format."""
 _AUDIT_MEMORY = 500
 """A label's recent counts are halved once they include more audits than this."""
+
+
+class AuditWeights(NamedTuple):
+    """Inverse propensity weights: an audited event also stands for those like it that get no label."""
+
+    unreported: Floats
+    """By label, the share of passed events that get no label unless they are audited."""
+
+    def of(self, scored: Scored) -> Floats:
+        weights = np.ones(len(scored))
+        if len(rows := np.flatnonzero(scored["audit"] & ~scored["came_labelled"])):
+            weights[rows] += (1 / scored["audit_rate"][rows] - 1) * self.unreported[scored["label"][rows]]
+        return weights
 
 
 class Coverage(Saved):
@@ -26,25 +41,23 @@ class Coverage(Saved):
         self.recent = np.zeros((3, 2))
         """As `labelled`, with decay, and only of events that came unlabelled while audits were on."""
         self.unreported = np.ones(2)
-        """By label, the share of passed events that get no label unless they are audited."""
 
-    def count_events(self, facts: Facts) -> None:
-        self.events += np.bincount(_groups(facts), minlength=3)
+    def count_events(self, scored: Scored) -> None:
+        self.events += np.bincount(_groups(scored), minlength=3)
 
-    def count_labels(self, facts: Facts, sign: int) -> None:
-        """Count labelled events, or with a `sign` of -1 take them out again."""
-        cells = 2 * _groups(facts) + facts["label"]
+    def count_labels(self, scored: Scored) -> None:
+        """Count labelled events. As in the ledger, negative weights take them out again."""
+        sign = int(np.sign(scored["weight"][0]))
+        cells = 2 * _groups(scored) + scored["label"]
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
         if self._audit_rate:
-            auditable = (facts["audit_rate"] > 0) & ~facts["came_labelled"]
+            auditable = (scored["audit_rate"] > 0) & ~scored["came_labelled"]
             self.recent += sign * np.bincount(cells[auditable], minlength=6).reshape(3, 2)
 
-    def weights(self, facts: Facts) -> Floats:
-        """Inverse propensity weights: an audited event also stands for those like it that get no label."""
-        weights = np.ones(len(facts))
-        if len(rows := np.flatnonzero(facts["audit"] & ~facts["came_labelled"])):
-            weights[rows] += (1 / facts["audit_rate"][rows] - 1) * self.unreported[facts["label"][rows]]
-        return weights
+    @property
+    def weights(self) -> AuditWeights:
+        """They stand until the step closes."""
+        return AuditWeights(self.unreported)
 
     def close_step(self) -> None:
         """Estimate `unreported`, from the passed events that got each label and the number audits imply."""
@@ -62,5 +75,5 @@ class Coverage(Saved):
         return min(1.0, int(self.labelled[list(groups)].sum()) / events) if events else None
 
 
-def _groups(facts: Facts) -> Facts:
-    return np.where(facts["flags"] & 1, FLAGGED, facts["audit"])
+def _groups(scored: Scored) -> Indices:
+    return np.where(is_flagged(scored), FLAGGED, scored["audit"])

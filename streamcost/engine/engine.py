@@ -1,215 +1,245 @@
-"""The engine: a state machine with no I/O and no clock of its own."""
+"""The engine: a state machine with no I/O and no clock. Start reading at `Engine._advance`."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from streamcost.config import Config
 from streamcost.engine.checkup import Checkup
+from streamcost.engine.compatibility import binding_settings, check_compatible
+from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import Coverage
-from streamcost.engine.decision import Decider
-from streamcost.engine.fit import binding_settings, check_fit
+from streamcost.engine.decide.decision import Decider, Decisions
+from streamcost.engine.decide.reasons import Explainer
 from streamcost.engine.gate import pass_gate
-from streamcost.engine.join import Join, Settlement
 from streamcost.engine.ledger import Ledger
-from streamcost.engine.scorer import Scorer
-from streamcost.engine.status import Counters, Status, status_of
-from streamcost.engine.waiting import Facts, WaitingStore
-from streamcost.events.decoder import Decoder, Message
-from streamcost.events.parse import BadRecord
-from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.engine.lesson_route import LessonRoute
+from streamcost.engine.partition import WHOLE_STREAM, Assignment, Partition, latest_time
+from streamcost.engine.predictions import predictions_of, scored_rows
+from streamcost.engine.settlement import Joined
+from streamcost.engine.steps import step_length
+from streamcost.engine.waiting import Label, Scored
+from streamcost.events.batch import Batch
+from streamcost.events.features import Mask
+from streamcost.events.records import DeadLetter, Prediction
 from streamcost.model.lessons import Lessons
 from streamcost.model.model import Model
-from streamcost.model.saved import Saved, Snapshot
-
-
-def step_length(records: int, model: Model) -> int:
-    """One record at first, at most 500. It is labels of the rarer class that teach, so they set the pace."""
-    ten_labels = 10 * (1 + math.exp(abs(model.balance.log_odds)))
-    young = 1 + records / 64 * min(max(ten_labels / 400, 1), 4)
-    if not model.balance.age:  # With one class nobody votes, and tiny steps would only make a start lag.
-        young = max(young, 1 + min(model.version / 4, 32))
-    return int(min(young, max(100, ten_labels) / (4 if model.blend.bursty else 1), 500))
+from streamcost.model.saved import Saved, Snapshot, merged
 
 
 @dataclass
 class Outputs:
+    """What came of some records of one partition."""
+
+    partition: int = WHOLE_STREAM
     predictions: list[Prediction] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    """Of the events that the predictions are for."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    new_keys: list[str] = field(default_factory=list)
+    """Of the events that began to wait."""
+    strays: list[Label] = field(default_factory=list)
+    """Labels that met no event."""
+    booked: list[Scored] = field(default_factory=list)
+    """What went into the ledger."""
     warnings: list[str] = field(default_factory=list)
     """Each is given once in the life of a process."""
-    booked: list[Facts] = field(default_factory=list)
-    """What went into the ledger, for reports; see `waiting.FACTS`."""
 
 
 class Engine(Saved):
     """The same records, config and seed give the same outputs, however they are cut into calls.
 
     Records fall into steps by their count. Within a step the model stands still, so any part of one can be
-    scored at once; the step's lessons are applied when it is full. `timer` is only ever used for reporting.
+    scored at once. A single daemon and a worker of a group differ only in their `assignment` of partitions
+    and in the `route` that their lessons take. `timer` is used for reporting alone.
     """
 
-    SAVED = ("counters", "step_end", "model", "join", "ledger", "coverage", "decider", "checkup")
+    SAVED = ("counters", "step_end", "model", "ledger", "coverage", "checkup")
 
     def __init__(
         self,
         config: Config,
-        store: WaitingStore,
+        assignment: Assignment,
+        route: LessonRoute,
         executor: Executor,
-        snapshot: Snapshot | None = None,
-        timer: Callable[[], float] = lambda: 0.0,
+        timer: Callable[[], float],
     ) -> None:
-        self.config = config
-        self.decoder = Decoder(config)
+        self.config, self.assignment, self._route = config, assignment, route
         self.model = Model(config, executor, timer)
-        self.join = Join(config.labels, self.decoder.costs, store)
+        self.decider = Decider(config, self.model)
         self.ledger = Ledger()
         self.coverage = Coverage(config.decision.audit_rate)
-        self.decider = Decider(config)
         self.checkup = Checkup(config)
         self.counters = Counters()
         self.step_end = 1
-        self.labels_behind = False
-        """Set while a source of labels has a backlog: no wait may end before that is read."""
-        self._scorer = Scorer(config, self.decoder, self.model, self.decider, self.ledger, self._warn)
-        self._lessons: list[Lessons] = []
-        self._outputs = Outputs()
-        self._warned: set[str] = set()
-        if snapshot is not None:
-            self.restore(snapshot)
+        """The count of records at which the open step is full."""
+        self._explainer = Explainer(self.model, self.decider, config.decision.reasons)
+        self._latest = WHOLE_STREAM
 
-    def process(self, records: Sequence[Record]) -> Outputs:
-        start = 0
-        while start < len(records):
-            end = start + self.step_end - self.counters.records
-            self._advance(records[start:end])
+    @property
+    def next_count(self) -> int:
+        """Each record gets a count, which orders all that waits, across partitions and restarts."""
+        return self.counters.records + self.assignment.reread
+
+    def process(self, batch: Batch, number: int = WHOLE_STREAM, *, labels_behind: bool = False) -> Outputs:
+        """Take in records of one partition. No wait ends while a source of labels is behind."""
+        partition, outputs = self.assignment.partitions[number], Outputs(number)
+        partition.in_step, self._latest = True, number
+        batch, start = batch.counted_from(self.next_count), 0
+        while start < len(batch):
+            part = batch.take(slice(start, start + self.step_end - self.counters.records))
+            self._advance(partition, part, outputs)
             if self.counters.records == self.step_end:
-                self._close_step()
-            start = end
-        return self._take_outputs()
+                self._close_step(partition, outputs, labels_behind=labels_behind)
+            start += len(part)
+        return self._finished(outputs)
 
-    def _advance(self, records: Sequence[Record]) -> None:
-        """Take in records that all belong to the open step."""
-        arrivals = self.join.sort(self._decode(records), self._reject)
-        if arrivals.events:
-            scoring = self._scorer.score(arrivals.events, self.join.clock.now, spend=True)
-            self._outputs.predictions += scoring.predictions
-            self.counters.count_events(scoring.scored.facts)
-            self.checkup.observe(arrivals.events, scoring.scored.features, scoring.importances)
-            admitted = self.join.admit(arrivals, scoring.scored, self._settle)
-            self.coverage.count_events(admitted)
-        self.join.match(arrivals.labels, self._settle, self._reject)
+    def _advance(self, partition: Partition, batch: Batch, outputs: Outputs) -> None:
+        """The main path, for records that all belong to the open step."""
+        join, now, weights = partition.join, partition.clock.now, self.coverage.weights
 
-    def _settle(self, settlement: Settlement) -> None:
-        """Book events whose label is known, and keep those that pass the gate as lessons."""
-        facts, withdrawn = settlement.facts, settlement.withdrawn
-        if withdrawn is not None and len(withdrawn):
-            withdrawn["weight"] *= -1
-            self._book(withdrawn, sign=-1)
-        facts["weight"] = self.coverage.weights(facts)
-        self._book(facts, sign=1)
-        if self.decider.recall:
-            self.decider.recall.observe(facts)
-        if self.config.model.learn:
-            self._keep_lessons(settlement)
+        # Tell events from labels and dead letters.
+        arrivals = join.sort(batch, now)
+        outputs.dead_letters += arrivals.dead_letters
+        self.counters.count_arrivals(len(batch), arrivals)
 
-    def _keep_lessons(self, settlement: Settlement) -> None:
-        if lessons := pass_gate(settlement, self.model, self.config):
-            self._lessons.append(lessons)
+        if len(arrivals.events):
+            # Votes, blend, decision.
+            events = self.with_category_stats(arrivals.events)
+            scores = self.model.score(events.features, events.importances)
+            decisions = self.decider.decide(events, scores)
+            if partition.budget:
+                decisions = partition.budget.spend(decisions, events.times, now)
 
-    def _close_step(self) -> None:
-        self.join.expire(self._settle, labels_behind=self.labels_behind)
-        if lessons := self.take_lessons():
+            # The predictions go out.
+            outputs.predictions += self._predictions(events, decisions)
+            outputs.offsets += events.offsets.tolist()
+            scored = scored_rows(events, decisions, self.model, self.ledger, self.config)
+            self._observe(partition, events, decisions, scored, arrivals.is_new)
+
+            # The events wait. One that brought its own label may be settled at once.
+            new = events.where(arrivals.is_new)
+            outputs.new_keys += new.keys.tolist()
+            self._settle(partition, join.admit(new, scored[arrivals.is_new], now, weights), outputs)
+
+        # Labels settle the events that wait for them.
+        self._settle(partition, join.match(arrivals.labels, now, weights), outputs)
+
+    def _settle(self, partition: Partition, joined: Joined, outputs: Outputs) -> None:
+        """Settled events go into the ledger, and those that pass the gate become lessons."""
+        outputs.dead_letters += joined.dead_letters
+        outputs.strays += joined.strays
+        self.counters.count_joined(joined)
+        for settlement in joined.settlements:
+            for entries in settlement.ledger_entries():
+                self.ledger.book(entries)
+                self.coverage.count_labels(entries)
+                outputs.booked.append(entries)
+            if self.decider.recall:
+                self.decider.recall.observe(settlement.scored)
+            if self.config.model.learn:
+                lessons = pass_gate(settlement, self._route.ids(settlement), self.model, self.config)
+                if lessons:
+                    self._route.add(partition.number, lessons)
+
+    def _close_step(self, current: Partition, outputs: Outputs, *, labels_behind: bool) -> None:
+        """Time moves on, waits end, and the model learns."""
+        others = [p for _, p in sorted(self.assignment.partitions.items()) if p.in_step and p is not current]
+        for partition in [*others, current]:
+            partition.in_step = partition is current
+            partition.clock.tick()
+            now = partition.clock.now
+            ended = partition.join.end_waits(None if labels_behind else now, self.coverage.weights)
+            self._settle(partition, ended, outputs)
+            if partition.budget:
+                partition.budget.close_step(now)
+        if lessons := self._route.take_due():
             self.learn(lessons)
+        if self.decider.recall:
+            self.decider.recall.close_step()
         self.coverage.close_step()
-        self.decider.close_step(self.join.clock.now)
-        self._review(final=False)
+        self.checkup.review(self.counters, self.coverage, current.clock.now, final=False)
         self.step_end += step_length(self.step_end, self.model)
-
-    def take_lessons(self) -> Lessons | None:
-        """The open step's lessons, in the order of their records."""
-        if not self._lessons:
-            return None
-        lessons, self._lessons = Lessons.concatenate(self._lessons), []
-        ids = lessons.rows["id"]
-        return lessons if (ids[:-1] <= ids[1:]).all() else lessons.take(np.argsort(ids, kind="stable"))
 
     def learn(self, lessons: Lessons) -> None:
         if self.config.model.learn:
             self.model.learn(lessons)
 
-    def score(self, records: Sequence[Record]) -> list[Prediction | DeadLetter]:
-        """What each record would get as the next event of the stream. Changes nothing."""
-        answers: list[Message | DeadLetter] = []
-        for record in records:
-            try:
-                answers.append(self.decoder.decode_event(record, self.counters.records))
-            except BadRecord as fault:
-                answers.append(fault.dead_letter(record))
-        events = [answer for answer in answers if isinstance(answer, Message)]
-        predictions = iter(
-            self._scorer.score(events, self.join.clock.now, spend=False).predictions if events else ()
+    def match(self, labels: list[Label], number: int) -> Outputs:
+        """Take in labels that were read, and counted, in another partition."""
+        partition, outputs = self.assignment.partitions[number], Outputs(number)
+        self._settle(
+            partition, partition.join.match(labels, partition.clock.now, self.coverage.weights), outputs
         )
-        return [next(predictions) if isinstance(answer, Message) else answer for answer in answers]
+        return self._finished(outputs)
+
+    def score(self, batch: Batch) -> list[Prediction | DeadLetter]:
+        """What each record would get as the next event of the stream. Changes nothing.
+
+        The batch has to come from `Decoder.decode_events`.
+        """
+        predictions = []
+        if len(events := batch.where(batch.scorable).counted_as(self.next_count)):
+            partition = self.assignment.partitions.get(self._latest)
+            budget, now = (
+                (partition.budget, partition.clock.now) if partition else (self.assignment.budget, None)
+            )
+            events = self.with_category_stats(events)
+            decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
+            predictions = self._predictions(
+                events, budget.preview(decisions, events.times, now) if budget else decisions
+            )
+        answers = iter(predictions)
+        return [next(answers) if batch.scorable[row] else batch.faults[row] for row in range(len(batch))]
+
+    def with_category_stats(self, events: Batch) -> Batch:
+        return events.with_features(self.model.encoder.with_category_stats(events.features))
 
     def finish(self) -> Outputs:
         """The warnings that a short input was too short to draw. The model is left as it is."""
-        self._review(final=True)
-        return self._take_outputs()
-
-    def status(self) -> Status:
-        return status_of(
-            self.config,
-            self.counters,
-            self.model,
-            self.join,
-            self.ledger,
-            self.coverage,
-            self.decider,
-            self.checkup,
-        )
+        now = latest_time(self.assignment.partitions.values())
+        self.checkup.review(self.counters, self.coverage, now, final=True)
+        return self._finished(Outputs())
 
     def snapshot(self) -> Snapshot:
-        """All state but the waiting events, which are in the store."""
-        lessons = Lessons.concatenate(self._lessons).to_bytes() if self._lessons else None
-        return super().snapshot() | {"settings": binding_settings(self.config), "lessons": lessons}
+        """All state but the waiting events, which are in the store. Its keys are part of the state format."""
+        limits = {
+            type(limit).__name__: limit.snapshot()
+            for limit in (self.decider.recall, self.assignment.budget)
+            if limit
+        }
+        own = {"settings": binding_settings(self.config), "decider": limits, "join": self.counters.of_join()}
+        return merged(super().snapshot(), own, self.assignment.snapshot(), self._route.snapshot())
 
     def restore(self, state: Snapshot) -> None:
-        check_fit(self.config, state["settings"])
+        """The assignment and the route restore their own entries."""
+        check_compatible(self.config, state["settings"])
         super().restore(state)
-        self._lessons = [Lessons.from_bytes(state["lessons"])] if state["lessons"] else []
+        self.counters.restore_join(state["join"])
+        if (recall := self.decider.recall) and (saved := state["decider"].get(type(recall).__name__)):
+            recall.restore(saved)
 
-    def _decode(self, records: Sequence[Record]) -> list[Message]:
-        messages, decode = [], self.decoder.decode
-        for count, record in enumerate(records, self.counters.records):
-            try:
-                messages.append(decode(record, count))
-            except BadRecord as fault:
-                self._reject(record, fault)
-        self.counters.records += len(records)
-        return messages
+    def _predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
+        predictions = predictions_of(events, decisions, self.model, self.config.name)
+        try:
+            for row, reasons in self._explainer.explain(events, decisions).items():
+                predictions[row].reasons = reasons
+        except Exception as error:  # Whatever went wrong, the decision stands and must go out.
+            self.checkup.warn(f"some flags went out without reasons: {type(error).__name__} while explaining")
+        return predictions
 
-    def _book(self, facts: Facts, sign: int) -> None:
-        self.ledger.book(facts)
-        self.coverage.count_labels(facts, sign)
-        self._outputs.booked.append(facts)
+    def _observe(
+        self, partition: Partition, events: Batch, decisions: Decisions, scored: Scored, is_new: Mask
+    ) -> None:
+        """Count what needs no label."""
+        self.counters.count_events(scored)
+        self.counters.out_of_order += partition.clock.observe(scored["time"][is_new])
+        self.coverage.count_events(scored[is_new])
+        self.checkup.observe(events, decisions.scores.importances)
+        if self.assignment.budget:
+            self.assignment.budget.count_forgone(decisions)
 
-    def _reject(self, record: Record, fault: BadRecord) -> None:
-        self.counters.dead_letters[fault.reason] = self.counters.dead_letters.get(fault.reason, 0) + 1
-        self._outputs.dead_letters.append(fault.dead_letter(record))
-
-    def _review(self, *, final: bool) -> None:
-        for warning in self.checkup.review(self.join, self.coverage, final=final):
-            self._warn(warning)
-
-    def _warn(self, warning: str) -> None:
-        if warning not in self._warned and len(self._warned) < 1_000:
-            self._warned.add(warning)
-            self._outputs.warnings.append(warning)
-
-    def _take_outputs(self) -> Outputs:
-        outputs, self._outputs = self._outputs, Outputs()
+    def _finished(self, outputs: Outputs) -> Outputs:
+        self.counters.count_dead_letters(outputs.dead_letters)
+        outputs.warnings = self.checkup.take_warnings()
         return outputs

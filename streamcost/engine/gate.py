@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.engine.join import Settlement
 from streamcost.engine.ledger import costs_of
+from streamcost.engine.settlement import Settlement
 from streamcost.events.features import Floats, Mask
 from streamcost.methods.sampling import uniforms
 from streamcost.model import lessons
@@ -23,25 +24,29 @@ _MIN_RELATIVE_IMPORTANCE = 1e-9
 """As a share of Z. Avoids dividing by 0 where the commoner class costs nothing."""
 
 
-def pass_gate(settlement: Settlement, model: Model, config: Config) -> Lessons | None:
+def pass_gate(
+    settlement: Settlement, ids: NDArray[np.uint64], model: Model, config: Config
+) -> Lessons | None:
     """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
-    facts = settlement.facts
-    positive = facts["label"] == 1
-    to_pass, to_flag = costs_of(positive, facts["costs"])
+    scored = settlement.scored
+    positive = scored["label"] == 1
+    to_pass, to_flag = costs_of(positive, scored["costs"])
     importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
-    chances = np.minimum(1.0, facts["weight"] * _chances(positive, importances, facts["probability"], model))
+    chances = np.minimum(
+        1.0, scored["weight"] * _chances(positive, importances, scored["probability"], model)
+    )
     # `learn_from` subsamples all events alike, which biases nothing, so the weights leave it out.
-    passed = uniforms(facts["count"], config.seed) < chances * config.model.learn_from
+    passed = uniforms(ids, config.seed) < chances * config.model.learn_from
     if not len(rows := np.flatnonzero(passed)):
         return None
 
     taught = np.empty(len(rows), lessons.LESSON)
-    taught["id"], taught["label"] = facts["count"][rows], positive[rows]
+    taught["id"], taught["label"] = ids[rows], positive[rows]
     taught["importance"] = importances[rows]
-    taught["weight"] = facts["weight"][rows] / chances[rows]
+    taught["weight"] = scored["weight"][rows] / chances[rows]
     for name in ("class_importances", "votes", "surge", "version"):
-        taught[name] = facts[name][rows]
-    return Lessons(taught, settlement.features(rows))
+        taught[name] = scored[name][rows]
+    return Lessons(taught, settlement.features.take(rows))
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: Model) -> Floats:

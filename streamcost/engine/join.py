@@ -1,257 +1,282 @@
-"""Bringing events and their labels together: early, doubled, reversed, late or never.
+"""The join: brings events and their labels together, be those early, doubled, reversed, late or missing.
 
 Whatever happens here depends on the order of the records alone, never on how they were cut into polls.
 """
 
-import collections
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
-from streamcost.config.settings import LabelSettings
+from streamcost.config import Config
 from streamcost.engine import waiting
-from streamcost.engine.clock import EventClock
-from streamcost.engine.waiting import NO_LABEL, EventRow, Facts, LabelRow, Scored, WaitingStore
+from streamcost.engine.coverage import AuditWeights
+from streamcost.engine.settlement import Arrivals, Joined, Settlement
+from streamcost.engine.waiting import Label, Scored, StoredEvent, StoredFeatures, WaitingStore
+from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.costs import FP, TN, CostRules
-from streamcost.events.decoder import Message
-from streamcost.events.features import Features, Indices, Mask
-from streamcost.events.parse import BadRecord
-from streamcost.events.records import Record
+from streamcost.events.features import Mask
+from streamcost.events.records import DeadLetter, Record
 from streamcost.model.saved import Saved
 
-_EXPIRED_AT_ONCE = 4_096
-"""After a leap in time the backlog goes over several steps, in bounded memory."""
+ROWS_AT_ONCE = 4_096
+"""After a leap in time, waits end over several steps, so that memory stays bounded."""
 
-TALLIES = (
-    "labels", "duplicate_events", "duplicate_labels", "early_labels", "reversed_labels", "unmatched_labels",
-    "silent_events", "evicted_events",
-)  # fmt: skip
-
-Reject = Callable[[Record, BadRecord], None]
-
-
-@dataclass(frozen=True)
-class Settlement:
-    """Events whose label is now known."""
-
-    facts: Facts
-    features: Callable[[Indices], Features]
-    """Of the given rows. Most events never become lessons, so theirs are not unpacked."""
-    keys: Callable[[], list[str]]
-    withdrawn: Facts | None = None
-    """Those among them that were in the ledger already, as they were."""
-
-
-Settle = Callable[[Settlement], None]
-"""Books a settlement, and writes each event's weight into its facts."""
+OffsetRun = tuple[int, int | None]
+"""Offsets from the first up to the second, which is None while the run goes on."""
 
 
 @dataclass
-class Arrivals:
-    events: list[Message] = field(default_factory=list)
-    """All that need a prediction."""
-    repeats: list[int] = field(default_factory=list)
-    """The rows among them of events that are waiting already."""
-    labels: list[LabelRow] = field(default_factory=list)
+class Trail:
+    """What a rebuild from Kafka has to know, and could not tell from the waiting events."""
+
+    earliest_needed: float = math.inf
+    """The earliest count that later records referred to: an early label's, or a repeated event's first."""
+    unheld: OffsetRun = (0, None)
+    """Where labels are held: the latest run of events whose own labels were still booked at once."""
 
 
 class Join(Saved):
-    SAVED = ("clock", "tally", "events_waiting", "labels_waiting", "came_unlabelled", "label_age")
+    """The waiting events and labels of one partition. `now` is that partition's event time."""
 
-    def __init__(self, settings: LabelSettings, costs: CostRules, store: WaitingStore) -> None:
-        self._settings, self._costs, self._store = settings, costs, store
+    SAVED = ("events_waiting", "labels_waiting", "came_unlabelled")
+
+    def __init__(self, config: Config, store: WaitingStore) -> None:
+        settings = config.labels
+        self._wait, self._costs, self._store = settings.wait, CostRules(config), store
+        self.max_waiting = settings.max_waiting
         self._silent_negative = np.array([settings.silence_is_negative(flagged=f) for f in (False, True)])
         # Where silence means 0, positives come early and negatives late. Taken as they come they would
         # skew the model and flatter the ledger, so each label is held until its event's wait ends.
         self._holds_labels = bool(self._silent_negative.any())
-        self.clock = EventClock()
-        self.tally = dict.fromkeys(TALLIES, 0)
-        self.events_waiting = self.labels_waiting = self.came_unlabelled = 0
-        self.label_age = math.nan
-        """How long the latest labels took to come, in seconds of event time."""
+        self.events_waiting = self.labels_waiting = 0
+        self.came_unlabelled = 0
+        """How many of the waiting events did."""
+        self.excused = 0
+        """How many of the waiting labels did meet their event, which a rebuild then had no need to read."""
+        self.trail = Trail()
 
-    def sort(self, messages: Sequence[Message], reject: Reject) -> Arrivals:
+    @property
+    def strays(self) -> int:
+        """How many labels really wait for their event."""
+        return max(0, self.labels_waiting - self.excused)
+
+    def sort(self, batch: Batch, now: float | None) -> Arrivals:
         """Tell events from labels. A labelled record is a label if it has no features or its id waits."""
-        arrivals = Arrivals()
-        known = self._store.known([message.key for message in messages]) if self.events_waiting else set()
-        for message in messages:
-            costs, label, repeated = message.costs, message.label, message.key in known
-            if label is not None and (repeated or costs is None):
-                arrivals.labels.append(self._label_row(message, label))
-                continue
-            if label is not None and (self._costs.need_outcome or not isinstance(costs, list)):
-                try:
-                    self._check_own_costs(message, label)
-                except BadRecord as fault:
-                    reject(message.record, fault)
-                    continue
-            if repeated:
-                arrivals.repeats.append(len(arrivals.events))
-            known.add(message.key)
-            arrivals.events.append(message)
-        self.tally["duplicate_events"] += len(arrivals.repeats)
-        self.tally["labels"] += len(arrivals.labels)
-        return arrivals
-
-    def admit(self, arrivals: Arrivals, scored: Scored, settle: Settle) -> Facts:
-        """Let the new events wait, and give their facts. Those that brought their own label are settled."""
-        events = arrivals.events
-        if arrivals.repeats:
-            rows = np.delete(np.arange(len(events)), arrivals.repeats)
-            events, scored = [events[row] for row in rows], scored.take(rows)
-        facts, inputs = scored.facts, [b""] * len(events)
-        facts["label"] = [NO_LABEL if event.label is None else event.label for event in events]
-        labelled = facts["came_labelled"] = facts["label"] != NO_LABEL
-        if self._costs.need_outcome:
-            for row, event in enumerate(events):
-                known = self._costs.inputs(event.values, event.layout.places, outcome=False)
-                inputs[row] = msgspec.json.encode(known)
-                if event.label is not None:
-                    facts["costs"][row] = self._check_own_costs(event, event.label)
-
-        if len(rows := np.flatnonzero(self._unheld(facts) if self._holds_labels else labelled)):
-            settled = facts if len(rows) == len(facts) else facts[rows]
-            settle(
-                Settlement(
-                    settled,
-                    features=lambda chosen: scored.features.take(rows[chosen]),
-                    keys=lambda: [events[row].key for row in rows.tolist()],
-                )
-            )
-            facts["weight"][rows] = settled["weight"]
-
-        self.clock.observe(facts["time"])
-        # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
-        since = np.fmax(facts["time"], math.nan if self.clock.now is None else self.clock.now).tolist()
-        keys = [event.key for event in events]
-        self._store.add(
-            zip(facts["count"].tolist(), keys, since, waiting.bodies(scored, inputs), strict=True)
+        keys = batch.keys.tolist()
+        known = self._store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
+        is_event = np.ones(len(batch), bool)
+        labels, dead_letters, new_keys, repeats = [], [], [], []
+        columns = zip(
+            keys, batch.labels.tolist(), batch.scorable.tolist(), batch.faults.tolist(), strict=True
         )
-        self.events_waiting += len(events)
-        self.came_unlabelled += len(events) - int(labelled.sum())
-        self.tally["labels"] += int(labelled.sum())
-        if self.labels_waiting:
-            early = self._store.pop_labels(keys)
-            self.labels_waiting -= len(early)
-            arrivals.labels[:0] = early
-        return facts
+        for row, (key, label, scorable, fault) in enumerate(columns):
+            if label != NO_LABEL and (key in known or not (scorable or fault)):
+                is_event[row] = False
+                labels.append(row)
+            elif fault:
+                is_event[row] = False
+                dead_letters.append(fault)
+            elif key in known:
+                repeats.append(row)
+            else:
+                known.add(key)
+                new_keys.append(key)
 
-    def match(self, labels: Sequence[LabelRow], settle: Settle, reject: Reject) -> None:
-        """Give labels to their events; keep those whose event has not come."""
-        for batch in _rounds(labels):
-            found = {row[1]: row for row in self._store.get([label.key for label in batch])}
-            if strays := [label for label in batch if label.key not in found]:
+        is_new = is_event.copy()
+        is_new[repeats] = False
+        tally = Counter(labels=len(labels), duplicate_events=len(repeats))
+        early = self._store.pop_labels(new_keys) if self.labels_waiting else []
+        self.labels_waiting -= len(early)
+        first_copies = self._store.get([keys[row] for row in repeats])
+        counts = [label.count for label in early] + [count for count, _, _, _ in first_copies]
+        self.trail.earliest_needed = min([self.trail.earliest_needed, *counts])
+        return Arrivals(
+            batch.where(is_event),
+            is_new[is_event],
+            early + _labels_at(batch, labels, now),
+            dead_letters,
+            tally,
+        )
+
+    def admit(
+        self,
+        events: Batch,
+        scored: Scored,
+        now: float | None,
+        weights: AuditWeights,
+        unheld: OffsetRun | None = None,
+    ) -> Joined:
+        """Let new events wait. Those that brought their own label are settled, unless that is held.
+
+        A rebuild gives `unheld`, to hold the same labels as the first reader did.
+        """
+        labelled = scored["came_labelled"] = events.labels != NO_LABEL
+        scored["label"], scored["costs"] = events.labels, events.labelled_costs
+        joined = Joined(tally=Counter(labels=int(labelled.sum())))
+        if (at_once := self._unheld(scored, unheld) if self._holds_labels else labelled).any():
+            settled = events.where(at_once)
+            scored["weight"][at_once] = weights.of(scored[at_once])
+            joined.settlements.append(Settlement(scored[at_once], settled.keys.tolist(), settled.features))
+
+        # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
+        since = np.fmax(scored["time"], math.nan if now is None else now).tolist()
+        bodies = waiting.bodies(scored, events.features, events.cost_inputs.tolist())
+        self._store.add(zip(events.counts.tolist(), events.keys.tolist(), since, bodies, strict=True))
+        self.events_waiting += len(events)
+        self.came_unlabelled += len(events) - joined.tally["labels"]
+        return joined
+
+    def match(self, labels: Sequence[Label], now: float | None, weights: AuditWeights) -> Joined:
+        """Give labels to their events, and keep those whose event has not come."""
+        joined = Joined()
+        for distinct in _rounds(labels):
+            found = {event[1]: event for event in self._store.get([label.key for label in distinct])}
+            if strays := [label for label in distinct if label.key not in found]:
                 self._store.keep_labels(strays)
                 self.labels_waiting += len(strays)
-            if matched := [label for label in batch if label.key in found]:
-                self._relabel([found[label.key] for label in matched], matched, settle, reject)
+                joined.strays += strays
+            if matched := [label for label in distinct if label.key in found]:
+                self._relabel([found[label.key] for label in matched], matched, now, weights, joined)
+        return joined
 
-    def expire(self, settle: Settle, *, labels_behind: bool) -> None:
-        """End the waits that are over. Called between steps."""
-        self.clock.tick()
-        self.end_waits(None if labels_behind else self.clock.now, settle)
-
-    def end_waits(self, now: float | None, settle: Settle) -> None:
-        limit, begun_by = self._settings.max_waiting, None if now is None else now - self._settings.wait
-        rows = [] if begun_by is None else self._store.pop_begun_by(begun_by, _EXPIRED_AT_ONCE)
-        if (excess := min(self.events_waiting - len(rows) - limit, _EXPIRED_AT_ONCE)) > 0:
-            rows += self._store.pop_oldest(excess)
-            self.tally["evicted_events"] += excess
+    def end_waits(self, now: float | None, weights: AuditWeights) -> Joined:
+        """End the waits that are over by `now`, and the oldest beyond `max_waiting`."""
+        joined, begun_by = Joined(), None if now is None else now - self._wait
+        events = [] if begun_by is None else self._store.pop_begun_by(begun_by, ROWS_AT_ONCE)
+        if (excess := min(self.events_waiting - len(events) - self.max_waiting, ROWS_AT_ONCE)) > 0:
+            events += self._store.pop_oldest(excess)
+            joined.tally["evicted_events"] = excess
         if self.labels_waiting:
-            dropped = self._store.drop_labels(begun_by, at_least=max(0, self.labels_waiting - limit))
-            self.labels_waiting -= dropped
-            self.tally["unmatched_labels"] += dropped
-        if not rows:
-            return
+            dropped = self._store.drop_labels(begun_by, max(0, self.labels_waiting - self.max_waiting))
+            excused = min(self.excused, dropped)
+            self.labels_waiting, self.excused = self.labels_waiting - dropped, self.excused - excused
+            joined.tally["unmatched_labels"] = dropped - excused
+        if not events:
+            return joined
 
-        facts = waiting.facts_of(rows)
-        silent = facts["label"] == NO_LABEL
-        self.events_waiting -= len(rows)
-        self.came_unlabelled -= int((~facts["came_labelled"]).sum())
-        self.tally["silent_events"] += int(silent.sum())
+        scored = waiting.scored_of(events)
+        self.count_out(scored)
+        silent = scored["label"] == NO_LABEL
+        joined.tally["silent_events"] = int(silent.sum())
         # Under an earlier config, the cost of a negative may have needed a label.
-        costed = ~np.isnan(facts["costs"][:, FP] + facts["costs"][:, TN])
-        facts["label"][silent & costed & self._silent_negative[facts["flags"] & 1]] = 0
-        self._settle(
-            rows, facts, np.flatnonzero((facts["label"] != NO_LABEL) & (facts["weight"] == 0)), settle
-        )
+        costed = ~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN])
+        scored["label"][silent & costed & self._silent_negative[waiting.is_flagged(scored).astype(int)]] = 0
+        if (due := (scored["label"] != NO_LABEL) & ~waiting.is_booked(scored)).any():
+            joined.settlements.append(_settle(events, scored, due, weights))
+        return joined
 
-    def _unheld(self, facts: Facts) -> Mask:
+    def count_out(self, scored: Scored) -> None:
+        """For events that have been taken out of the store."""
+        self.events_waiting -= len(scored)
+        self.came_unlabelled -= int((~scored["came_labelled"]).sum())
+
+    def count_out_labels(self, count: int) -> None:
+        """For waiting labels that have been taken out of the store."""
+        self.labels_waiting -= count
+        self.excused = min(self.excused, self.labels_waiting)
+
+    def _unheld(self, scored: Scored, known: OffsetRun | None) -> Mask:
         """With no silent event ahead of it, nothing is skewed by taking a new event's label at once."""
-        return np.asarray(self.came_unlabelled + np.cumsum(~facts["came_labelled"]) == 0)
+        offsets, labelled = scored["offset"], scored["came_labelled"]
+        start, end = self.trail.unheld = known or self.trail.unheld
+        if known:
+            return np.asarray(labelled & (offsets >= start) & (end is None or offsets < end))
+        unheld = np.asarray(self.came_unlabelled + np.cumsum(~labelled) == 0)
+        if unheld.any() and end is not None:
+            start, end = int(offsets[0]), None
+        if not unheld.all() and end is None:
+            end = int(offsets[~unheld][0])
+        self.trail.unheld = start, end
+        return unheld
 
-    def _relabel(self, rows: list[EventRow], labels: list[LabelRow], settle: Settle, reject: Reject) -> None:
-        before = waiting.facts_of(rows)
-        facts = waiting.facts_of(rows)
-        facts["label"] = [label.label for label in labels]
-        facts["count"] = [label.count for label in labels]
-        changed = facts["label"] != before["label"]
-        self.tally["duplicate_labels"] += int((~changed).sum())
-        self.tally["early_labels"] += sum(
-            label.count < row[0] for label, row in zip(labels, rows, strict=True)
-        )
-        for index in np.flatnonzero(changed & waiting.need_outcome(rows, facts)):
-            label = labels[index]
-            outcome = msgspec.json.decode(label.outcome)
-            inputs = msgspec.json.decode(waiting.cost_inputs_of(rows[index], facts["sizes"][index]))
-            try:
-                costs = facts["costs"][index].tolist()
-                facts["costs"][index] = self._costs.with_outcome(costs, label.label, inputs | outcome)
-            except BadRecord as fault:
-                changed[index] = False
-                reject(
-                    Record(label.source, label.offset, {"id": label.key, "label": label.label} | outcome),
-                    fault,
-                )
+    def _relabel(
+        self,
+        events: list[StoredEvent],
+        labels: list[Label],
+        now: float | None,
+        weights: AuditWeights,
+        joined: Joined,
+    ) -> None:
+        before = waiting.scored_of(events)
+        scored = before.copy()
+        scored["label"] = [label.value for label in labels]
+        scored["latest_record"] = [label.count for label in labels]
+        changed = scored["label"] != before["label"]
+        joined.tally["duplicate_labels"] += int((~changed).sum())
+        joined.tally["early_labels"] += int((scored["latest_record"] < [event[0] for event in events]).sum())
+        for row, dead_letter in self._add_outcomes(events, labels, scored, changed).items():
+            changed[row] = False
+            joined.dead_letters.append(dead_letter)
 
         reversed_labels = changed & (before["label"] != NO_LABEL)
-        facts["reversals"] += reversed_labels
-        self.tally["reversed_labels"] += int(reversed_labels.sum())
-        if self.clock.now is not None and not np.isnan(times := facts["time"]).any():
-            self.label_age = max(0.0, self.clock.now - float(np.median(times)))
-        booked = changed & (before["weight"] != 0)
-        self._settle(
-            rows, facts, np.flatnonzero(booked if self._holds_labels else changed), settle, before[booked]
+        scored["reversals"] += reversed_labels
+        joined.tally["reversed_labels"] += int(reversed_labels.sum())
+        if now is not None and not np.isnan(scored["time"]).any():
+            joined.label_age = max(0.0, now - float(np.median(scored["time"])))
+        rebooked = changed & waiting.is_booked(before)
+        if (due := rebooked if self._holds_labels else changed).any():
+            joined.settlements.append(_settle(events, scored, due, weights, withdrawn=before[rebooked]))
+        self._store.replace(waiting.with_scored(_chosen(events, changed), scored[changed]))
+
+    def _add_outcomes(
+        self, events: list[StoredEvent], labels: list[Label], scored: Scored, changed: Mask
+    ) -> dict[int, DeadLetter]:
+        """Complete the costs that wait for a field of the label. Returns the labels that fail, by row."""
+        inputs = waiting.cost_inputs_of(events, scored)
+        if not (rows := [row for row in np.flatnonzero(changed).tolist() if inputs[row]]):
+            return {}
+        outcomes = {row: msgspec.json.decode(labels[row].outcome) for row in rows}
+        scored["costs"][rows], faults = self._costs.with_outcome(
+            scored["costs"][rows],
+            scored["label"][rows],
+            [msgspec.json.decode(inputs[row]) | outcomes[row] for row in rows],
         )
-        updated = np.flatnonzero(changed)
-        self._store.replace(waiting.with_facts([rows[index] for index in updated], facts[updated]))
-
-    @staticmethod
-    def _settle(
-        rows: list[EventRow], facts: Facts, which: Indices, settle: Settle, withdrawn: Facts | None = None
-    ) -> None:
-        def features(chosen: Indices) -> Features:
-            return waiting.features_of([rows[index] for index in which[chosen]], settled[chosen])
-
-        if len(which):
-            settled = facts[which]
-            settle(Settlement(settled, features, lambda: [rows[row][1] for row in which.tolist()], withdrawn))
-            facts["weight"][which] = settled["weight"]
-
-    def _check_own_costs(self, event: Message, label: int) -> list[float]:
-        if isinstance(event.costs, BadRecord):
-            raise event.costs
-        return self._costs.of_labelled(event.costs or [], label, event.values, event.layout.places)
-
-    def _label_row(self, message: Message, label: int) -> LabelRow:
-        outcome = b"{}"
-        if self._costs.need_outcome:
-            outcome = msgspec.json.encode(
-                self._costs.inputs(message.values, message.layout.places, outcome=True)
+        dead_letters = {}
+        for index in sorted(faults):
+            label = labels[row := rows[index]]
+            record = Record(
+                label.source, label.offset, {"id": label.key, "label": label.value} | outcomes[row]
             )
-        time, now, record = message.time, self.clock.now, message.record
-        since = now if time is None else time if now is None else max(time, now)
-        return LabelRow(message.count, message.key, since, label, record.source, record.offset, outcome)
+            dead_letters[row] = faults[index].dead_letter(record)
+        return dead_letters
 
 
-def _rounds(labels: Sequence[LabelRow]) -> Iterator[Sequence[LabelRow]]:
-    """Batches in which no event has two labels; its later labels are in later batches."""
-    rounds: dict[int, list[LabelRow]] = collections.defaultdict(list)
+def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
+    if not rows:
+        return []
+    begun = np.fmax(batch.times[rows], math.nan if now is None else now).tolist()
+    since = [None if math.isnan(time) else time for time in begun]
+    columns = (batch.counts, batch.keys, batch.labels, batch.sources, batch.offsets, batch.outcomes)
+    counts, keys, *rest = (column[rows].tolist() for column in columns)
+    return list(map(Label, counts, keys, since, *rest))
+
+
+def _settle(
+    events: list[StoredEvent],
+    scored: Scored,
+    due: Mask,
+    weights: AuditWeights,
+    withdrawn: Scored | None = None,
+) -> Settlement:
+    """Notes in `scored` the weights with which those that are due will be booked."""
+    scored["weight"][due] = weights.of(scored[due])
+    settled = _chosen(events, due)
+    return Settlement(scored[due], [key for _, key, _, _ in settled], StoredFeatures(settled), withdrawn)
+
+
+def _chosen(events: list[StoredEvent], keep: Mask) -> list[StoredEvent]:
+    return [events[row] for row in np.flatnonzero(keep).tolist()]
+
+
+def _rounds(labels: Sequence[Label]) -> Iterable[list[Label]]:
+    """Lists in which no event has two labels; its later labels are in later lists."""
+    rounds: dict[int, list[Label]] = defaultdict(list)
     seen: dict[str, int] = {}
-    for label in sorted(labels):
+    for label in sorted(labels, key=lambda label: label.count):
         turn = seen[label.key] = seen.get(label.key, -1) + 1
         rounds[turn].append(label)
-    yield from rounds.values()
+    return rounds.values()

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamcost.engine.waiting import Facts
+from streamcost.engine.waiting import Scored
 from streamcost.errors import ConfigError
 from streamcost.events.costs import FN, FP, TN, TP
 from streamcost.events.features import Floats, Mask
@@ -69,7 +70,7 @@ class Ledger(Saved):
         self.sums = np.zeros((_MAX_POLICIES, 2, 4))
         """Indexed by policy, then passed or flagged, then the quantity summed."""
 
-    def bits(self, decisions: Mapping[str, Mask]) -> tuple[int, Facts]:
+    def bits(self, decisions: Mapping[str, Mask]) -> tuple[int, NDArray[np.uint64]]:
         """A bit mask of the policies that decided, and for each event a mask of those that flagged it."""
         self.policies += [name for name in decisions if name not in self.policies]
         if len(self.policies) > _MAX_POLICIES:
@@ -79,14 +80,14 @@ class Ledger(Saved):
         values = np.array([1 << self.policies.index(name) for name in decisions], np.uint64)
         return int(values.sum()), values @ np.array(list(decisions.values()))
 
-    def book(self, facts: Facts) -> None:
+    def book(self, scored: Scored) -> None:
         """Add labelled events by their weights; a negative weight takes one out again."""
-        positive, costs = facts["label"] == 1, facts["costs"]
+        positive, costs = scored["label"] == 1, scored["costs"]
         amounts = (
-            np.column_stack([~positive, positive, *costs_of(positive, costs)]) * facts["weight"][:, None]
+            np.column_stack([~positive, positive, *costs_of(positive, costs)]) * scored["weight"][:, None]
         )
         bits = np.uint64(1) << np.arange(len(self.policies), dtype=np.uint64)[:, None]
-        for action, chosen in enumerate((facts["policies"] & ~facts["flags"], facts["flags"].copy())):
+        for action, chosen in enumerate((scored["policies"] & ~scored["flags"], scored["flags"].copy())):
             self.sums[: len(bits), action] += (chosen & bits != 0).astype(float) @ amounts
 
     def account(self, policy: str) -> Account:

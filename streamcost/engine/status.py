@@ -3,42 +3,12 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from streamcost.config import Config
-from streamcost.engine.checkup import Checkup
-from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
-from streamcost.engine.decision import Decider
-from streamcost.engine.join import Join
-from streamcost.engine.ledger import OURS, Account, Ledger
-from streamcost.engine.waiting import Facts
-from streamcost.model.model import Model
-from streamcost.model.saved import Saved
+from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED
+from streamcost.engine.engine import Engine
+from streamcost.engine.ledger import OURS, Account
+from streamcost.engine.partition import latest_time
 from streamcost.model.voters.bmpm import BmpmVoter
 from streamcost.model.voters.costing import CostingVoter
-
-PROBABILITY_BOUNDS = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1.0)
-
-
-class Counters(Saved):
-    """What can be counted without labels."""
-
-    SAVED = ("records", "events", "flags", "audits", "dead_letters", "probabilities", "probability_sum")
-
-    def __init__(self) -> None:
-        self.records = self.events = self.flags = self.audits = 0
-        self.dead_letters: dict[str, int] = {}
-        self.probabilities = np.zeros(len(PROBABILITY_BOUNDS), np.int64)
-        self.probability_sum = 0.0
-
-    def count_events(self, facts: Facts) -> None:
-        self.events += len(facts)
-        self.flags += int(np.count_nonzero(facts["flags"] & 1))
-        self.audits += int(np.count_nonzero(facts["audit"]))
-        ready = facts["probability"][~np.isnan(facts["probability"])]
-        buckets = np.searchsorted(PROBABILITY_BOUNDS, ready)
-        self.probabilities += np.bincount(buckets, minlength=len(PROBABILITY_BOUNDS))
-        self.probability_sum += float(ready.sum())
 
 
 @dataclass(frozen=True)
@@ -78,7 +48,7 @@ class Status:
     """The median importance of a negative and of a positive, lately; NaN at first."""
 
     tally: dict[str, int]
-    """See `join.TALLIES`."""
+    """See `settlement.TALLIES`."""
     events_waiting: int
     labels_waiting: int
     label_age: float | None
@@ -103,17 +73,15 @@ class Status:
     costing: CostingStatus | None
 
 
-def status_of(
-    config: Config,
-    counters: Counters,
-    model: Model,
-    join: Join,
-    ledger: Ledger,
-    coverage: Coverage,
-    decider: Decider,
-    checkup: Checkup,
-) -> Status:
-    budget, bmpm, costing = decider.budget, model.voters.get("bmpm"), model.voters.get("costing")
+def status_of(engine: Engine) -> Status:
+    counters, model, ledger, coverage = engine.counters, engine.model, engine.ledger, engine.coverage
+    partitions, budget, recall = (
+        engine.assignment.partitions.values(),
+        engine.assignment.budget,
+        engine.decider.recall,
+    )
+    bmpm, costing = model.voters.get("bmpm"), model.voters.get("costing")
+    thresholds = [partition.budget.threshold for partition in partitions if partition.budget]
     groups = {"passed": PASSED, "audited": AUDITED, "flagged": FLAGGED}
     return Status(
         records=counters.records,
@@ -123,23 +91,23 @@ def status_of(
         dead_letters=dict(counters.dead_letters),
         probabilities=counters.probabilities.tolist(),
         probability_sum=counters.probability_sum,
-        missing_values=checkup.missing_values,
-        out_of_order=join.clock.out_of_order,
-        typical_importances=list(checkup.typical_stakes),
-        tally=dict(join.tally),
-        events_waiting=join.events_waiting,
-        labels_waiting=join.labels_waiting,
-        label_age=None if math.isnan(join.label_age) else join.label_age,
-        event_time=join.clock.now,
+        missing_values=engine.checkup.missing_values,
+        out_of_order=counters.out_of_order,
+        typical_importances=list(engine.checkup.typical_stakes),
+        tally=dict(counters.tally),
+        events_waiting=sum(partition.join.events_waiting for partition in partitions),
+        labels_waiting=sum(partition.join.strays for partition in partitions),
+        label_age=None if math.isnan(counters.label_age) else counters.label_age,
+        event_time=latest_time(partitions),
         coverage={
             name: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for name, g in groups.items()
         },
         ours=ledger.account(OURS),
         voters={name: ledger.account(name) for name in ("blend", *model.voters)},
-        baselines={name: ledger.account(name) for name in config.baselines},
-        budget_threshold=max(budget.threshold, 0.0) if budget else None,
+        baselines={name: ledger.account(name) for name in engine.config.baselines},
+        budget_threshold=max([0.0, *thresholds]) if budget else None,
         budget_forgone=budget.forgone if budget else None,
-        recall_threshold=decider.recall.threshold if decider.recall else None,
+        recall_threshold=recall.threshold if recall else None,
         lessons=model.balance.lessons.tolist(),
         z=model.scale.z,
         drifts=model.drifts,

@@ -1,4 +1,4 @@
-"""Events as they were when scored, kept until their wait ends, and the store that keeps them."""
+"""What is kept of an event while it waits for its label, and the store that keeps it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.settings import VOTERS
-from streamcost.events.features import Features, Indices, Mask
+from streamcost.events.features import ENTRY_BYTES, Features, Indices, Mask
 
-NO_LABEL = -1
-
-FACTS = np.dtype(
+SCORED = np.dtype(
     [
-        ("sizes", "<u4", len(Features._fields)),  # In bytes, of the bags of features that follow.
-        ("count", "<u8"),  # Of records before the event, or before its label once that has come.
+        ("sizes", "<u4", len(Features._fields)),  # In bytes, of the bags of features that are stored with it.
+        ("latest_record", "<u8"),  # The engine's count at the event, or at its label once that has come.
         ("offset", "<u8"),  # Of the event in its source.
         ("time", "<f8"),  # NaN if it has none.
         ("costs", "<f8", 4),
@@ -32,21 +30,34 @@ FACTS = np.dtype(
         ("came_labelled", "?"),
         ("label", "i1"),
         ("reversals", "u1"),  # Of its label.
-        ("weight", "<f8"),  # With which it is in the ledger; 0 until then.
+        ("weight", "<f8"),  # With which it is in the ledger; see `is_booked`.
     ]
 )
-Facts = NDArray[Any]
+"""How one event was scored, and what has become of it since. Part of the state format."""
+Scored = NDArray[Any]
+"""Rows of dtype SCORED."""
+
+
+def is_flagged(scored: Scored) -> Mask:
+    return np.asarray(scored["flags"] & 1 != 0)
+
+
+def is_booked(scored: Scored) -> Mask:
+    return np.asarray(scored["weight"] != 0)
+
 
 Body = bytes | bytearray
-EventRow = tuple[int, str, float | None, Body]
-"""Count, key, when its wait began, and body: facts, features, and the fields that its costs still need."""
+StoredEvent = tuple[int, str, float | None, Body]
+"""The engine's count, the key, when its wait began, and a body: SCORED, features, and its cost inputs."""
 
 
-class LabelRow(NamedTuple):
+class Label(NamedTuple):
     count: int  # type: ignore[assignment]
+    """The engine's, at this label."""
     key: str
     since: float | None
-    label: int
+    """When it began to wait, if its event has not come."""
+    value: int
     source: str
     offset: int
     outcome: bytes
@@ -57,65 +68,56 @@ class WaitingStore(Protocol):
     """Keeps waiting events, and labels that came before their event. Writes last with the next checkpoint."""
 
     def known(self, keys: Sequence[str]) -> set[str]: ...
-    def add(self, rows: Iterable[EventRow]) -> None: ...
-    def get(self, keys: Sequence[str]) -> list[EventRow]: ...
-    def replace(self, rows: Iterable[EventRow]) -> None: ...
-    def pop_oldest(self, limit: int) -> list[EventRow]: ...
-    def pop_begun_by(self, time: float, limit: int) -> list[EventRow]: ...
-    def keep_labels(self, rows: Iterable[LabelRow]) -> None: ...
-    def pop_labels(self, keys: Sequence[str]) -> list[LabelRow]: ...
+    def add(self, events: Iterable[StoredEvent]) -> None: ...
+    def get(self, keys: Sequence[str]) -> list[StoredEvent]: ...
+    def replace(self, events: Iterable[StoredEvent]) -> None: ...
+    def pop_oldest(self, limit: int) -> list[StoredEvent]: ...
+    def pop_begun_by(self, time: float, limit: int) -> list[StoredEvent]: ...
+    def keep_labels(self, labels: Iterable[Label]) -> None: ...
+    def pop_labels(self, keys: Sequence[str]) -> list[Label]: ...
     def drop_labels(self, begun_by: float | None, at_least: int) -> int: ...
 
 
-@dataclass(frozen=True)
-class Scored:
-    """Some scored events."""
-
-    facts: Facts
-    features: Features
-
-    def __len__(self) -> int:
-        return len(self.facts)
-
-    def take(self, rows: Indices) -> "Scored":
-        return Scored(self.facts[rows], self.features.take(rows))
-
-
-def bodies(events: Scored, cost_inputs: Sequence[bytes]) -> list[Body]:
-    events.facts["sizes"] = np.column_stack([bag.sizes * 8 for bag in events.features])
-    filled = [bag.pack() for bag in events.features if len(bag.keys)]
+def bodies(scored: Scored, features: Features, cost_inputs: Sequence[bytes]) -> list[Body]:
+    scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
+    filled = [bag.pack() for bag in features if len(bag.keys)]
     # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
-    return list(map(bytearray().join, zip(_heads(events.facts), *filled, cost_inputs, strict=True)))
+    return list(map(bytearray().join, zip(_packed(scored), *filled, cost_inputs, strict=True)))
 
 
-def with_facts(rows: Sequence[EventRow], facts: Facts) -> list[EventRow]:
-    pairs = zip(rows, _heads(facts), strict=True)
-    return [(count, key, since, head + body[FACTS.itemsize :]) for (count, key, since, body), head in pairs]
+def with_scored(events: Sequence[StoredEvent], scored: Scored) -> list[StoredEvent]:
+    pairs = zip(events, _packed(scored), strict=True)
+    return [(count, key, since, head + body[SCORED.itemsize :]) for (count, key, since, body), head in pairs]
 
 
-def facts_of(rows: Sequence[EventRow]) -> Facts:
-    return np.frombuffer(bytearray().join([row[3][: FACTS.itemsize] for row in rows]), FACTS)
+def scored_of(events: Sequence[StoredEvent]) -> Scored:
+    return np.frombuffer(bytearray().join([body[: SCORED.itemsize] for _, _, _, body in events]), SCORED)
 
 
-def features_of(rows: Sequence[EventRow], facts: Facts) -> Features:
-    ends = FACTS.itemsize + facts["sizes"].cumsum(axis=1, dtype=np.int64)
-    return Features.unpack(
-        [
-            [row[3][start:end] for row, start, end in zip(rows, first.tolist(), last.tolist(), strict=True)]
-            for first, last in zip((ends - facts["sizes"]).T, ends.T, strict=True)
-        ]
-    )
+def cost_inputs_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
+    """Empty for an event whose costs, as they were when it was scored, need no outcome."""
+    starts = (SCORED.itemsize + scored["sizes"].sum(axis=1)).tolist()
+    return [body[start:] for (_, _, _, body), start in zip(events, starts, strict=True)]
 
 
-def need_outcome(rows: Sequence[EventRow], facts: Facts) -> Mask:
-    """Whether the costs under which each was scored wait for a field of its label."""
-    return np.asarray([len(row[3]) for row in rows] > FACTS.itemsize + facts["sizes"].sum(axis=1))
+@dataclass(frozen=True)
+class StoredFeatures:
+    """The features of stored events. Most events never become lessons, so only `take` unpacks any."""
+
+    events: Sequence[StoredEvent]
+
+    def take(self, rows: Indices) -> Features:
+        events = [self.events[row] for row in rows.tolist()]
+        sizes = scored_of(events)["sizes"]
+        ends = SCORED.itemsize + sizes.cumsum(axis=1, dtype=np.int64)
+        return Features.unpack(
+            [
+                [event[3][start:end] for event, start, end in zip(events, first, last, strict=True)]
+                for first, last in zip((ends - sizes).T.tolist(), ends.T.tolist(), strict=True)
+            ]
+        )
 
 
-def cost_inputs_of(row: EventRow, sizes: NDArray[Any]) -> Body:
-    return row[3][FACTS.itemsize + int(sizes.sum()) :]
-
-
-def _heads(facts: Facts) -> list[bytes]:
-    heads: list[bytes] = facts.view(f"V{FACTS.itemsize}").tolist()
-    return heads
+def _packed(scored: Scored) -> list[bytes]:
+    rows: list[bytes] = scored.view(f"V{SCORED.itemsize}").tolist()
+    return rows

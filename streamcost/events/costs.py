@@ -1,38 +1,50 @@
-"""What each of the four outcomes of an event would cost."""
+"""The cost matrix of each event: the config's formulas, evaluated a column at a time."""
 
 import math
-import operator
-from collections.abc import Callable, Mapping
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.formula import Field, Formula, Lookup, Node, Operation
 from streamcost.config.names import canonical, suggestion
-from streamcost.events.parse import BadRecord
+from streamcost.config.settings import DEFAULT_COST_FIELDS
+from streamcost.events.blocks import Block
+from streamcost.events.features import Floats
+from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount, spelled_out
-from streamcost.events.template import Values
 
 FN, FP, TP, TN = range(4)
-DEFAULT_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
+"""The columns of a cost matrix. Part of the state format."""
 LARGEST = 1e18
 """Beyond this a cost is a fault in the data, and sums of it would swallow every real one."""
 
-Costs = list[float]
-"""Indexed by FN, FP, TP and TN. One that needs an outcome field is NaN until the label comes."""
-Places = Mapping[str, int]
-"""Where each field of a record is among its values, by canonical name."""
-_Evaluate = Callable[[Values, Places], float]
-
 _KEYS = ("false_negative", "false_positive", "true_positive", "true_negative")
 _OF_LABEL = ((FP, TN), (FN, TP))
-_OPERATORS: dict[str, Callable[[float, float], float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda left, right: left / right if right else math.nan,
-    "min": lambda left, right: math.nan if math.isnan(right) else min(left, right),
-    "max": lambda left, right: math.nan if math.isnan(right) else max(left, right),
+_OPERATORS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": lambda left, right: np.where(right == 0, math.nan, left / right),
+    "min": np.minimum,
+    "max": np.maximum,
 }
+_LACKING = object()
+"""In a column, stands for a record that does not have the field at all."""
+
+
+class _Rows(NamedTuple):
+    """Some records, as formulas see them: by the canonical names of their fields."""
+
+    size: int
+    column: Callable[[str], Sequence[Any]]
+    names: Callable[[int], Iterable[str]]
+    """Of one record's fields, for a hint."""
 
 
 class CostRules:
@@ -44,111 +56,148 @@ class CostRules:
         }
         self._is_importance = settings.importance is not None
         self.outcome_fields = frozenset(map(canonical, config.event.outcome))
-        stated: list[Formula | None] = [getattr(settings, key) for key in _KEYS]
+        self._formulas: list[Formula | None] = [getattr(settings, key) for key in _KEYS]
         if settings.importance:
             self.outcome_fields = self.outcome_fields or settings.importance.fields
-            stated = [settings.importance, settings.importance, Formula(0), Formula(0)]
+            self._formulas = [settings.importance, settings.importance, Formula(0), Formula(0)]
 
         # A recall target needs no costs, so there the two errors may be left to cost 1 each.
         error = 1.0 if config.decision.min_recall else None
-        self._evaluators = [
-            self._compile(formula.root) if formula else _field(name, fallback)
-            for formula, name, fallback in zip(stated, DEFAULT_FIELDS, (error, error, 0.0, 0.0), strict=True)
-        ]
+        self._defaults = (error, error, 0.0, 0.0)
         self._inputs = [
             formula.fields if formula else frozenset({name})
-            for formula, name in zip(stated, DEFAULT_FIELDS, strict=True)
+            for formula, name in zip(self._formulas, DEFAULT_COST_FIELDS, strict=True)
         ]
         self._late = [not self.outcome_fields.isdisjoint(fields) for fields in self._inputs]
-        self._constants = [f.root if f and isinstance(f.root, float) else math.nan for f in stated]
-        self._early = [
-            (which, evaluate)
-            for which, evaluate in enumerate(self._evaluators)
-            if math.isnan(self._constants[which]) and not self._late[which]
-        ]
         self.need_outcome = any(self._late)
 
-    def at_scoring(self, values: Values, places: Places) -> Costs:
-        costs = self._constants.copy()
-        for which, evaluate in self._early:
-            costs[which] = evaluate(values, places)
-        if not math.hypot(*costs) <= LARGEST:
-            for which, cost in enumerate(costs):
-                if not self._late[which]:
-                    self._check(which, cost)
-        return costs
+    def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
+        """A row of costs for each record, block after block. Those that need an outcome field are NaN."""
+        rows = _rows_of_blocks(blocks)
+        costs = np.full((rows.size, 4), math.nan)
+        faults: Faults = {}
+        early = [which for which in range(4) if not self._late[which]]
+        for which in early:
+            costs[:, which] = self._cost(which, rows, faults)
+        for which in early:
+            self._check(which, costs[:, which], faults)
+        return costs, faults
 
-    def inputs(self, values: Values, places: Places, *, outcome: bool) -> Fields:
-        """The outcome fields of a record, or else its other fields, that the costs are made from."""
+    def inputs(self, blocks: Sequence[Block], *, outcome: bool) -> list[Fields]:
+        """Each record's outcome fields, or else its other fields, that the costs are made from."""
         names = frozenset().union(*self._inputs)
         names = names & self.outcome_fields if outcome else names - self.outcome_fields
-        return {name: values[places[name]] for name in sorted(names) if name in places}
+        inputs = []
+        for block in blocks:
+            places = block.layout.places
+            columns = {name: block.values(places[name]) for name in sorted(names) if name in places}
+            inputs += [{name: columns[name][row] for name in columns} for row in range(len(block.rows))]
+        return inputs
 
-    def with_outcome(self, costs: Costs, label: int, inputs: Fields) -> Costs:
-        """Fill in the two costs that matter under `label`, from the event's and the label's inputs."""
-        costs = list(costs)
-        values, places = tuple(inputs.values()), {name: place for place, name in enumerate(inputs)}
-        for which in _OF_LABEL[label]:
-            if math.isnan(costs[which]) or self._late[which]:
-                costs[which] = self._check(which, self._evaluators[which](values, places))
-        return costs
+    def with_outcome(
+        self, costs: Floats, labels: NDArray[np.int8], inputs: Sequence[Fields]
+    ) -> tuple[Floats, Faults]:
+        """Fill in the two costs that matter under each label, from the event's and the label's inputs."""
+        costs, faults = costs.copy(), Faults()
+        for label, relevant in enumerate(_OF_LABEL):
+            for which in relevant:
+                due = np.flatnonzero((labels == label) & (self._late[which] | np.isnan(costs[:, which])))
+                found: Faults = {}
+                costs[due, which] = self._cost(
+                    which, _rows_of_dicts([inputs[row] for row in due.tolist()]), found
+                )
+                self._check(which, costs[due, which], found)
+                faults = {int(due[index]): fault for index, fault in found.items()} | faults
+        return costs, faults
 
-    def of_labelled(self, costs: Costs, label: int, values: Values, places: Places) -> Costs:
-        """The same for an event that brings its own label."""
-        inputs = self.inputs(values, places, outcome=False) | self.inputs(values, places, outcome=True)
-        return self.with_outcome(costs, label, inputs)
+    def _cost(self, which: int, rows: _Rows, faults: Faults) -> Floats:
+        if (formula := self._formulas[which]) is None:
+            return _field(DEFAULT_COST_FIELDS[which], rows, faults, self._defaults[which])
+        with np.errstate(all="ignore"):  # The result is checked.
+            return self._evaluate(formula.root, rows, faults)
 
-    def _check(self, which: int, cost: float) -> float:
-        if abs(cost) <= LARGEST and not (self._is_importance and cost < 0):
-            return cost
-        key = "importance" if self._is_importance else _KEYS[which]
-        fields = ", ".join(map(repr, sorted(self._inputs[which]))) or "the config"
-        raise BadRecord("bad_cost", f"costs.{key} comes to {cost} from {fields}")
-
-    def _compile(self, node: Node) -> _Evaluate:
+    def _evaluate(self, node: Node, rows: _Rows, faults: Faults) -> Floats:
+        """Adds the first fault of each row to `faults`."""
         match node:
             case Field(name):
-                return _field(name, None)
+                return _field(name, rows, faults)
             case Lookup(table, name):
-                return _lookup(table, self._tables[table], name)
+                return _lookup(table, self._tables[table], name, rows, faults)
             case Operation(symbol, left, right):
-                apply, first, second = _OPERATORS[symbol], self._compile(left), self._compile(right)
-                return lambda values, places: apply(first(values, places), second(values, places))
+                return _OPERATORS[symbol](
+                    self._evaluate(left, rows, faults), self._evaluate(right, rows, faults)
+                )
             case _:
-                return lambda values, places: node
+                return np.full(rows.size, node)
+
+    def _check(self, which: int, costs: Floats, faults: Faults) -> None:
+        lowest = 0 if self._is_importance else -LARGEST
+        for row in np.flatnonzero(~((lowest <= costs) & (costs <= LARGEST))).tolist():
+            key = "importance" if self._is_importance else _KEYS[which]
+            fields = ", ".join(map(repr, sorted(self._inputs[which]))) or "the config"
+            faults.setdefault(row, BadRecord("bad_cost", f"costs.{key} comes to {costs[row]} from {fields}"))
 
 
-def _field(name: str, fallback: float | None) -> _Evaluate:
-    def evaluate(values: Values, places: Places) -> float:
-        if name not in places:
-            if fallback is None:
-                raise _absent(name, places)
-            return fallback
-        value = values[places[name]]
-        number = value if type(value) is float else read_amount(value)
-        if number == number:
-            return number
-        if fallback is not None and not spelled_out(value):
-            return fallback
-        raise BadRecord("bad_cost", f"the cost field {name!r} holds {value!r}, which is not a number")
-
-    return evaluate
-
-
-def _lookup(table: str, entries: Mapping[str, float], name: str) -> _Evaluate:
-    def evaluate(values: Values, places: Places) -> float:
-        if name not in places:
-            raise _absent(name, places)
-        value = values[places[name]]
-        if (entry := entries.get(spelled_out(value).casefold())) is None:
-            raise BadRecord("bad_cost", f"{name!r} holds {value!r}, which is not in costs.tables.{table}")
-        return entry
-
-    return evaluate
+def _field(name: str, rows: _Rows, faults: Faults, default: float | None = None) -> Floats:
+    values = rows.column(name)
+    if default is not None and values.count(_LACKING) == rows.size:
+        return np.full(rows.size, default)
+    numbers = _as_numbers(values)
+    for row in np.flatnonzero(np.isnan(numbers)).tolist():
+        value = values[row]
+        if default is not None and (value is _LACKING or not spelled_out(value)):
+            numbers[row] = default
+        elif value is _LACKING:
+            faults.setdefault(row, _lacking(name, rows.names(row)))
+        else:
+            detail = f"the cost field {name!r} holds {value!r}, which is not a number"
+            faults.setdefault(row, BadRecord("bad_cost", detail))
+    return numbers
 
 
-def _absent(name: str, places: Places) -> BadRecord:
-    hint = suggestion(name, list(places)[:200])
-    if name in DEFAULT_FIELDS:
-        hint = f"; set costs.{_KEYS[DEFAULT_FIELDS.index(name)]} in the config, or send that field"
+def _as_numbers(values: Sequence[Any]) -> Floats:
+    with suppress(struct.error):
+        return np.frombuffer(bytearray(struct.pack(f"{len(values)}d", *values)))
+    return np.array(list(map(read_amount, values)))
+
+
+def _lookup(table: str, entries: Mapping[str, float], name: str, rows: _Rows, faults: Faults) -> Floats:
+    found = []
+    for row, value in enumerate(rows.column(name)):
+        found.append(None if value is _LACKING else entries.get(spelled_out(value).casefold()))
+        if value is _LACKING:
+            faults.setdefault(row, _lacking(name, rows.names(row)))
+        elif found[-1] is None:
+            detail = f"{name!r} holds {value!r}, which is not in costs.tables.{table}"
+            faults.setdefault(row, BadRecord("bad_cost", detail))
+    return np.array(found, float)
+
+
+def _lacking(name: str, present: Iterable[str]) -> BadRecord:
+    if name in DEFAULT_COST_FIELDS:
+        hint = f"; set costs.{_KEYS[DEFAULT_COST_FIELDS.index(name)]} in the config, or send that field"
+    else:
+        hint = suggestion(name, present)
     return BadRecord("bad_cost", f"the cost field {name!r} is absent{hint}")
+
+
+def _rows_of_blocks(blocks: Sequence[Block]) -> _Rows:
+    ends = np.cumsum([len(block.rows) for block in blocks])
+
+    def column(name: str) -> list[Any]:
+        values: list[Any] = []
+        for block in blocks:
+            place = block.layout.places.get(name)
+            values += [_LACKING] * len(block.rows) if place is None else block.values(place)
+        return values
+
+    def names(row: int) -> Iterable[str]:
+        return blocks[int(ends.searchsorted(row, side="right"))].layout.places
+
+    return _Rows(int(ends[-1]) if blocks else 0, column, names)
+
+
+def _rows_of_dicts(records: Sequence[Fields]) -> _Rows:
+    return _Rows(
+        len(records), lambda name: [fields.get(name, _LACKING) for fields in records], records.__getitem__
+    )

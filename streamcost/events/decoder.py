@@ -1,199 +1,244 @@
-"""From a record to an event, a label, or the reason why it is neither."""
+"""The decoder: turns records into a batch, in which each is an event, a label or a dead letter."""
 
 import math
-import struct
 from collections.abc import Callable, Sequence
-from typing import cast
+from dataclasses import replace
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import astuple
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.names import suggestion
-from streamcost.config.settings import LabelSource
-from streamcost.events.costs import CostRules, Costs
+from streamcost.events.batch import (
+    BASELINE_ABSENT,
+    BASELINE_UNREADABLE,
+    EMPTY,
+    NO_LABEL,
+    Batch,
+    objects,
+)
+from streamcost.events.blocks import Block, BlockParser, joined_values
+from streamcost.events.costs import CostRules
+from streamcost.events.extract import extract
+from streamcost.events.features import Indices
 from streamcost.events.layout import ABSENT, Layout, Roles
-from streamcost.events.parse import BadRecord, parse
-from streamcost.events.records import EventId, Fields, Record
+from streamcost.events.parse import BadRecord, Faults
+from streamcost.events.records import Record
 from streamcost.events.scalars import spelled_out
-from streamcost.events.template import Template, Values, template
+from streamcost.events.table import TableRecords
 from streamcost.events.times import read_time
 from streamcost.events.values import LabelWords
 
 _LONGEST_ID = 1_024
-_RUN_FOR_A_TEMPLATE = 16
-_CACHED_NAME_CHARACTERS = 1_000_000
-
-
-class Message(Struct, gc=False):
-    """A decoded record. With both features and a label, what it is depends on whether its id is waiting."""
-
-    record: Record
-    layout: Layout
-    numbers: bytes | None
-    """Its plain values as doubles, if all of them are numbers."""
-    kept: Values | None
-    """None where they are seldom needed: holding a step's values costs more than decoding a few again."""
-    id: EventId | None
-    """As it was given; None when the record has none."""
-    key: str
-    """The id as text, the same for 7 and "7"."""
-    time: float | None
-    label: int | None
-    costs: Costs | BadRecord | None
-    """None when the record has no features; the fault, when it cannot be an event for its costs."""
-    count: int
-    """How many records came before it in the whole stream."""
-
-    @property
-    def values(self) -> Values:
-        return self.kept or astuple(cast("Template", self.layout.template)(self.record.value))
-
-    @property
-    def fields(self) -> Fields:
-        return dict(zip(self.layout.names, self.values, strict=False))
 
 
 class Decoder:
+    """Works a column at a time. Until its last step, the rows are in the order of their blocks."""
+
     def __init__(self, config: Config) -> None:
-        self.costs = CostRules(config)
         self._config = config
-        self._roles = Roles(config, self.costs.outcome_fields)
+        self._costs = CostRules(config)
+        self._parser = BlockParser(config, Roles(config, self._costs.outcome_fields))
         self._words = LabelWords(config.event.positive, config.event.negative)
-        self._layouts: dict[object, Layout] = {}
-        self._cached_characters = 0
-        self._latest, self._run = Layout([], self._roles, None), 0
-        self._templated = self._latest
 
-    def decode(self, record: Record, count: int) -> Message:
-        """Raises BadRecord."""
-        source = record.labels
-        templated = self._read_by_template(record)
-        values, layout = (templated, self._templated) if templated else self._read(record)
+    def decode(self, records: Sequence[Record]) -> Batch:
+        if not len(records):
+            return EMPTY
+        blocks, unparsed = self._parser.parse(records)
+        blocks.sort(key=lambda block: not block.layout.has_features)  # So that events are the first rows.
+        order = np.fromiter(chain.from_iterable(block.rows for block in blocks), np.int64)
+        rows_by_record = np.argsort(order)
+        faults = {int(rows_by_record[record]): fault for record, fault in unparsed.items()}
 
-        event_id = values[layout.id]
-        key = str(event_id) if type(event_id) is int else _key(event_id)
-        if not key:
-            event_id, key = None, record.alias
-        place = layout.label
-        try:
-            label = self._words.read(values[place] if not source or source.value is None else source.value)
-            place = layout.time
-            time = read_time(values[place], self._config.event.time_format)
-        except ValueError as error:
-            name = "labels.sources.value" if place == ABSENT else layout.names[place]
-            raise BadRecord(
-                "bad_label" if place == layout.label else "bad_time", f"{name!r}: {error}"
-            ) from None
-        if label is None and layout.label_part:
-            detail = f"the label is an object; name a field in it, such as {layout.label_part!r}"
-            raise BadRecord("bad_label", detail)
+        batch = self._with_origins(records, blocks, order)
+        batch = self._with_ids(batch, blocks, faults)
+        batch = self._with_labels_and_times(batch, blocks, faults)
+        self._check_kinds(batch, blocks, faults)
+        batch.labels[list(faults)] = NO_LABEL  # Whatever else could be read of them, these are no labels.
+        batch = self._with_costs(batch, blocks, faults)
+        batch = replace(batch, features=extract(blocks), baselines=self._baselines(blocks))
+        if faults:
+            letters = {row: fault.dead_letter(records[int(order[row])]) for row, fault in faults.items()}
+            batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
+        return batch if len(blocks) == 1 else batch.take(rows_by_record)
 
-        costs: Costs | BadRecord | None = None
-        if layout.keys:
-            try:
-                if layout.text:
-                    self._check_text(values, layout)
-                costs = self.costs.at_scoring(values, layout.places)
-            except BadRecord as fault:
-                if label is None:
-                    raise
-                costs = fault
-        elif label is None or not key:
-            raise self._neither(layout, source, label)
-        try:
-            numbers = layout.pack(*layout.plain_values(values))
-        except struct.error:
-            numbers = None
-        kept = None if templated and numbers and layout.only_numbers else values
-        return Message(
-            record, layout, numbers, kept, event_id, key or _own_key(record, count),
-            record.timestamp if time is None else time, label, costs, count,
-        )  # fmt: skip
+    def decode_events(self, records: Sequence[Record]) -> Batch:
+        """For records that have to be events, with or without a label: any other gets a dead letter."""
+        batch = self.decode(records)
+        for row in np.flatnonzero(~batch.scorable & ~batch.faults.astype(bool)).tolist():
+            fault = BadRecord("no_features", "this is a label; only an event can be scored")
+            batch.faults[row] = fault.dead_letter(records[row])
+        return batch
 
-    def decode_event(self, record: Record, count: int) -> Message:
-        """For a record that must be an event, whether or not it has a label."""
-        message = self.decode(record, count)
-        if isinstance(message.costs, BadRecord):
-            raise message.costs
-        if message.costs is None:
-            raise BadRecord("no_features", "this is a label; only an event can be scored")
-        return message
+    def _with_origins(self, records: Sequence[Record], blocks: list[Block], order: Indices) -> Batch:
+        sizes, count = [len(block.rows) for block in blocks], len(records)
+        batch = replace(
+            Batch.blank(count),
+            blocks=objects(blocks).repeat(sizes),
+            block_rows=np.concatenate(list(map(np.arange, sizes))),
+        )
+        if isinstance(records, TableRecords):
+            offsets = records.first_offset + order
+            return replace(batch, sources=objects(repeat(records.source, count)), offsets=offsets)
+        ordered = [records[row] for row in order.tolist()]
+        return replace(
+            batch,
+            sources=objects([record.source for record in ordered]),
+            offsets=np.array([record.offset for record in ordered], np.int64),
+            timestamps=np.array([record.timestamp for record in ordered], float),
+            in_kafka=np.array([record.in_kafka for record in ordered]),
+        )
 
-    def baselines(self, message: Message, warn: Callable[[str], None]) -> list[float]:
-        """Whether each baseline flagged the event. One that says nothing readable did not."""
-        flags = []
-        for (name, field), place in zip(
-            self._config.baselines.items(), message.layout.baselines, strict=True
-        ):
-            try:
-                flags.append(self._words.read(message.values[place]) or 0.0)
-            except ValueError:
-                flags.append(0.0)
-                warn(f"baselines.{name}: {field!r} holds values other than yes and no; they count as no")
-            if place == ABSENT:
-                warn(f"baselines.{name}: some events have no field {field!r}; they count as not flagged")
-        return flags
+    def _with_ids(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
+        ids = joined_values(blocks, attrgetter("id"))
+        keys = objects(_read_each(ids, _key, faults))
+        has_id = keys.astype(bool)
+        for row in np.flatnonzero(~has_id).tolist():
+            if batch.in_kafka[row]:
+                ids[row] = keys[row] = batch.position(row)
+            else:  # A file is one sequence, so there an offset is enough.
+                ids[row] = int(batch.offsets[row])
+        return replace(batch, ids=objects(ids), has_id=has_id, keys=keys)
 
-    def _read_by_template(self, record: Record) -> Values | None:
-        """Most records have the same fields as many before them. Either way gives the same result."""
-        content, layout = record.value, self._templated
-        fits = type(content) is bytes and len(content) <= self._config.limits.record_bytes
-        try:
-            if fits and layout.template and record.labels is layout.source:
-                return astuple(layout.template(content))
-        except ValueError:
-            pass
-        return None
+    def _with_labels_and_times(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
+        time_format = self._config.event.time_format
+        unreadable_labels: dict[int, ValueError] = {}
+        unreadable_times: dict[int, ValueError] = {}
+        labels = _read_each(
+            list(chain.from_iterable(map(_labels_of, blocks))), self._words.read, unreadable_labels
+        )
+        written_times = joined_values(blocks, attrgetter("time"))
+        times = _read_each(written_times, lambda time: read_time(time, time_format), unreadable_times)
+        for row, error in unreadable_labels.items():
+            layout = batch.blocks[row].layout
+            name = "labels.sources.value" if layout.label == ABSENT else layout.names[layout.label]
+            faults.setdefault(row, BadRecord("bad_label", f"{name!r}: {error}"))
+        for row, error in unreadable_times.items():
+            layout = batch.blocks[row].layout
+            faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
+        codes = np.array([NO_LABEL if label is None else label for label in labels], np.int8)
+        return replace(batch, labels=codes, own_times=np.array(times, float))
 
-    def _read(self, record: Record) -> tuple[Values, Layout]:
-        content, source = record.value, record.labels
-        fields = parse(content, self._config.limits)
-        if (names := list(fields)) != self._latest.names or source is not self._latest.source:
-            self._latest, self._run = self._layout(names, source), 0
-        self._run += 1
-        layout = self._latest
-        if self._run == _RUN_FOR_A_TEMPLATE and type(content) is bytes:
-            layout.template = layout.template or template(names, content)
-            self._templated = layout if layout.template else self._templated
-        return (*fields.values(), None), layout
+    def _check_kinds(self, batch: Batch, blocks: list[Block], faults: Faults) -> None:
+        """A record without features has to be a label, and a label has to name its event."""
+        start = 0
+        for block in blocks:
+            layout, end = block.layout, start + len(block.rows)
+            if layout.label_part or not layout.has_features:
+                unlabelled = batch.labels[start:end] == NO_LABEL
+                unusable = unlabelled if layout.has_features else unlabelled | ~batch.has_id[start:end]
+                for row in np.flatnonzero(unusable).tolist():
+                    if start + row not in faults:
+                        faults[start + row] = self._why_unusable(layout, labelled=not unlabelled[row])
+            start = end
 
-    def _layout(self, names: list[str], source: LabelSource | None) -> Layout:
-        if (layout := self._layouts.get(signature := (source, *names))) is None:
-            if self._cached_characters > _CACHED_NAME_CHARACTERS:
-                self._layouts, self._cached_characters = {}, 0
-            self._cached_characters += sum(map(len, names)) + 20 * len(names) + 100
-            layout = self._layouts[signature] = Layout(names, self._roles, source)
-        return layout
-
-    def _check_text(self, values: Values, layout: Layout) -> None:
-        for place in layout.text:
-            if isinstance(text := values[place], str) and len(text) > self._config.limits.text_characters:
-                raise BadRecord("too_large", f"{layout.names[place]!r} is longer than limits.text_characters")
-
-    def _neither(self, layout: Layout, source: LabelSource | None, label: int | None) -> BadRecord:
-        event, names = self._config.event, layout.names[:200]
-        if label is not None:
+    def _why_unusable(self, layout: Layout, *, labelled: bool) -> BadRecord:
+        event, source = self._config.event, layout.source
+        if labelled and source is None and event.features:
+            return BadRecord("no_features", _lacks(event.features[0], layout))
+        if labelled:
             wanted = (source and source.id) or event.id
-            if source is None and event.features:
-                return BadRecord("no_features", _lacks(event.features[0], names))
-            return BadRecord("bad_id", f"a label needs its event's id: {_lacks(wanted, names)}")
+            return BadRecord("bad_id", f"a label needs its event's id: {_lacks(wanted, layout)}")
+        if layout.label_part:
+            detail = f"the label is an object; name a field in it, such as {layout.label_part!r}"
+            return BadRecord("bad_label", detail)
         if source:
-            return BadRecord("bad_label", f"a label is needed: {_lacks(source.label or event.label, names)}")
-        hint = f": {_lacks(event.features[0], names)}" if event.features else ""
+            return BadRecord("bad_label", f"a label is needed: {_lacks(source.label or event.label, layout)}")
+        hint = f": {_lacks(event.features[0], layout)}" if event.features else ""
         return BadRecord("no_features", f"the record has neither features nor a label{hint}")
 
+    def _with_costs(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
+        """A record that fails here cannot be an event, but can still be the label of a waiting one."""
+        of_events = [block for block in blocks if block.layout.has_features]
+        early_costs, cost_faults = self._costs.at_scoring(of_events)
+        faults |= cost_faults | self._overlong_texts(of_events) | faults
+        costs = batch.costs.copy()
+        costs[: len(early_costs)] = early_costs
+        scorable = np.arange(len(batch)) < len(early_costs)
+        scorable[list(faults)] = False
+        batch = replace(batch, costs=costs, labelled_costs=costs, scorable=scorable)
+        return self._with_outcomes(batch, blocks, faults) if self._costs.need_outcome else batch
 
-def _lacks(name: str, names: Sequence[str]) -> str:
-    return f"{name!r} is blank" if name in names else f"there is no field {name!r}{suggestion(name, names)}"
+    def _with_outcomes(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
+        """For costs that need a field which is known only with the label, such as the amount lost."""
+        inputs, outcomes = (self._costs.inputs(blocks, outcome=outcome) for outcome in (False, True))
+        rows = np.flatnonzero(batch.scorable & (batch.labels != NO_LABEL))
+        costs = batch.costs.copy()
+        costs[rows], outcome_faults = self._costs.with_outcome(
+            costs[rows], batch.labels[rows], [inputs[row] | outcomes[row] for row in rows]
+        )
+        faults |= {int(rows[index]): fault for index, fault in outcome_faults.items()}
+        return replace(
+            batch,
+            labelled_costs=costs,
+            cost_inputs=objects(map(msgspec.json.encode, inputs)),
+            outcomes=objects(map(msgspec.json.encode, outcomes)),
+        )
+
+    def _overlong_texts(self, blocks: list[Block]) -> Faults:
+        faults: Faults = {}
+        start, limit = 0, self._config.limits.text_characters
+        for block in blocks:
+            for place in block.layout.text:
+                for row, text in enumerate(block.values(place), start):
+                    if isinstance(text, str) and len(text) > limit:
+                        detail = f"{block.layout.names[place]!r} is longer than limits.text_characters"
+                        faults.setdefault(row, BadRecord("too_large", detail))
+            start += len(block.rows)
+        return faults
+
+    def _baselines(self, blocks: list[Block]) -> NDArray[np.int8]:
+        def read(value: object) -> int:
+            try:
+                return self._words.read(value) or 0
+            except ValueError:
+                return BASELINE_UNREADABLE
+
+        codes = np.empty((sum(len(block.rows) for block in blocks), len(self._config.baselines)), np.int8)
+        start = 0
+        for block in blocks:
+            end = start + len(block.rows)
+            for index, place in enumerate(block.layout.baselines):
+                codes[start:end, index] = (
+                    BASELINE_ABSENT if place == ABSENT else list(map(read, block.values(place)))
+                )
+            start = end
+        return codes
 
 
-def _own_key(record: Record, count: int) -> str:
-    """A Kafka position can be named by a label. A row number would clash with real ids, and cannot."""
-    return record.position if record.in_kafka else f"\1{count:012d}"
+def _read_each(values: list[Any], read: Callable[[Any], Any], errors: dict[int, Any]) -> list[Any]:
+    """None stands for a value that cannot be read, and its error is added to `errors`."""
+    results = []
+    for row, value in enumerate(values):
+        try:
+            results.append(read(value))
+        except (BadRecord, ValueError) as error:
+            results.append(None)
+            errors.setdefault(row, error)
+    return results
+
+
+def _labels_of(block: Block) -> Sequence[Any]:
+    source = block.layout.source
+    if source is None or source.value is None:
+        return block.values(block.layout.label)
+    return [source.value] * len(block.rows)
+
+
+def _lacks(name: str, layout: Layout) -> str:
+    if name in layout.names:
+        return f"{name!r} is blank"
+    return f"there is no field {name!r}{suggestion(name, layout.names)}"
 
 
 def _key(event_id: object) -> str:
+    """Part of the state format. Empty for a blank id."""
+    if type(event_id) is int:
+        return str(event_id)
     if isinstance(event_id, bool | list) or (isinstance(event_id, float) and math.isinf(event_id)):
         raise BadRecord("bad_id", "an id must be a string or a number")
     key = event_id.strip() if isinstance(event_id, str) else spelled_out(event_id)

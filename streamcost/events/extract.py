@@ -1,74 +1,96 @@
-"""From decoded events to their features."""
+"""Feature extraction: turns blocks of fields into bags of numbers, categories and words."""
 
 import functools
 import itertools
 import math
 import struct
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from streamcost.events.decoder import Message
-from streamcost.events.features import Bag, Features, Floats, Indices, Keys, key_of
+from streamcost.events.batch import Batch
+from streamcost.events.blocks import Block
+from streamcost.events.features import Bag, Features, Keys, key_of
 from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.events.table import Column
 from streamcost.events.text import Text, count_words
 from streamcost.events.values import read_number
 
 MAX_LIST_ITEMS = 64
 _CATEGORY_CHARACTERS = 1_000
+"""A category is known by this much of its start. Part of the state format."""
+_CACHED_CHARACTERS = 100
+"""What a shorter string stands for is cached, since categories repeat."""
 _LARGEST = float(np.finfo(np.float32).max)
-_NUMERIC = frozenset({float, int, bool})
 
 _Category = tuple[int, int, int]
 """Row, the field's key, the value's key."""
 
 
-def extract(events: Sequence[Message]) -> Features:
-    layouts = [event.layout for event in events]
-    plain = Bag.of_sizes(
-        [len(layout.plain) for layout in layouts],
-        np.frombuffer(b"".join([layout.plain_keys for layout in layouts]), np.uint32),
-        np.empty(0),
-    )
+def extract(blocks: Sequence[Block]) -> Features:
+    """The features of every record, block after block."""
+    numbers, keys = [], []
     categories: list[_Category] = []
-    numbers = _numbers(events, plain, categories)
-
     texts: list[Text] = []
-    if any(layout.categories or layout.text for layout in set(layouts)):
-        for row, event in enumerate(events):
-            texts += texts_of(event, row)
-            for place in event.layout.categories:
-                categories += _categories(row, event.layout.keys[place], event.values[place])
+    start = 0
+    for block in blocks:
+        layout, count = block.layout, len(block.rows)
+        columns = [_numbers(block.columns[p], start, layout.keys[p], categories) for p in layout.plain]
+        numbers.append(np.frombuffer(b"".join(columns)).reshape(-1, count).T.ravel())
+        keys.append(layout.plain_keys * count)
+        for place in layout.categories:
+            for row, value in enumerate(block.values(place), start):
+                categories += _categories(row, layout.keys[place], value)
+        for place in layout.text:
+            contents = enumerate(map(_as_text, block.values(place)), start)
+            texts += [Text(row, layout.keys[place], content) for row, content in contents]
+        start += count
 
-    present = np.isfinite(numbers)
-    bag = Bag(plain.offsets, plain.keys, numbers.clip(-_LARGEST, _LARGEST).astype(np.float32))
+    values = np.concatenate(numbers)
+    bag = Bag.of_sizes(
+        np.repeat([len(block.layout.plain) for block in blocks], [len(block.rows) for block in blocks]),
+        np.frombuffer(b"".join(keys), np.uint32),
+        values.clip(-_LARGEST, _LARGEST).astype(np.float32),
+    )
+    present = np.isfinite(values)
     return Features(
         bag if present.all() else bag.where(present),
-        _category_bag(len(events), categories),
-        count_words(len(events), texts),
-        category_stats=Bag.empty(len(events)),
+        _category_bag(start, categories),
+        count_words(start, sorted(texts, key=lambda text: text.row)),
+        category_stats=Bag.empty(start),
     )
 
 
-def texts_of(event: Message, row: int) -> list[Text]:
-    return [Text(row, event.layout.keys[place], _as_text(event.values[place])) for place in event.layout.text]
+def texts_of(events: Batch) -> Iterator[Text]:
+    for row, block in enumerate(events.blocks):
+        for place in block.layout.text:
+            yield Text(row, block.layout.keys[place], _as_text(events.value(row, place)))
 
 
-def _numbers(events: Sequence[Message], plain: Bag, categories: list[_Category]) -> Floats:
-    packed = np.frombuffer(b"".join([event.numbers for event in events if event.numbers]))
-    if len(packed) == len(plain.keys):
-        return packed
-    values: list[Any] = []
-    for event in events:
-        if event.numbers is None:
-            values += event.layout.plain_values(event.values)
-    mixed = np.repeat([event.numbers is None for event in events], plain.sizes)
-    numbers = np.empty(len(mixed))
-    numbers[~mixed] = packed
-    numbers[mixed] = _sort_out(values, plain.rows[mixed], plain.keys[mixed], categories)
-    return numbers
+def _numbers(column: Column, start: int, field: int, categories: list[_Category]) -> bytes:
+    """A column as doubles, NaN where it holds no number. Values that are categories join `categories`."""
+    if isinstance(column, np.ndarray):
+        return column.astype(np.float64).tobytes()
+    layout = f"{len(column)}d"
+    with suppress(struct.error):
+        return struct.pack(layout, *column)  # Twice as fast as np.array, and it takes no strings.
+    numbers = []
+    for row, value in enumerate(column, start):
+        number = math.nan
+        if type(value) is str:
+            number, category = _read(value) if len(value) < _CACHED_CHARACTERS else _read.__wrapped__(value)
+            if category is not None:
+                categories.append((row, field, category))
+        elif type(value) is not list:
+            number = value if type(value) is float else read_amount(value)
+        elif value and all(type(item) is str for item in value):
+            categories += _categories(row, field, value)
+        else:
+            number = len(value)
+        numbers.append(number)
+    return struct.pack(layout, *numbers)
 
 
 def _as_text(value: object) -> str:
@@ -77,29 +99,9 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else spelled_out(value)
 
 
-def _sort_out(values: list[Any], rows: Indices, fields: Keys, categories: list[_Category]) -> Floats:
-    """The numbers among mixed values, NaN for the rest; those that are categories join `categories`."""
-    odd = [entry for entry, value in enumerate(values) if type(value) not in _NUMERIC]
-    for entry, row, field in zip(odd, rows[odd].tolist(), fields[odd].tolist(), strict=True):
-        value = values[entry]
-        values[entry] = math.nan
-        if type(value) is str:
-            values[entry], category = _read(value) if len(value) < 100 else _read.__wrapped__(value)
-            if category is not None:
-                categories.append((row, field, category))
-        elif type(value) is list:
-            if value and all(type(item) is str for item in value):
-                categories += _categories(row, field, value)
-            else:
-                values[entry] = len(value)
-    try:
-        return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # Twice as fast as np.array.
-    except struct.error:  # A whole number too large for a float.
-        return np.array(list(map(read_amount, values)))
-
-
 @functools.lru_cache(maxsize=8_192)
 def _read(text: str) -> tuple[float, int | None]:
+    """A string's number, or else its key as a category."""
     number = read_number(text)
     return (math.nan, _category_key(text)) if number is None else (number, None)
 

@@ -18,6 +18,8 @@ _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
 """The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
 ENTRY_BYTES = 8
 """A packed entry is a key and a value of four bytes each. Part of the state format."""
+_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32)
+"""Of the bags of `Features`."""
 
 
 def key_of(text: str) -> int:
@@ -88,13 +90,18 @@ class Bag:
     def span(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
 
-    def take(self, rows: Indices) -> "Bag":
+    def take(self, rows: Indices | slice) -> "Bag":
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            offsets = self.offsets[start : stop + 1]
+            entries = slice(offsets[0], offsets[-1])
+            return Bag(offsets - offsets[0], self.keys[entries], self.values[entries])
         if not len(self.keys):
             return Bag.empty(len(rows), self.values.dtype.type)
         sizes = self.sizes[rows]
         offsets = _offsets(sizes)
-        entries = np.arange(offsets[-1]) + (self.offsets[rows] - offsets[:-1]).repeat(sizes)
-        return Bag(offsets, self.keys[entries], self.values[entries])
+        chosen = np.arange(offsets[-1]) + (self.offsets[rows] - offsets[:-1]).repeat(sizes)
+        return Bag(offsets, self.keys[chosen], self.values[chosen])
 
     def with_values(self, values: NDArray[Any]) -> "Bag":
         return Bag(self.offsets, self.keys, values)
@@ -144,10 +151,14 @@ class Features(NamedTuple):
     """The risk and frequency of the event's categories at scoring time, as numbers. Empty until then."""
 
     @classmethod
+    def empty(cls, count: int) -> "Features":
+        return cls(*(Bag.empty(count, dtype) for dtype in _VALUE_TYPES))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Features"]) -> "Features":
         return cls(*map(Bag.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: Indices) -> "Features":
+    def take(self, rows: Indices | slice) -> "Features":
         return Features(*(bag.take(rows) for bag in self))
 
     def pack(self) -> list[list[bytes]]:
@@ -155,4 +166,4 @@ class Features(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: Sequence[Sequence[bytes | bytearray]]) -> "Features":
-        return cls(*map(Bag.unpack, packed, (np.float32, np.uint32, np.float32, np.float32)))
+        return cls(*map(Bag.unpack, packed, _VALUE_TYPES))

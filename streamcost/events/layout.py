@@ -1,22 +1,19 @@
-"""The role of each field, worked out once for all records that have the same fields."""
+"""Layouts: the role of each field, worked out once for all records that have the same fields."""
 
 import itertools
-import operator
-import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import canonical
-from streamcost.config.settings import LabelSource
-from streamcost.events.costs import DEFAULT_FIELDS
+from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
 from streamcost.events.features import key_of
-from streamcost.events.template import Template
 
 ABSENT = -1
+_LONGEST_PATH = 512
+"""Only so much of a nested name is searched for the objects that hold it."""
 
 
 class Roles:
@@ -27,15 +24,14 @@ class Roles:
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
         self.baselines = [canonical(name) for name in config.baselines.values()]
-        self.outcome = outcome
         self._chosen = None if event.features is None else frozenset(map(canonical, event.features))
         own = (event.label, event.label_time, *event.ignore)
         self._never = {canonical(name) for name in own if name} | outcome | set(self.baselines)
-        self._only_if_chosen = {canonical(event.id), canonical(event.time), *DEFAULT_FIELDS}
+        self._only_if_chosen = {canonical(event.id), canonical(event.time), *DEFAULT_COST_FIELDS}
 
     def is_feature(self, name: str) -> bool:
         """Naming an object, such as "card", names every field in it."""
-        path = {name, *(name[:end] for end, character in enumerate(name[:512]) if character == ".")}
+        path = {name, *(name[:end] for end, character in enumerate(name[:_LONGEST_PATH]) if character == ".")}
         if not path.isdisjoint(self._never):
             return False
         if name in self.text or name in self.categories:
@@ -44,7 +40,7 @@ class Roles:
 
 
 class Layout:
-    """The place of each thing among a record's values. What it lacks is at ABSENT, where there is a None."""
+    """Where the id, the time, the label and each feature are among a record's fields, or ABSENT."""
 
     def __init__(self, names: Sequence[str], roles: Roles, source: LabelSource | None) -> None:
         self.names, self.source = names, source
@@ -64,7 +60,7 @@ class Layout:
         """A field inside the label, where that is an object."""
 
         self.plain: list[int] = []
-        """Features whose kind is told by each value."""
+        """Features that the config does not declare, so that each value says whether it is a number."""
         self.categories: list[int] = []
         self.text: list[int] = []
         self.keys: dict[int, int] = {}
@@ -78,19 +74,8 @@ class Layout:
                 declared = self.categories if known in roles.categories else self.plain
                 (self.text if known in roles.text else declared).append(place)
         self.place_of = {key: place for place, key in self.keys.items()}
-        self.plain_values = _getter(self.plain)
+        self.has_features = bool(self.keys)
         self.plain_keys = np.array([self.keys[place] for place in self.plain], np.uint32).tobytes()
-        self.pack = struct.Struct(f"{len(self.plain)}d").pack
-        """Of the plain values. Raises struct.error unless all are numbers."""
-        self.only_numbers = not (self.categories or self.text or self.baselines or roles.outcome)
-        """Whether the plain values are all that is needed of an event that is let pass."""
-        self.template: Template | None = None
 
     def _find(self, name: str) -> int:
         return self.names.index(name) if name in self.names else self.places.get(canonical(name), ABSENT)
-
-
-def _getter(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    if len(places) > 1:
-        return operator.itemgetter(*places)
-    return lambda values: [values[place] for place in places]

@@ -1,4 +1,4 @@
-"""From a record's bytes to flat fields, within the configured limits."""
+"""Parses a record's JSON into flat fields, within the configured limits."""
 
 import codecs
 import json
@@ -10,7 +10,13 @@ from streamcost.config.settings import LimitSettings
 from streamcost.events.records import DeadLetter, Fields, Reason, Record, Unreadable
 
 _QUOTED_CHARACTERS = 16_384
-_CONTAINERS = frozenset({dict, list})
+_DETAIL_CHARACTERS = 1_000
+_PREFIX_CHARACTERS = 512
+"""A nested name keeps only so much of the names above its parent. Part of the state format."""
+_SNIFFED_BYTES = 64
+"""A control character among the first so many bytes marks a binary format."""
+_OPEN_LIST, _OPEN_OBJECT, _SPACE = b"[{ "
+CONTAINERS = frozenset({dict, list})
 _decode_json = msgspec.json.Decoder().decode
 
 
@@ -30,8 +36,12 @@ class BadRecord(Exception):
             case value:
                 text = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
         return DeadLetter(
-            self.reason, _cut(str(self), 1_000), record.position, _cut(text, _QUOTED_CHARACTERS)
+            self.reason, _cut(str(self), _DETAIL_CHARACTERS), record.position, _cut(text, _QUOTED_CHARACTERS)
         )
+
+
+Faults = dict[int, BadRecord]
+"""By row."""
 
 
 def parse(value: bytes | Fields | Unreadable | None, limits: LimitSettings) -> Fields:
@@ -46,9 +56,9 @@ def parse(value: bytes | Fields | Unreadable | None, limits: LimitSettings) -> F
             fields = _decode_leniently(value)
         if type(fields) is not dict:
             raise BadRecord("not_an_object", "a record must be one JSON object")
-        nested = 91 in value or value.find(123, 1) > 0  # A "[", or a "{" after the first byte.
+        nested = _OPEN_LIST in value or value.find(_OPEN_OBJECT, 1) > 0
     elif isinstance(value, dict):
-        fields, nested = value, not _CONTAINERS.isdisjoint(map(type, value.values()))
+        fields, nested = value, not CONTAINERS.isdisjoint(map(type, value.values()))
     elif isinstance(value, Unreadable):
         raise BadRecord(value.reason, value.detail)
     else:
@@ -67,7 +77,7 @@ def _decode_leniently(content: bytes) -> Any:
     content = content.removeprefix(codecs.BOM_UTF8)
     if not content.strip():
         raise BadRecord("empty", "the record has no value")
-    if min(content[:64].translate(None, b"\t\r\n"), default=32) < 32:
+    if min(content[:_SNIFFED_BYTES].translate(None, b"\t\r\n"), default=_SPACE) < _SPACE:
         raise BadRecord("not_json", "this looks like Avro or another binary format; only JSON is read")
     try:
         value = json.loads(content.decode())
@@ -84,7 +94,7 @@ def _check_depth(fields: Fields, limit: int) -> None:
     level: list[Any] = [fields]
     for _ in range(limit):
         children = (item.values() if type(item) is dict else item for item in level)
-        if not (level := [child for items in children for child in items if type(child) in _CONTAINERS]):
+        if not (level := [child for items in children for child in items if type(child) in CONTAINERS]):
             return
     raise BadRecord("too_deep", "the record is nested deeper than limits.depth")
 
@@ -95,7 +105,7 @@ def _flattened(fields: Fields, prefix: str, flat: Fields, limits: LimitSettings)
         raise BadRecord("too_large", "the names of the nested fields add up to over limits.record_bytes")
     for name, value in fields.items():
         if type(value) is dict:
-            _flattened(value, f"{prefix[-512:]}{name}.", flat, limits)
+            _flattened(value, f"{prefix[-_PREFIX_CHARACTERS:]}{name}.", flat, limits)
         else:
             flat[prefix + name] = value
     return flat

@@ -1,4 +1,4 @@
-"""What goes into the engine, and what comes out."""
+"""Input records before they are decoded, and the predictions and dead letters that come out."""
 
 from typing import Any, Literal, get_args
 
@@ -36,18 +36,11 @@ class Record(Struct, gc=False):
     """Kafka's, in epoch seconds. None in a file, and where the producer set none."""
     labels: LabelSource | None = None
     """Set for a source in which every record is a label."""
-    alias: str = ""
-    """Stands in for a missing id, to tie an event to the label that a backtest took off it."""
     in_kafka: bool = False
 
     @property
     def position(self) -> str:
         return f"{self.source}@{self.offset}"
-
-    @property
-    def default_id(self) -> EventId:
-        """The id of an event that has none. A file is one sequence, so there its offset is enough."""
-        return self.position if self.in_kafka else self.offset
 
 
 class Cause(Struct, omit_defaults=True, gc=False):

@@ -8,8 +8,6 @@ import msgspec
 MAX_FIELDS = 4_000
 _SCALAR = int | float | str | bool | None
 
-Values = tuple[Any, ...]
-"""A record's values in the order of its layout's names, then a None to stand for whatever it lacks."""
 Template = Callable[[Any], msgspec.Struct]
 
 
@@ -21,10 +19,7 @@ def template(names: Sequence[str], example: bytes) -> Template | None:
     if len(names) > MAX_FIELDS:
         return None
     attributes = {f"field{place}": name for place, name in enumerate(names)}
-    fields: list[Any] = [
-        *((attribute, _SCALAR) for attribute in attributes),
-        ("streamcost_absent", None, None),
-    ]
+    fields: list[Any] = [(attribute, _SCALAR) for attribute in attributes]
     try:
         kind = msgspec.defstruct("Template", fields, rename=attributes, forbid_unknown_fields=True, gc=False)
         decode = msgspec.json.Decoder(kind).decode

@@ -65,11 +65,13 @@ class LabelWords:
 
     def read(self, value: object) -> int | None:
         """1, 0, or None for a blank."""
+        if value is None:
+            return None
         try:
             return self._labels[value]
         except (KeyError, TypeError):
             pass
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if isinstance(value, float) and math.isnan(value):
             return None
         if isinstance(value, str):
             if (key := _key(value)) in self._labels:

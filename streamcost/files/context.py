@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from streamcost.config.names import canonical
-from streamcost.config.settings import Config, LabelSource
+from streamcost.config.settings import DEFAULT_COST_FIELDS, Config, LabelSource
 from streamcost.errors import InputError
 from streamcost.events.records import Fields, Unreadable
 
@@ -67,7 +67,7 @@ class ReadContext:
         """Every field to which the config gives a role."""
         config, event = self.config, self.config.event
         costs = [name for formula in config.costs.stated().values() for name in formula.fields]
-        costs += ["cost_fn", "cost_fp", "cost_tp", "cost_tn"]
+        costs += DEFAULT_COST_FIELDS
         labels = [event.label, self.labels.label if self.labels else None, *config.baselines.values()]
         others = _canonical(*costs, *labels, *event.outcome, *(event.features or ()))
         return self.time_fields() | self.verbatim_fields() | others

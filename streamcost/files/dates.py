@@ -10,6 +10,7 @@ import msgspec
 from streamcost.config.names import canonical
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount
+from streamcost.events.table import Table, python_values
 from streamcost.events.times import SPREADSHEET_DAYS, DateOrder, possible_times, read_time
 from streamcost.files.context import RawRecord, RawRecords, ReadContext
 
@@ -49,7 +50,7 @@ def resolve_dates(
             )
         return batches
     context.note("dates", f"dates read as {time_format}; event.time_format can say otherwise")
-    return ([_with_seconds(value, names, time_format) for value in batch] for batch in batches)
+    return (_with_seconds(batch, names, time_format) for batch in batches)
 
 
 def infer_time_format(sample: list[str], all_times: Iterable[str]) -> str | None:
@@ -106,13 +107,24 @@ def _times(batches: Iterable[RawRecords], names: set[str]) -> Iterator[str]:
                 yield str(fields[name])
 
 
-def _with_seconds(value: RawRecord, names: set[str], time_format: str) -> RawRecord:
-    fields = _fields(value)
-    for name in _matching_keys(fields, names):
-        # A value that is not a time is kept, so that its dead letter can show it.
-        with suppress(ValueError):
-            fields[name] = read_time(fields[name], time_format)
-    return fields or value
+def _with_seconds(batch: RawRecords, names: set[str], time_format: str) -> RawRecords:
+    def seconds(value: object) -> object:
+        try:
+            return read_time(value, time_format)
+        except ValueError:
+            return value  # So that its dead letter can show it.
+
+    def converted(value: RawRecord) -> RawRecord:
+        fields = _fields(value)
+        return fields | {name: seconds(fields[name]) for name in _matching_keys(fields, names)} or value
+
+    if not isinstance(batch, Table):
+        return list(map(converted, batch))
+    columns = batch.columns
+    times = {
+        name: list(map(seconds, python_values(columns[name]))) for name in _matching_keys(columns, names)
+    }
+    return Table(columns | times)
 
 
 def _matching_keys(fields: Fields, names: set[str]) -> list[str]:

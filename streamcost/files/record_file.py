@@ -1,7 +1,7 @@
 """Opens a file of any supported format as a sequence of records."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import chain, count, islice, repeat
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from streamcost.config.settings import Config, LabelSource
 from streamcost.events.records import Record
+from streamcost.events.table import Table, TableRecords
 from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
 from streamcost.files.dates import resolve_dates
 from streamcost.files.json_text import JsonReader, is_json
@@ -24,11 +25,14 @@ class RecordFile:
         self._reader = reader
         self._context = context
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[Sequence[Record]]:
         """The records in order, with offsets that count from 0."""
         name, labels, offset = self._source.name, self._context.labels, 0
         for values in chain(self._first_batch, self._raw_batches):
-            yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
+            if isinstance(values, Table):
+                yield TableRecords(name, offset, values, labels)
+            else:
+                yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
             offset += len(values)
 
     @property
@@ -41,9 +45,9 @@ class RecordFile:
         """A hash of the first record, which stays the same as the file grows. None for a pipe."""
         if not self._source.is_regular:
             return None
-        values = list(chain.from_iterable(self._first_batch))
+        values = self._first_batch[0] if self._first_batch else []
         # A comment or a code fence at the top may be the same in every export.
-        first = next(filter(_holds_fields, values), values[:1])
+        first = next(filter(_holds_fields, values), list(values[:1]))
         return hashlib.sha256(ascii(first).encode()).hexdigest()
 
     @property

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 
 from streamcost.config.names import canonical
 from streamcost.events.records import Unreadable
+from streamcost.events.table import Table
 from streamcost.events.values import read_number
 from streamcost.files.cells import CellParser, CellsByName, DecimalMarks, as_text
 from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, EXCERPT_BYTES, RawRecords, ReadContext
@@ -37,30 +38,30 @@ _UNIT = re.compile(r"\D{0,12}")
 
 
 class CsvReader:
-    """Gives each row as a dict of its values. A file without a header line has no records."""
+    """Gives the rows as tables. A file without a header line has no records."""
 
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
         self._context = context
         header = find_header(_first_lines(source, context), context)
-        self._table = header and _Table(header, source, context)
+        self._rows = header and _DataRows(header, source, context)
 
     @property
     def progress(self) -> float | None:
         return self._source.progress
 
     def read(self) -> Iterator[RawRecords]:
-        return self._table.batches(self._source.chunks(), self._context) if self._table else iter(())
+        return self._rows.batches(self._source.chunks(), self._context) if self._rows else iter(())
 
     def preview(self) -> Iterator[RawRecords]:
         return (
-            self._table.batches(self._source.preview(), self._context.without_notes())
-            if self._table
+            self._rows.batches(self._source.preview(), self._context.without_notes())
+            if self._rows
             else iter(())
         )
 
 
-class _Table:
+class _DataRows:
     """The rows under a known header. Each call of `batches` is a pass of its own over the file."""
 
     def __init__(self, header: CsvHeader, source: ByteSource, context: ReadContext) -> None:
@@ -85,8 +86,12 @@ class _Table:
         }
         for rows in self._row_batches(chunks, context):
             values = [parsers[name](cells) for name, cells in self._columns(rows).items()]
-            fields = map(dict, map(zip, repeat(names), zip(*values, strict=True)))
-            yield [row if isinstance(row, Unreadable) else next(fields) for row in rows]
+            table = Table(dict(zip(names, values, strict=False)))
+            if len(table) == len(rows):
+                yield table
+            else:
+                fields = iter(table)
+                yield [row if isinstance(row, Unreadable) else next(fields) for row in rows]
 
     def _columns(self, rows: Rows) -> CellsByName:
         columns = list(zip(*(row for row in rows if not isinstance(row, Unreadable)), strict=False))

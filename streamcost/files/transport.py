@@ -4,7 +4,7 @@ import logging
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ import msgspec
 
 from streamcost.config import Config
 from streamcost.config.settings import FileSettings
+from streamcost.engine import Outputs
 from streamcost.errors import ConfigError, TransportError
-from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.events.batch import Batch
+from streamcost.events.decoder import Decoder
 from streamcost.files.follow import FollowedFile
 from streamcost.transport import Transport
 
@@ -35,7 +37,7 @@ class FileTransport(Transport):
         outputs = {files.predictions.resolve(), files.dead_letters.resolve()}
         if files.events != _STANDARD and files.events.resolve() in outputs:
             raise ConfigError(f"files.events: {files.events} is an output too")
-        self._config, self._files = config, files
+        self._config, self._files, self._decoder = config, files, Decoder(config)
         self._opened: list[FollowedFile | _Output] = []
 
     def start(self, positions: Mapping[str, Any]) -> None:
@@ -46,14 +48,14 @@ class FileTransport(Transport):
         self._dead_letters = _Output(self._files.dead_letters)
         self._opened.append(self._dead_letters)
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Batch:
         records = self._events.poll(timeout)
         self.ended = self._events.ended
-        return records
+        return self._decoder.decode(records)
 
-    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
-        self._predictions.write(_encode_lines(predictions))
-        self._dead_letters.write(_encode_lines(dead_letters))
+    def send(self, outputs: Outputs) -> None:
+        self._predictions.write(_encode_lines(outputs.predictions))
+        self._dead_letters.write(_encode_lines(outputs.dead_letters))
 
     def flush(self, timeout: float) -> bool:
         self._predictions.sync()

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 from streamcost.config.names import canonical
-from streamcost.events.costs import DEFAULT_FIELDS
+from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.files.dates import SAMPLE_TIMES, infer_time_format
 from streamcost.guess import roles
 from streamcost.guess.leaks import find_leak
@@ -192,7 +192,7 @@ def draft_config(path: Path) -> ConfigDraft:
 
 
 def _is_cost(column: ColumnProfile) -> bool:
-    return canonical(column.name) in DEFAULT_FIELDS
+    return canonical(column.name) in DEFAULT_COST_FIELDS
 
 
 def _in_formula(column: ColumnProfile) -> str:

@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
 
 import msgspec
 
 from streamcost.config import Config
-from streamcost.events.records import DeadLetter, Prediction, Record
+from streamcost.engine import Outputs
+from streamcost.events.batch import EMPTY, Batch
+from streamcost.kafka.backlog import Backlog
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import Message, TopicPartition
 from streamcost.kafka.gaps import require_consent
@@ -33,28 +34,30 @@ class KafkaConnection(Transport):
         self.label_topics = config.labels.topics
         self.client = client_for(config)
         self.survey = survey_of(self.client, config)
-        self.reader = Reader(self.client, self.survey, config, require_consent)
+        self.reader = Reader(self.client, self.survey, Backlog(config), require_consent)
         self.writer = Writer(self.client)
         self._last_room = time.monotonic()
         self._next_complaint = time.monotonic() + STALE_AFTER
         self._complained = False
         self._unavailable: set[TopicPartition] = set()
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Batch:
         self._report_outage()
         if not self.survey.ranges:
             self.survey.wait(timeout)
-            return []
+            return EMPTY
         if not self.writer.has_room(timeout):
-            return []
+            return EMPTY
         self._last_room = time.monotonic()
         return self.reader.poll(timeout)
 
-    def send(self, predictions: Sequence[Prediction], dead_letters: Sequence[DeadLetter]) -> None:
+    def send(self, outputs: Outputs) -> None:
         topic = self.settings.predictions
-        self.writer.send(Message(topic, str(p.id).encode(), _encode(p)) for p in predictions)
+        self.writer.send(Message(topic, str(p.id).encode(), _encode(p)) for p in outputs.predictions)
         topic = self.settings.dead_letters
-        self.writer.send(Message(topic, letter.source.encode(), _encode(letter)) for letter in dead_letters)
+        self.writer.send(
+            Message(topic, letter.source.encode(), _encode(letter)) for letter in outputs.dead_letters
+        )
 
     def flush(self, timeout: float) -> bool:
         self._report_outage()

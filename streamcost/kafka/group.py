@@ -1,96 +1,105 @@
-"""Kafka as a worker's transport: some partitions of the stream, and all of the lessons."""
+"""A worker's connections to Kafka: its partitions, their past, the group's log, and the group itself."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from streamcost.config import Config
+from streamcost.events.batch import Batch
 from streamcost.events.records import Record
-from streamcost.kafka.clients.base import Commit, Message, TopicPartition
+from streamcost.kafka.backlog import Backlog, NoBacklog
+from streamcost.kafka.clients.base import Message, TopicPartition
 from streamcost.kafka.connection import KafkaConnection
 from streamcost.kafka.gaps import warn_only
-from streamcost.kafka.membership import Assigned, Membership, Revoked
+from streamcost.kafka.membership import Membership
 from streamcost.kafka.positions import saved_form, saved_position
 from streamcost.kafka.reader import Reader
 from streamcost.kafka.requirements import RetentionCheck, check_partitions
 
-LESSONS_EVERY = 0.05
-"""An empty poll is not free, so the lessons are not asked for on every turn."""
+LOG_POLL_SECONDS = 0.05
+"""An empty poll is not free, so the log is not asked for on every turn."""
 
 
-class GroupLink(KafkaConnection):
-    """A lane is the partitions of one number in the topics of events and labels."""
+class GroupConnection(KafkaConnection):
+    """The log is the topic of lessons."""
 
-    def __init__(self, config: Config, lessons: str) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._config = config
-        self.topics = [self.settings.events, *config.labels.topics]
-        self.commits: dict[TopicPartition, Commit] = {}
-        """What `commit` will send."""
-        self._lessons = TopicPartition(lessons, 0)
-        # Neither stops at a gap. The model forgets old lessons anyway, and a lane's past has been scored.
-        self._lesson_reader = Reader(self.client, self.survey, config, warn_only)
-        self.rereader = Reader(self.client, self.survey, config, warn_only)
-        self._lessons_due = 0.0
+        self._config, self.group = config, config.consumer_group
+        self._topics = [self.settings.events, *config.labels.topics]
+        self._log = TopicPartition(str(self.settings.lessons), 0)
+        # Neither stops at a gap. The model forgets old lessons anyway, and the past has been scored.
+        self._log_reader = Reader(self.client, self.survey, NoBacklog(), warn_only)
+        self.rereader = Reader(self.client, self.survey, Backlog(config), warn_only)
+        self.membership: Membership | None = None
+        self._next_log_poll = 0.0
         self._saved: Mapping[str, Any] = {}
-        self._membership: Membership | None = None
         self._retention = RetentionCheck(config, self.client)
 
     def start(self, positions: Mapping[str, Any]) -> None:
         self._saved = positions
 
-    def poll(self, timeout: float) -> list[Record]:
-        self.labels_behind = any(lag for p, lag in self.reader.lag().items() if p.topic in self.label_topics)
-        return super().poll(timeout)
-
-    def lane(self, number: int) -> list[TopicPartition]:
-        return [TopicPartition(topic, number) for topic in self.topics]
-
-    def lanes(self) -> int:
+    def partition_count(self) -> int:
         return len(self.survey.partitions(self.settings.events))
 
-    def poll_lessons(self) -> list[Record]:
-        """Once those that were given have been all there are, the worker joins the group."""
-        if self._lessons not in self.survey.ranges:
+    def numbered(self, number: int) -> list[TopicPartition]:
+        """The partitions of one number: that of the events, then those of the labels."""
+        return [TopicPartition(topic, number) for topic in self._topics]
+
+    def by_number(self, batch: Batch) -> Iterator[tuple[int, Batch]]:
+        """The records of each number, in their order."""
+        sources = batch.sources.tolist()
+        numbers = {source: TopicPartition.parse(source).number for source in set(sources)}
+        of_rows = np.array([numbers[source] for source in sources])
+        for number in sorted(set(numbers.values())):
+            yield number, batch.where(of_rows == number)
+
+    def poll_log(self) -> list[Record]:
+        if self._log not in self.survey.ranges:
             return []
         self._retention.raise_if_refused()
-        if not self._lesson_reader.offsets():
+        if not self._log_reader.offsets():
             check_partitions(self._config, self.survey.topics)
             self._retention.start()
-            self._lesson_reader.add({self._lessons: saved_position(self._saved, self._lessons, 0)})
-        if not self.lessons_behind():
-            self._membership = self._membership or Membership(self.client, self.survey, self.topics)
-            if time.monotonic() < self._lessons_due:
-                return []
-        self._lessons_due = time.monotonic() + LESSONS_EVERY
-        return self._lesson_reader.poll(0 if self._membership else LESSONS_EVERY)
+            self._log_reader.add({self._log: saved_position(self._saved, self._log, 0)})
+        if not self.log_behind() and time.monotonic() < self._next_log_poll:
+            return []
+        self._next_log_poll = time.monotonic() + LOG_POLL_SECONDS
+        return self._log_reader.poll(0 if self.membership else LOG_POLL_SECONDS)
 
-    def lessons_behind(self) -> bool:
-        return any(self._lesson_reader.lag().values())
+    def log_behind(self) -> bool:
+        """Whether there is more of the log that can be read now."""
+        return any(self._log_reader.lag().values()) and self.survey.available(self._log)
+
+    def has_read_log(self) -> bool:
+        return self._log_reader.lag() == {self._log: 0}
+
+    def log_has_expired(self) -> bool:
+        """Whether it had messages, and retention has taken every one."""
+        held = self.survey.ranges[self._log]
+        return 0 < held.start == held.high_watermark
+
+    def join(self) -> None:
+        self.membership = Membership(self.client, self.survey, self._topics)
 
     def publish(self, messages: Iterable[bytes]) -> None:
-        self.writer.send(Message(self._lessons.topic, None, message) for message in messages)
-
-    def changes(self) -> Iterator[Assigned | Revoked]:
-        return self._membership.changes() if self._membership else iter(())
+        self.writer.send(Message(self._log.topic, None, message) for message in messages)
 
     def positions(self) -> dict[str, Any]:
-        return saved_form(self._lesson_reader.positions())
-
-    def commit(self) -> None:
-        if self._membership is not None:
-            self._membership.commit(self.commits)
+        return saved_form(self._log_reader.positions())
 
     def obstacle(self) -> str | None:
-        return super().obstacle() or (None if self._membership else "catching up on lessons")
+        return super().obstacle() or (None if self.membership else "catching up on lessons")
 
     def lag(self) -> dict[tuple[str, int], int]:
-        others = self.rereader.lag() | self._lesson_reader.lag()
+        others = self.rereader.lag() | self._log_reader.lag()
         return super().lag() | {(topic, number): lag for (topic, number), lag in others.items()}
 
     def _disconnect(self) -> None:
-        if self._membership is not None:
-            self._membership.close()
-        self._lesson_reader.close()
+        if self.membership is not None:
+            self.membership.close()
+        self._log_reader.close()
         self.rereader.close()
         super()._disconnect()

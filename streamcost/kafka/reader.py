@@ -5,10 +5,9 @@ import math
 import time
 from collections.abc import Collection, Mapping
 from contextlib import closing
+from typing import Generic
 
-from streamcost.config import Config
-from streamcost.events.records import Record
-from streamcost.kafka.backlog import Backlog
+from streamcost.kafka.backlog import Buffer, Released
 from streamcost.kafka.clients.base import (
     Client,
     Consumer,
@@ -25,15 +24,14 @@ log = logging.getLogger(__name__)
 RECORDS_PER_FETCH = 1_000
 HELD_BYTES = 2_000_000
 """A partition that is this far ahead of the others is paused."""
-_RECORD_OVERHEAD_BYTES = 100
 MORE_REFUSALS_SECONDS = 1.0
 """One failure often truncates several partitions. Waiting for the others lets one consent cover them all."""
 
 
-class Reader:
-    def __init__(self, client: Client, survey: Survey, config: Config, on_gaps: GapPolicy) -> None:
+class Reader(Generic[Released]):
+    def __init__(self, client: Client, survey: Survey, backlog: Buffer[Released], on_gaps: GapPolicy) -> None:
         self._client, self._survey, self._on_gaps = client, survey, on_gaps
-        self._backlog = Backlog(config)
+        self._backlog = backlog
         self._consumer: Consumer | None = None
         self._fetched: dict[TopicPartition, Position] = {}
         self._unassigned: dict[TopicPartition, float] = {}
@@ -64,8 +62,8 @@ class Reader:
 
     def offsets(self) -> dict[TopicPartition, int]:
         """The offset after the last record that `poll` gave."""
-        held = self._backlog.held
-        return {p: held[p][0].offset if p in held else at.offset for p, at in self._fetched.items()}
+        held = self._backlog.first_offsets()
+        return {partition: held.get(partition, at.offset) for partition, at in self._fetched.items()}
 
     def positions(self) -> dict[TopicPartition, Position]:
         """The same, with what it takes to go on from there safely after a restart."""
@@ -76,30 +74,31 @@ class Reader:
         ranges = self._survey.ranges
         return {p: max(0, ranges[p].high_watermark - at) for p, at in self.offsets().items() if p in ranges}
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Released:
         try:
             self._follow_the_survey()
             self._assign()
             if self._consumer is None:
                 self._survey.wait(timeout)
-                return []
-            for partition, records in self._consumer.poll(timeout, RECORDS_PER_FETCH).items():
-                self._backlog.add(partition, records)
+                return self._backlog.nothing()
+            fetched = self._consumer.poll(timeout, RECORDS_PER_FETCH)
+            self._backlog.add(fetched)
+            for partition, records in fetched.items():
                 self._fetched[partition] = self._fetched[partition]._replace(offset=records[-1].offset + 1)
         except RetriableError:
             time.sleep(timeout)
-            return []
+            return self._backlog.nothing()
         except InvalidOffsetError as error:
             log.warning("Kafka does not have the next offset; looking for the gap")
             self._refused.update(error.refused)
             if consumer := self._detach_consumer():
                 with closing(consumer):
                     self._collect_refusals(consumer)
-            return []
+            return self._backlog.nothing()
 
-        records = self._backlog.release(self._with_more_to_fetch())
+        released = self._backlog.release(self._with_more_to_fetch())
         self._pause_those_ahead(self._consumer)
-        return records
+        return released
 
     def close(self) -> None:
         """Drop the connection, and the records held back. Another poll would fetch them again."""
@@ -185,12 +184,11 @@ class Reader:
         ]
 
     def _pause_those_ahead(self, consumer: Consumer) -> None:
-        held = self._backlog.held
+        held = self._backlog.first_offsets()
         for partition in self._paused - held.keys():
             consumer.resume(partition)
             self._paused.remove(partition)
         for partition in held.keys() - self._paused:
-            sizes = (len(record.value) for record in held[partition] if type(record.value) is bytes)
-            if sum(sizes) + _RECORD_OVERHEAD_BYTES * len(held[partition]) > HELD_BYTES:
+            if self._backlog.bytes_held(partition) > HELD_BYTES:
                 consumer.pause(partition)
                 self._paused.add(partition)

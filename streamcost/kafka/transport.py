@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamcost.config import Config
-from streamcost.events.records import Record
+from streamcost.events.batch import EMPTY, Batch
 from streamcost.kafka.clients.base import TopicPartition
 from streamcost.kafka.committer import Committer
 from streamcost.kafka.connection import KafkaConnection
@@ -22,13 +22,14 @@ class KafkaTransport(KafkaConnection):
     def start(self, positions: Mapping[str, Any]) -> None:
         self._saved = positions
 
-    def poll(self, timeout: float) -> list[Record]:
+    def poll(self, timeout: float) -> Batch:
         offsets = self.reader.offsets()
         by_name = {str(partition): offset for partition, offset in offsets.items()}
         self.labels_behind = self.survey.has_unread(self.label_topics, by_name)
         if new := sorted(self.survey.ranges.keys() - offsets.keys()):
             self.reader.add({p: saved_position(self._saved, p, self._first_offset(p)) for p in new})
-            return []  # The daemon saves where they begin before anything is read.
+            self.checkpoint_due = True  # Or "latest" would mean something else after a crash.
+            return EMPTY
         return super().poll(timeout)
 
     def obstacle(self) -> str | None:
@@ -38,6 +39,7 @@ class KafkaTransport(KafkaConnection):
         return saved_form(self.reader.positions())
 
     def commit(self) -> None:
+        self.checkpoint_due = False
         if offsets := self.reader.offsets():
             self._committer.commit(offsets)
 

@@ -27,3 +27,16 @@ class Saved:
                 part.restore(state[name])
             else:
                 setattr(self, name, state[name])
+
+
+def merged(*snapshots: Snapshot) -> Snapshot:
+    """One snapshot from several that each fill in some entries, at any depth.
+
+    >>> merged({"join": {"tally": 1}}, {"join": {"clock": 2}})
+    {'join': {'tally': 1, 'clock': 2}}
+    """
+    whole: Snapshot = {}
+    for snapshot in snapshots:
+        for name, value in snapshot.items():
+            whole[name] = merged(whole[name], value) if name in whole else value
+    return whole

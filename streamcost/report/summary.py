@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from rich import box
@@ -11,15 +11,35 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamcost.engine import Outputs
 from streamcost.engine.ledger import OURS, Account
 from streamcost.engine.status import Status
 from streamcost.escaping import printable
-from streamcost.service.replay import Replayed
+from streamcost.events.records import DeadLetter
 
 Summary = dict[str, Any]
 
 _EVENTS_PER_REPEATED_ID = 10
 """More than one repeated label for this many events suggests that event.id is not unique."""
+
+
+@dataclass
+class Findings:
+    """What a summary says of a run beside the engine's own figures."""
+
+    label_delay: str
+    """When labels were taken to arrive, in words."""
+    resumed: bool
+    """Whether the figures include what the state held before."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    examples: dict[str, DeadLetter] = field(default_factory=dict)
+    """The first dead letter of each reason."""
+
+    def add(self, outputs: Outputs) -> None:
+        self.warnings += outputs.warnings
+        for letter in outputs.dead_letters:
+            self.examples.setdefault(letter.reason, letter)
 
 
 class PolicyRow(NamedTuple):
@@ -31,9 +51,8 @@ class PolicyRow(NamedTuple):
     """Spent, saved, savings, flags, precision and recall."""
 
 
-def summarize(result: Replayed) -> Summary:
+def summarize(status: Status, findings: Findings) -> Summary:
     """A replay's figures as plain data. The keys are public; docs/commands.md lists them."""
-    status = result.status
     booked, distinct = map(sum, zip(*status.coverage.values(), strict=True))
     return {
         "events": status.events,
@@ -43,7 +62,7 @@ def summarize(result: Replayed) -> Summary:
         "voters": {name: _figures(account) for name, account in status.voters.items() if account.flags},
         "baselines": {name: _figures(account) for name, account in status.baselines.items()},
         "typical_costs": _typical_costs(status),
-        "label_delay": result.label_delay,
+        "label_delay": findings.label_delay,
         "unlabelled_share": 1 - booked / distinct if distinct else None,
         "label_coverage": {name: seen / of if of else None for name, (seen, of) in status.coverage.items()},
         **status.tally,
@@ -52,9 +71,9 @@ def summarize(result: Replayed) -> Summary:
         "drifts": status.drifts,
         "out_of_order": status.out_of_order,
         "dead_letters": status.dead_letters,
-        "resumed": result.resumed,
-        "notes": result.notes + _notes(result),
-        "warnings": result.warnings + _warnings(result),
+        "resumed": findings.resumed,
+        "notes": findings.notes + _notes(status, findings),
+        "warnings": findings.warnings + _warnings(status, findings),
     }
 
 
@@ -170,8 +189,7 @@ def _typical_costs(status: Status) -> Summary | None:
     return {"miss": miss, "false_alarm": false_alarm, "break_even_probability": break_even}
 
 
-def _notes(result: Replayed) -> list[str]:
-    status = result.status
+def _notes(status: Status, findings: Findings) -> list[str]:
     counted = {
         "events came twice and were learned once": status.tally["duplicate_events"],
         "labels came twice and were learned once": status.tally["duplicate_labels"],
@@ -179,19 +197,18 @@ def _notes(result: Replayed) -> list[str]:
         "labels met no waiting event": status.tally["unmatched_labels"] + status.labels_waiting,
     }
     notes = [f"{count:,} {what}" for what, count in counted.items() if count]
-    return notes + ["the figures include everything that this state has seen"] * result.resumed
+    return notes + ["the figures include everything that this state has seen"] * findings.resumed
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _warnings(result: Replayed) -> list[str]:
-    status = result.status
+def _warnings(status: Status, findings: Findings) -> list[str]:
     warnings = [
         f"{_counted(status.dead_letters[reason], 'dead letter')} for {reason}, "
         f"the first at {letter.source}: {letter.detail}"
-        for reason, letter in result.examples.items()
+        for reason, letter in findings.examples.items()
     ]
     if status.out_of_order:
         warnings.append(

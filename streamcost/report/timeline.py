@@ -7,8 +7,8 @@ import numpy as np
 
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.ledger import costs_of
-from streamcost.engine.status import Status
-from streamcost.engine.waiting import Facts
+from streamcost.engine.status import Status, status_of
+from streamcost.engine.waiting import Scored, is_flagged
 from streamcost.events.features import Floats
 from streamcost.report.bins import Bins, Columns
 from streamcost.report.causes import Causes
@@ -52,17 +52,17 @@ class ReplayTotals:
 
     def observe(self, outputs: Outputs, engine: Engine) -> None:
         self.causes.count(outputs.predictions)
-        status = engine.status()
+        status = status_of(engine)
         if self._drifts_seen is None:
             resumed = status.events > len(outputs.predictions)
             self._drifts_seen = status.drifts if resumed else 0
         if not outputs.booked:
             return
-        facts = np.concatenate(outputs.booked)
-        self._book(facts, _policy_bits(status, engine.ledger.policies))
+        scored = np.concatenate(outputs.booked)
+        self._book(scored, _policy_bits(status, engine.ledger.policies))
         if status.drifts > self._drifts_seen:
             self._drifts.append(
-                {axis: np.percentile(facts[axis], _DRIFT_PERCENTILES) for axis in ("time", "count")}
+                {axis: np.percentile(scored[axis], _DRIFT_PERCENTILES) for axis in ("time", "latest_record")}
             )
             self._drifts_seen = status.drifts
 
@@ -76,15 +76,15 @@ class ReplayTotals:
         near = bins.starts[abs(bins.starts - (low + high) / 2) <= _OUTLIER_DISTANCE * (high - low)]
         edges = np.append(near[0], bins.starts.clip(near[0], near[-1]) + bins.width)
         return Timeline(
-            edges, timed, bins.sums, [drift["time" if timed else "count"] for drift in self._drifts]
+            edges, timed, bins.sums, [drift["time" if timed else "latest_record"] for drift in self._drifts]
         )
 
-    def _book(self, facts: Facts, policies: dict[str, int]) -> None:
-        weight, positive, flagged = facts["weight"], facts["label"] == 1, facts["flags"] & 1 != 0
-        to_pass, to_flag = costs_of(positive, facts["costs"])
+    def _book(self, scored: Scored, policies: dict[str, int]) -> None:
+        weight, positive, flagged = scored["weight"], scored["label"] == 1, is_flagged(scored)
+        to_pass, to_flag = costs_of(positive, scored["costs"])
         gain = weight * (to_pass - to_flag)
-        ready = ~np.isnan(facts["probability"])
-        probability = np.nan_to_num(facts["probability"])
+        ready = ~np.isnan(scored["probability"])
+        probability = np.nan_to_num(scored["probability"])
         sums = {
             "events": weight,
             "positives": weight * positive,
@@ -97,15 +97,17 @@ class ReplayTotals:
             "flags": weight * flagged,
             "caught": weight * (flagged & positive),
         }
-        over_time |= {f"gain of {name}": gain * (facts["flags"] & bit != 0) for name, bit in policies.items()}
-        self._by_count.add(facts["count"].astype(float), over_time)
-        self._timed &= not np.isnan(facts["time"]).any()
+        over_time |= {
+            f"gain of {name}": gain * (scored["flags"] & bit != 0) for name, bit in policies.items()
+        }
+        self._by_count.add(scored["latest_record"].astype(float), over_time)
+        self._timed &= not np.isnan(scored["time"]).any()
         if self._timed:
-            self._by_time.add(facts["time"], over_time)
+            self._by_time.add(scored["time"], over_time)
 
-        scored = {name: values[ready] for name, values in sums.items()}
-        self.by_saving.add(np.arcsinh(_SAVING_SCALE * facts["saving"][ready]), scored)
-        self.by_probability.add(probability[ready], scored)
+        of_ready = {name: values[ready] for name, values in sums.items()}
+        self.by_saving.add(np.arcsinh(_SAVING_SCALE * scored["saving"][ready]), of_ready)
+        self.by_probability.add(probability[ready], of_ready)
 
 
 def _policy_bits(status: Status, known: list[str]) -> dict[str, int]:

@@ -11,7 +11,8 @@ from typing import Any
 
 from streamcost.errors import StateError
 from streamcost.state import codec, waiting
-from streamcost.state.waiting import LaneTables, WaitingTables
+from streamcost.state.forwarded import ForwardedTable
+from streamcost.state.waiting import PartitionTables, WaitingTables
 
 FORMAT = 1
 FILE_NAME = "state.sqlite"
@@ -38,8 +39,8 @@ class Checkpoint:
 class Store:
     """What is written to `waiting` lasts only if `save` follows, so events and model never disagree."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, *, is_durable: bool = True) -> None:
+        self._database, self.is_durable = database, is_durable
         self.waiting = WaitingTables(database)
         self._pages = {digest for (digest,) in database.execute("SELECT digest FROM pages")}
         self.saved_at: float | None = database.execute("SELECT max(saved_at) FROM checkpoint").fetchone()[0]
@@ -89,15 +90,18 @@ class Store:
         """A store that spills to a temporary file, and is gone afterwards."""
         with _explained("the temporary folder"), _connect("") as database:
             database.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; {_SCHEMA}")
-            yield cls(database)
+            yield cls(database, is_durable=False)
 
-    def lane(self, number: int) -> LaneTables:
-        tables = LaneTables(self._database, number)
+    def partition(self, number: int) -> PartitionTables:
+        tables = PartitionTables(self._database, number)
         tables.create()
         return tables
 
-    def drop_lane(self, number: int) -> None:
-        LaneTables(self._database, number).drop()
+    def forwarded(self) -> ForwardedTable:
+        return ForwardedTable(self._database)
+
+    def drop_partition(self, number: int) -> None:
+        PartitionTables(self._database, number).drop()
 
     def load(self) -> Checkpoint | None:
         if (row := self._database.execute("SELECT document, digest FROM checkpoint").fetchone()) is None:

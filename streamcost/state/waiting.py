@@ -3,13 +3,14 @@
 import re
 import sqlite3
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
-from streamcost.engine.waiting import EventRow, LabelRow
+from streamcost.engine.waiting import Label, StoredEvent
 from streamcost.errors import StateError
+from streamcost.state.queries import change_schema, select_by_key
 
 _TABLES = """
 CREATE TABLE {events} (
@@ -24,7 +25,7 @@ CREATE INDEX {labels}_by_time ON {labels} (since) WHERE since IS NOT NULL;
 """
 SCHEMA = _TABLES.format(events="events", labels="labels")
 
-_KEYS_AT_ONCE = 500
+_LABELS_AT_ONCE = 4_096
 _COLUMNS = "count, key, since, body, crc"
 
 
@@ -41,33 +42,33 @@ class WaitingTables:
             )
             if len(found := {key for (key,) in among}) < few:
                 return found.intersection(keys)
-        return {key for (key,) in self._by_key(query, keys)}
+        return {key for (key,) in select_by_key(self._database, query, keys)}
 
-    def add(self, rows: Iterable[EventRow]) -> None:
-        self._insert(self._events, rows)
+    def add(self, events: Iterable[StoredEvent]) -> None:
+        self._insert(self._events, events)
 
-    def get(self, keys: Sequence[str]) -> list[EventRow]:
-        return _verified(self._by_key(f"SELECT {_COLUMNS} FROM {self._events}", keys))
+    def get(self, keys: Sequence[str]) -> list[StoredEvent]:
+        return _verified(select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._events}", keys))
 
-    def replace(self, rows: Iterable[EventRow]) -> None:
-        changes = [(body, zlib.crc32(body), count) for count, _, _, body in rows]
+    def replace(self, events: Iterable[StoredEvent]) -> None:
+        changes = [(body, zlib.crc32(body), count) for count, _, _, body in events]
         self._database.executemany(f"UPDATE {self._events} SET body = ?, crc = ? WHERE count = ?", changes)
 
-    def pop_oldest(self, limit: int) -> list[EventRow]:
+    def pop_oldest(self, limit: int) -> list[StoredEvent]:
         return self._pop(self._events, self._select(self._events, "ORDER BY count LIMIT ?", limit))
 
-    def pop_begun_by(self, time: float, limit: int) -> list[EventRow]:
+    def pop_begun_by(self, time: float, limit: int) -> list[StoredEvent]:
         due = self._select(self._events, "WHERE since <= ? ORDER BY since, count LIMIT ?", time, limit)
         return self._pop(self._events, due)
 
-    def keep_labels(self, rows: Iterable[LabelRow]) -> None:
-        self._insert(self._labels, [(*row[:3], msgspec.msgpack.encode(row[3:])) for row in rows])
+    def keep_labels(self, labels: Iterable[Label]) -> None:
+        self._insert(self._labels, [(*row[:3], msgspec.msgpack.encode(row[3:])) for row in labels])
 
-    def pop_labels(self, keys: Sequence[str]) -> list[LabelRow]:
-        rows = self._pop(self._labels, self._by_key(f"SELECT {_COLUMNS} FROM {self._labels}", keys))
-        return [
-            LabelRow(count, key, since, *msgspec.msgpack.decode(body)) for count, key, since, body in rows
-        ]
+    def pop_labels(self, keys: Sequence[str]) -> list[Label]:
+        rows = self._pop(
+            self._labels, select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._labels}", keys)
+        )
+        return _as_labels(rows)
 
     def drop_labels(self, begun_by: float | None, at_least: int) -> int:
         dropped = self._database.execute(f"DELETE FROM {self._labels} WHERE since <= ?", (begun_by,)).rowcount
@@ -79,7 +80,7 @@ class WaitingTables:
         for table in (self._events, self._labels):
             self._database.execute(f"DELETE FROM {table}")
 
-    def _insert(self, table: str, rows: Iterable[EventRow]) -> None:
+    def _insert(self, table: str, rows: Iterable[StoredEvent]) -> None:
         cells: list[object] = []
         for row in rows:
             cells += row
@@ -94,21 +95,12 @@ class WaitingTables:
     def _select(self, table: str, clause: str, *values: float) -> list[Any]:
         return self._database.execute(f"SELECT {_COLUMNS} FROM {table} {clause}", values).fetchall()
 
-    def _by_key(self, query: str, keys: Sequence[str]) -> list[Any]:
-        rows: list[Any] = []
-        for start in range(0, len(keys), _KEYS_AT_ONCE):
-            some = list(keys[start : start + _KEYS_AT_ONCE])
-            # Padding to a few fixed lengths lets SQLite reuse its compiled statements.
-            some += some[-1:] * (min(1 << (len(some) - 1).bit_length(), _KEYS_AT_ONCE) - len(some))
-            rows += self._database.execute(f"{query} WHERE key IN (?{',?' * (len(some) - 1)})", some)
-        return rows
-
-    def _pop(self, table: str, rows: list[Any]) -> list[EventRow]:
+    def _pop(self, table: str, rows: list[Any]) -> list[StoredEvent]:
         self._database.executemany(f"DELETE FROM {table} WHERE count = ?", [row[:1] for row in rows])
         return _verified(rows)
 
 
-class LaneTables(WaitingTables):
+class PartitionTables(WaitingTables):
     """Those of one partition, in a worker of a group."""
 
     def __init__(self, database: sqlite3.Connection, number: int) -> None:
@@ -116,30 +108,41 @@ class LaneTables(WaitingTables):
 
     def create(self) -> None:
         tables = _TABLES.format(events=self._events, labels=self._labels)
-        self._alter(re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", tables).split(";"))
+        change_schema(
+            self._database, re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", tables).split(";")
+        )
 
     def drop(self) -> None:
-        self._alter(f"DROP TABLE IF EXISTS {table}" for table in (self._events, self._labels))
+        change_schema(
+            self._database, [f"DROP TABLE IF EXISTS {table}" for table in (self._events, self._labels)]
+        )
 
-    def oldest(self) -> EventRow | None:
+    def oldest(self) -> StoredEvent | None:
         return next(iter(_verified(self._select(self._events, "ORDER BY count LIMIT 1"))), None)
 
-    def next_to_end(self) -> EventRow | None:
+    def next_to_end(self) -> StoredEvent | None:
         rows = self._select(self._events, "WHERE since IS NOT NULL ORDER BY since, count LIMIT 1")
         return _verified(rows)[0] if rows else self.oldest()
 
-    def pop_after(self, count: int, limit: int) -> list[EventRow]:
+    def scan_labels(self) -> Iterator[list[Label]]:
+        """All waiting labels, a few at a time."""
+        count = -1
+        while rows := self._select(
+            self._labels, "WHERE count > ? ORDER BY count LIMIT ?", count, _LABELS_AT_ONCE
+        ):
+            count = rows[-1][0]
+            yield _as_labels(_verified(rows))
+
+    def pop_after(self, count: int, limit: int) -> list[StoredEvent]:
         rows = self._select(self._events, "WHERE count > ? ORDER BY count LIMIT ?", count, limit)
         return self._pop(self._events, rows)
 
-    def _alter(self, statements: Iterable[str]) -> None:
-        if not self._database.in_transaction:  # Python begins one by itself only for changes to rows.
-            self._database.execute("BEGIN")
-        for statement in statements:
-            self._database.execute(statement)
+
+def _as_labels(rows: list[StoredEvent]) -> list[Label]:
+    return [Label(count, key, since, *msgspec.msgpack.decode(body)) for count, key, since, body in rows]
 
 
-def _verified(rows: list[Any]) -> list[EventRow]:
+def _verified(rows: list[Any]) -> list[StoredEvent]:
     if any(zlib.crc32(row[3]) != row[4] for row in rows):
         raise StateError("the state is damaged: a waiting event fails its checksum; restore a backup")
     return [row[:4] for row in rows]

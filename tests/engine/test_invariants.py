@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamcost.config import parse_config
 from streamcost.engine import Engine
+from streamcost.engine.gate import WARM_UP
+from streamcost.engine.lesson_route import DirectRoute
+from streamcost.engine.partition import WholeStream
 from streamcost.events.records import Record
 from streamcost.state import codec
 from streamcost.state.store import Store
-from tests.support.streams import PAYMENT_COSTS, Driver, payments, run, unlabelled
+from tests.support.streams import PAYMENT_COSTS, Driver, assert_same, payments, run, unlabelled, unruly_stream
 
 OUTCOME = """
 [event]
@@ -32,34 +34,6 @@ CONFIGS = [
     PAYMENT_COSTS + '[decision]\nmin_recall = 0.8\n[costing]\nlearner = "hoeffding_tree"',
     OUTCOME,
 ]
-
-
-def unruly_stream(count, seed):
-    """Payments whose labels come with them, early, late, doubled, reversed or never, among some rubbish."""
-    rng, timed = random.Random(seed), []
-    for index, event in enumerate(payments(count, seed, rate=0.25)):
-        event |= {
-            "loss": event["amount"],
-            "note": rng.choice(["gift card", "rent", "card fee"][: 2 + event["label"]]),
-        }
-        label = {"id": event["id"], "label": event["label"], "loss": event["loss"]}
-        timed.append((index, event if rng.random() < 0.4 else unlabelled(event)))
-        for _ in range(rng.choice([0, 1, 1, 1, 2])):
-            said = label | {"label": 1 - label["label"]} if rng.random() < 0.05 else label
-            timed.append((index + rng.uniform(-5, 50), said))
-        if rng.random() < 0.05:
-            timed.append(
-                (index + rng.uniform(0, 9), rng.choice([unlabelled(event), b"{", event | {"amount": "x"}]))
-            )
-    return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
-
-
-def assert_same(first, second):
-    assert len(first) == len(second)
-    for ours, theirs in zip(first, second, strict=True):
-        assert ours.probability == pytest.approx(theirs.probability, abs=1e-9)
-        for name in ("id", "flag", "ready", "model_version", "audit", "decided_by", "reasons"):
-            assert getattr(ours, name) == getattr(theirs, name)
 
 
 @pytest.mark.parametrize("config", CONFIGS)
@@ -81,6 +55,23 @@ def test_polls_and_restarts_change_nothing(config, seed, longest_poll):
     assert cut.status.tally == whole.status.tally
     assert cut.status.ours.spent == pytest.approx(whole.status.ours.spent)
     assert sorted(d.source for d in cut.dead_letters) == sorted(d.source for d in whole.dead_letters)
+
+
+@pytest.mark.parametrize("config", [CONFIGS[1], CONFIGS[2], OUTCOME])
+def test_polls_and_restarts_change_nothing_once_the_gate_is_sampling(config, tmp_path):
+    stream, rng = unruly_stream(5_500, seed=3), random.Random(3)
+    whole, restarted_at = run(stream, config), []
+    with Driver(config, tmp_path) as cut:
+        while cut.offset < len(stream):
+            cut.send(stream[cut.offset : cut.offset + rng.randint(1, 300)])
+            if rng.random() < 0.15:
+                cut.restart()
+                restarted_at.append(cut.engine.model.version)
+
+    assert sum(version > WARM_UP for version in restarted_at) >= 2
+    assert sum(whole.status.lessons) < sum(booked for booked, _ in whole.status.coverage.values())
+    assert_same(cut.predictions, whole.predictions)
+    assert cut.status.tally == whole.status.tally
 
 
 def test_a_restart_during_a_refit_submits_it_again(tmp_path):
@@ -106,8 +97,9 @@ def test_a_refit_is_awaited_only_when_it_is_due():
 
     events, gaps = payments(1_200), []
     with Store.temporary() as store, Driver() as driver:
-        engine = Engine(parse_config(PAYMENT_COSTS), store.waiting, Lazy())
-        predictions = engine.process(driver.records(events)).predictions
+        assignment = WholeStream(driver.config, store.waiting, None)
+        engine = Engine(driver.config, assignment, DirectRoute(None), Lazy(), timer=float)
+        predictions = engine.process(driver.batch(events)).predictions
     assert min(gaps) > 0
     assert max(gaps) > 20
     assert_same(predictions, run(events).predictions)
@@ -133,7 +125,9 @@ def test_json_gives_what_the_same_fields_give_when_a_reader_has_split_them():
         }
         events.append(dict(reversed(event.items())) if rng.random() < 0.03 else event)
     with Driver() as split:
-        expected = split.engine.process([Record("test", *entry) for entry in enumerate(events)]).predictions
+        expected = split.engine.process(
+            split.decoder.decode([Record("test", *entry) for entry in enumerate(events)])
+        ).predictions
     assert any(prediction.reasons for prediction in expected)
     assert run(events).predictions == expected
 
@@ -172,7 +166,7 @@ def test_scoring_on_the_side_changes_nothing_and_agrees_with_the_stream():
         driver.send(events[:500])
         for event in events[500:]:
             before = codec.encode(driver.engine.snapshot())[0] if event is events[500] else None
-            [answer] = driver.engine.score(driver.records([event]))
+            [answer] = driver.score([event])
             assert before is None or before == codec.encode(driver.engine.snapshot())[0]
             assert driver.send([event]) == [answer]
 

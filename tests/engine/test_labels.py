@@ -155,11 +155,9 @@ def test_one_event_from_2999_expires_nothing():
 
 def test_no_wait_ends_while_labels_are_behind():
     with Driver(SILENT) as driver:
-        driver.engine.labels_behind = True
-        assert len(driver.send([EVENT, *later(200)])) == 201
-        driver.send([{"id": "a", "label": 1}])
+        assert len(driver.send([EVENT, *later(200)], labels_behind=True)) == 201
+        driver.send([{"id": "a", "label": 1}], labels_behind=True)
         assert driver.status.events_waiting == 201
-        driver.engine.labels_behind = False
         driver.send(later(10, start=201))
         assert driver.status.events_waiting < 80
         assert driver.status.lessons[1] == 1

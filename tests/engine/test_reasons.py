@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from streamcost.engine.reasons import Explainer
+from streamcost.engine.decide.reasons import Explainer
 from tests.support.streams import PAYMENT_COSTS, payments, run
 
 EVEN = "[costs]\nfalse_negative = 2\nfalse_positive = 1\n"

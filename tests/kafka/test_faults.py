@@ -109,17 +109,21 @@ def test_while_the_broker_is_away_it_is_alive_but_not_ready_and_then_goes_on(fau
 
 # In a process of its own, since what it guards against is an assertion inside librdkafka.
 COMMIT_WITHOUT_END = """
-import sys
+import sys, threading
 from contextlib import suppress
 from pathlib import Path
 from streamcost.config import load_config
 from streamcost.kafka.clients import base, client_for
 config = load_config(Path(sys.argv[1]))
-admin = client_for(config).admin()
+client = client_for(config)
 base.REQUEST_TIMEOUT = 0.02
-while True:
-    with suppress(base.RetriableError):
-        admin.commit({base.TopicPartition(config.kafka.events, 0): 1})
+def commit(admin):
+    while True:
+        with suppress(base.RetriableError):
+            admin.commit({base.TopicPartition(config.kafka.events, 0): 1})
+for _ in range(3):
+    threading.Thread(target=commit, args=[client.admin()], daemon=True).start()
+commit(client.admin())
 """
 
 
@@ -130,7 +134,7 @@ def test_commits_that_meet_outages_do_not_abort_the_process(faulty, tmp_path):
     with subprocess.Popen(command) as process:
         try:
             eventually(lambda: faulty.committed(kafka["group"], kafka["events"]) == [1])
-            for _ in range(20):
+            for _ in range(30):
                 with faulty.away():
                     time.sleep(0.05)
                 time.sleep(0.05)

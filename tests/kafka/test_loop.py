@@ -2,22 +2,32 @@
 
 import json
 import threading
+from contextlib import closing, contextmanager
 from itertools import groupby
 
 import pytest
 
+from streamcost.api import open_engine
 from streamcost.config import load_config
 from streamcost.errors import ConfigError, TransportError
+from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.files.transport import FileTransport
-from streamcost.service import loop, vitals
-from streamcost.service.daemon import open_daemon
-from streamcost.service.vitals import EngineAccess, Histogram
+from streamcost.serve import loop, vitals
+from streamcost.serve.loop import Loop
+from streamcost.serve.vitals import Histogram
+from streamcost.state.stored_engine import FairLock
 from streamcost.transport import Transport
 from tests.support.daemon import RunningDaemon, streamcost, write_config
 from tests.support.kills import stored_status
 from tests.support.payments import COSTS, differences, payments, read_lines, replayed, write_lines
 from tests.support.waiting import eventually
+
+
+@contextmanager
+def open_daemon(config, transport):
+    with closing(transport), open_engine(config, config.state.dir) as stored:
+        yield Loop(stored, transport)
 
 
 class Scripted(Transport):
@@ -29,9 +39,9 @@ class Scripted(Transport):
 
     def poll(self, timeout):
         records, self.records, self.ended = self.records, [], True
-        return records
+        return Decoder(load_config(self.config)).decode(records)
 
-    def send(self, predictions, dead_letters):
+    def send(self, outputs):
         self.steps.append("send")
 
     def flush(self, timeout):
@@ -59,8 +69,8 @@ def test_nothing_is_saved_while_outputs_are_unacknowledged(tmp_path, monkeypatch
         threading.Timer(0.3, daemon.stop).start()
         with pytest.raises(TransportError, match="before every output was acknowledged"):
             daemon.run()
-    with open_daemon(config, Transport()) as daemon, daemon.engine_access as engine:
-        assert engine.status().events == 0
+    with open_daemon(config, Transport()) as daemon:
+        assert daemon.stored.status().events == 0
 
 
 def test_an_idle_loop_is_healthy_and_a_stuck_one_is_not(tmp_path, monkeypatch):
@@ -72,7 +82,7 @@ def test_an_idle_loop_is_healthy_and_a_stuck_one_is_not(tmp_path, monkeypatch):
         try:
             thread.join(1.5)
             assert daemon.vitals.ready()
-            with daemon.engine_access:
+            with daemon.stored.changing():
                 write_lines(config.files.events, payments(1))
                 eventually(lambda: not daemon.vitals.alive())
                 assert not daemon.vitals.ready()
@@ -83,7 +93,7 @@ def test_an_idle_loop_is_healthy_and_a_stuck_one_is_not(tmp_path, monkeypatch):
 
 
 def test_a_thread_that_waits_for_the_engine_is_next():
-    access, turns = EngineAccess([]), []
+    access, turns = FairLock(), []
 
     def visit():
         with access:

@@ -91,7 +91,7 @@ def pass_records(broker, kafka):
     """Reads, writes and commits."""
     broker.write(kafka["events"], numbered(range(3)))
     with opened(kafka) as link:
-        link.send(predictions(ids(take(link, 3))), [])
+        link.send(predictions(ids(take(link, 3))))
         flush(link)
         link.commit()
         poll_until(link, lambda: broker.settled(kafka["group"], kafka["events"]))

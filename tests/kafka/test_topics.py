@@ -55,7 +55,7 @@ def test_every_codec_is_read_and_written(local, listeners, client):
         expected.append(codec)
         with opened(kafka | {"options": {"compression_type": codec}}) as link:
             assert ids(take(link, len(expected))) == expected
-            link.send(predictions([codec * 100]), [])
+            link.send(predictions([codec * 100]))
             flush(link)
     for role in ("events", "predictions"):
         assert [batch.compression_type for batch in stored_batches(listeners, kafka[role])] == [

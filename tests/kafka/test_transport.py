@@ -20,14 +20,14 @@ REPLICA_NOT_AVAILABLE, NETWORK_EXCEPTION, LISTENER_NOT_FOUND, UNKNOWN_TOPIC_ID =
 pytestmark = pytest.mark.usefixtures("_quick_survey")
 
 
-def test_records_come_as_bytes_with_their_place_and_time(broker, client):
+def test_records_come_decoded_with_their_place_and_time(broker, client):
     kafka = broker.kafka_section(client=client)
     broker.write(kafka["events"], [b"{}", b"\xff\xfe", None], timestamp=1_700_000_000_250)
     with opened(kafka) as link:
         records = take(link, 3)
-        assert [record.value for record in records] == [b"{}", b"\xff\xfe", None]
-        assert records[2].position == f"{kafka['events']}[0]@2"
-        assert records[0].timestamp == 1_700_000_000.25
+        assert [letter.record for letter in records.faults] == ["{}", "\\xff\\xfe", ""]
+        assert records.position(2) == f"{kafka['events']}[0]@2"
+        assert records.timestamps[0] == 1_700_000_000.25
         assert link.positions()[f"{kafka['events']}[0]"] == 3
 
 
@@ -35,7 +35,7 @@ def test_outputs_reach_their_topics_and_are_placed_as_java_places_them(broker, c
     kafka = broker.kafka_section(client=client, partitions=5)
     broker.write(kafka["events"], numbered(range(40)))
     with opened(kafka) as link:
-        link.send(predictions(ids(take(link, 40))), [DeadLetter("empty", "why", "here@1", "")])
+        link.send(predictions(ids(take(link, 40)), [DeadLetter("empty", "why", "here@1", "")]))
         flush(link)
     places = [{m.key(): m.partition() for m in broker.messages(kafka[t])} for t in ("events", "predictions")]
     assert places[0] == places[1]
@@ -135,13 +135,13 @@ def test_it_waits_for_a_broker_that_is_away_and_loses_nothing(faulty, client):
     faulty.write(kafka["events"], numbered(range(5)))
     with faulty.away():
         link = opened(kafka).thing
-        assert link.poll(0.5) == []
+        assert not link.poll(0.5)
         assert link.obstacle() == "Kafka is away"
     with closing(link):
         assert ids(take(link, 5)) == list(range(5))
         assert link.obstacle() is None
         with faulty.away():
-            link.send(predictions(range(5)), [])
+            link.send(predictions(range(5)))
             poll_until(link, link.obstacle)
             assert not link.flush(0.1)
         flush(link)
@@ -157,7 +157,7 @@ def test_nothing_is_read_while_too_many_outputs_are_open(faulty, client, monkeyp
         poll_until(link, link.positions)
         faulty.write(kafka["events"], numbered([1]))
         faulty.fail(PRODUCE, [NOT_ENOUGH_REPLICAS] * 1000)
-        link.send(predictions(range(11)), [])
+        link.send(predictions(range(11)))
         poll_until(link, lambda: link.obstacle() == "Kafka takes no output")
 
 
@@ -168,7 +168,7 @@ def test_a_failed_send_is_made_again_before_a_flush_succeeds(faulty, client, cod
         poll_until(link, link.positions)
         faulty.fail(PRODUCE, [code, code])
         for number in range(4):
-            link.send(predictions([number]), [])
+            link.send(predictions([number]))
             link.poll(0.05)
         flush(link)
     assert {p["id"] for p in faulty.read(kafka["predictions"])} == set(range(4))
@@ -181,7 +181,7 @@ def test_errors_that_the_protocol_calls_retriable_are_retried(faulty, client, ap
     # Twice, since a writer bears a few refusals of any kind.
     faulty.fail(api_key, 2 * [REPLICA_NOT_AVAILABLE, NETWORK_EXCEPTION, LISTENER_NOT_FOUND, UNKNOWN_TOPIC_ID])
     with opened(kafka) as link:
-        link.send(predictions(ids(take(link, 1))), [])
+        link.send(predictions(ids(take(link, 1))))
         flush(link)
     assert {prediction["id"] for prediction in faulty.read(kafka["predictions"])} == {1}
 
@@ -191,7 +191,7 @@ def test_a_lasting_refusal_stops_it_with_the_topics_name(faulty, client):
     with opened(kafka) as link:
         poll_until(link, link.positions)
         faulty.fail(PRODUCE, [NOT_AUTHORIZED] * 50)
-        link.send(predictions([1]), [])
+        link.send(predictions([1]))
         with pytest.raises(TransportError, match=f"(?i){kafka['predictions']}.*authoriz"):
             flush(link)
 
@@ -228,8 +228,8 @@ def test_labels_do_not_outrun_their_events(broker, client, clock):
         seen, label_counts, held_back = set(), [], False
         while len(label_counts) < len(labelled):
             records = take(link, 1)
-            seen.update(ids(record for record in records if not record.labels))
-            due = ids(record for record in records if record.labels)
+            seen.update(ids(records.where(records.scorable)))
+            due = ids(records.where(records.labels == 1))
             assert seen >= set(due)
             assert link.labels_behind
             label_counts += [len(seen)] * len(due)
@@ -237,4 +237,4 @@ def test_labels_do_not_outrun_their_events(broker, client, clock):
             held_back |= len(label_counts) < len(labelled)
         assert held_back
         assert label_counts[0] < 2500, "labels are learned on the way, not after the backlog"
-        eventually(lambda: link.poll(0.05) == [] and not link.labels_behind)
+        eventually(lambda: not link.poll(0.05) and not link.labels_behind)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from streamcost.service.vitals import Vitals
+from streamcost.serve.vitals import Vitals
 from tests.support.operations import ROOT, config_with, output_of, served
 from tests.support.streams import Driver, payments, unlabelled
 

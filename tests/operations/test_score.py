@@ -2,12 +2,12 @@ import json
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import msgspec
 import pytest
 
-from streamcost.service import scoring
-from streamcost.service.vitals import EngineAccess
+from streamcost.serve import scoring
 from streamcost.state import codec
 from tests.support.operations import config_with, served
 from tests.support.streams import Driver, payments, unlabelled
@@ -96,20 +96,15 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(client):
     assert client.ask("POST", "/score", Content_Length="100001").status == 413
 
 
-class CountedAccess(EngineAccess):
-    turns = 0
-
-    def __enter__(self):
-        self.turns += 1
-        return super().__enter__()
-
-
 @pytest.mark.parametrize(("event", "count", "turns"), [({}, 320, 10), ({"note": "x" * 40_000}, 5, 5)])
 def test_a_long_or_heavy_list_hands_the_engine_back_in_between(event, count, turns):
     with Driver(config_with()) as driver:
-        access = CountedAccess(driver.engine)
-        assert len(scoring.score(json.dumps([FRAUD | event] * count).encode(), access)) == count
-    assert access.turns == turns
+        driver.stored.reading = reading = Mock(wraps=driver.stored.reading)
+        assert (
+            len(scoring.score(json.dumps([FRAUD | event] * count).encode(), driver.decoder, driver.stored))
+            == count
+        )
+    assert reading.call_count == turns
 
 
 def test_a_list_that_takes_too_long_is_given_up(client, monkeypatch):
@@ -130,15 +125,15 @@ def test_scores_and_scrapes_beside_a_busy_stream_are_consistent_and_leave_it_alo
         return answers
 
     with Driver(config_with()) as quiet, Driver(config_with()) as busy, ThreadPoolExecutor(1) as pool:
-        access, expected = EngineAccess(busy.engine), as_json(quiet.engine.score(quiet.records([FRAUD])))
-        with served(busy, access=access) as client:
+        expected = as_json(quiet.score([FRAUD]))
+        with served(busy) as client:
             asking = pool.submit(keep_asking, client)
             try:
                 for start in range(0, len(events), 50):
-                    with access:
+                    with busy.stored.changing():
                         busy.send(events[start : start + 50])
                         quiet.send(events[start : start + 50])
-                        expected += as_json(quiet.engine.score(quiet.records([FRAUD])))
+                        expected += as_json(quiet.score([FRAUD]))
             finally:
                 stop.set()
             answers = asking.result()
@@ -149,7 +144,7 @@ def test_scores_and_scrapes_beside_a_busy_stream_are_consistent_and_leave_it_alo
 
 def test_an_internal_failure_is_logged_without_the_event(monkeypatch, caplog):
     with Driver(config_with()) as driver, served(driver) as client, caplog.at_level(logging.ERROR):
-        monkeypatch.setattr(driver.engine, "score", lambda records: int(records[0].value))
+        monkeypatch.setattr(driver.engine, "score", lambda batch: int(batch.faults[0].record))
         assert client.score({"card": "4111-secret"}).status == 500
         assert client.get("/healthz").status == 200
     assert "ValueError" in caplog.text

@@ -5,9 +5,9 @@ import pytest
 
 from streamcost.config import parse_config
 from streamcost.errors import ConfigError, StreamcostError
-from streamcost.service import http
-from streamcost.service.routes import MAX_SCORERS
-from streamcost.service.vitals import STUCK_AFTER, EngineAccess, Vitals
+from streamcost.serve import http
+from streamcost.serve.routes import MAX_SCORERS
+from streamcost.serve.vitals import STUCK_AFTER, Vitals
 from tests.support.operations import config_with, served
 from tests.support.streams import Driver
 
@@ -30,20 +30,17 @@ def test_a_loop_that_is_stuck_with_the_engine_is_reported_on_every_path():
     now = [0.0]
     vitals = Vitals(lambda: now[0])
     vitals.beat(None)
-    with Driver(config_with()) as driver:
-        access = EngineAccess(driver.engine)
-        with served(driver, vitals, access) as client, access:
-            now[0] = STUCK_AFTER
-            assert client.get("/healthz").status == client.get("/readyz").status == 503
-            assert client.score(EVENT).json["reason"] == "stuck"
-            assert client.metric("alive") == 0
+    with Driver(config_with()) as driver, served(driver, vitals) as client, driver.stored.changing():
+        now[0] = STUCK_AFTER
+        assert client.get("/healthz").status == client.get("/readyz").status == 503
+        assert client.score(EVENT).json["reason"] == "stuck"
+        assert client.metric("alive") == 0
 
 
 def test_a_flood_of_scores_is_shed_and_leaves_the_probes_free():
     with Driver(config_with()) as driver, ThreadPoolExecutor(MAX_SCORERS + 1) as callers:
-        access = EngineAccess(driver.engine)
-        with served(driver, access=access) as client:
-            with access:
+        with served(driver) as client:
+            with driver.stored.changing():
                 calls = as_completed([callers.submit(client.score, EVENT) for _ in range(MAX_SCORERS + 1)])
                 assert next(calls).result().json["reason"] == "busy"
                 assert client.get("/healthz").status == 200

@@ -17,7 +17,7 @@ def observed(records, config=PAYMENT_COSTS):
     totals, predictions = ReplayTotals(), []
     with Driver(config) as driver:
         for start in range(0, len(records), 250):
-            outputs = driver.engine.process(driver.records(records[start : start + 250]))
+            outputs = driver.engine.process(driver.batch(records[start : start + 250]))
             totals.observe(outputs, driver.engine)
             predictions += outputs.predictions
         return totals, driver.status, predictions

@@ -41,7 +41,7 @@ def test_it_holds_what_was_saved(driver):
     status = driver.status
     assert (status.events, status.events_waiting, status.labels_waiting) == (301, 301, 1)
     assert (status.lessons, status.ours.spent) == ([264, 34], pytest.approx(642.43))
-    chances = [prediction.probability for prediction in driver.engine.score(driver.records(PROBES))]
+    chances = [prediction.probability for prediction in driver.score(PROBES)]
     assert chances == pytest.approx([0.963251, 0.0121971], rel=1e-4)
 
 

@@ -5,17 +5,16 @@ CONFIG, the note that went with its commit, and its messages in the topic of les
 """
 
 import lzma
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from streamcost.config import parse_config
-from streamcost.engine.group import GroupEngine
-from streamcost.engine.lane import Handover
 from streamcost.events.records import Record
-from streamcost.state.store import FILE_NAME, Store
+from streamcost.group.handover import Handover
+from streamcost.state.store import FILE_NAME
+from tests.support.peer import Peer
 from tests.support.streams import PAYMENT_COSTS, payments, unlabelled
 
 CONFIG = parse_config(PAYMENT_COSTS + '[labels]\nwait = "2h"\n[decision]\nmax_flags = 500\nper = "1d"')
@@ -41,21 +40,16 @@ def stored():
 def test_a_worker_goes_on_from_it(stored, disk_kept, tmp_path):
     if disk_kept:
         (tmp_path / FILE_NAME).write_bytes(stored["database"])
-    with Store.open(tmp_path) as store, ThreadPoolExecutor(1) as executor:
-        saved = store.load()
-        engine = GroupEngine(CONFIG, store, executor, saved and saved.engine)
-        engine.read_lessons([Record("lessons", 0, message) for message in stored["lessons"]])
-        assert engine.model.version + engine.log.pending == 250
-        assert engine.log.repeats == (250 if disk_kept else 0)
+    with Peer(CONFIG, tmp_path) as worker:
+        worker.read(stored["lessons"])
+        assert worker.lessons == 250
+        assert worker.core.log.repeats == (250 if disk_kept else 0)
 
-        handover = msgspec.json.decode(stored["note"], type=Handover)
-        stands = engine.open_lane(0, handover, STARTS)["events"]
-        assert (stands == 300) == disk_kept
-        engine.reread(0, handover, records()[stands:300])
-        engine.lanes[0].take_over(handover)
-        assert engine.status().events_waiting == 124
-        assert [period[:2] for period in engine.lanes[0].budget.periods.values()] == [[300, 59]]
+        reread = worker.take_over(Handover.from_note(stored["note"], STARTS), records(), starts=STARTS)
+        assert (reread == 0) == disk_kept
+        assert worker.status.events_waiting == 124
+        assert [period[:2] for period in worker.periods(0).values()] == [[300, 59]]
 
-        engine.process_lane(0, records()[300:])
-        engine.read_lessons([Record("lessons", 0, message) for message in engine.take_messages()])
-        assert engine.model.version + engine.log.pending == 300
+        worker.process(records()[300:])
+        worker.read(worker.messages())
+        assert worker.lessons == 300

@@ -124,7 +124,7 @@ def test_renamed_fields_are_listed_in_a_warning(saved):
 def test_a_frozen_model_scores_and_books_but_does_not_learn(saved):
     with Driver(PAYMENT_COSTS + "[model]\nlearn = false", saved) as driver:
         probe = payments(1, start=9_999)
-        [before], spent = driver.engine.score(driver.records(probe)), driver.status.ours.spent
+        [before], spent = driver.score(probe), driver.status.ours.spent
         driver.send(payments(300, shift=-3, start=301))
         assert driver.send(probe) == [before]
         assert driver.status.ours.spent > spent

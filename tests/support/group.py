@@ -2,7 +2,8 @@
 
 import msgspec
 
-from streamcost.engine.lesson_log import LessonLog
+from streamcost.config import Config
+from streamcost.group.lesson_log import LessonLog
 from streamcost.model.lessons import Lessons
 from streamcost.state.store import Store
 from tests.support.daemon import RunningDaemon, write_config
@@ -39,6 +40,6 @@ class Group:
     def lessons_taken_by(self, name):
         """Those applied, and those in the step that is not full yet."""
         with Store.read(self._folder / name / "state") as store:
-            engine, log = store.load().engine, LessonLog()
-        log.restore(engine["group"]["log"])
+            engine = store.load().engine
+        log = LessonLog(Config(), engine)
         return sum(engine["model"]["balance"]["lessons"]) + log.pending

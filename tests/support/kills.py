@@ -3,10 +3,10 @@
 import random
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
+from streamcost.api import open_copy
 from streamcost.config import load_config
-from streamcost.engine import Engine
+from streamcost.engine.status import status_of
 from streamcost.state.store import Store
 from tests.support.daemon import RunningDaemon
 
@@ -48,8 +48,8 @@ def run_with_kills(broker, config, batches, seed, *, node=None):
 def stored_status(path):
     """The engine's status in the last checkpoint of the config's state."""
     config = load_config(path)
-    with Store.read(config.state.dir) as store, ThreadPoolExecutor(1) as executor:
-        return Engine(config, store.waiting, executor, store.load().engine).status()
+    with Store.read(config.state.dir) as store, open_copy(config, store.load()) as engine:
+        return status_of(engine)
 
 
 def cut(records, parts):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamcost.service.http import serve_http
-from streamcost.service.vitals import EngineAccess, Vitals
+from streamcost.serve.http import serve_http
+from streamcost.serve.vitals import Vitals
 from tests.support.streams import PAYMENT_COSTS
 
 ROOT = Path(__file__).parents[2]
@@ -73,6 +73,6 @@ class Client:
 
 
 @contextmanager
-def served(driver, vitals=None, access=None):
-    with serve_http(driver.config, access or EngineAccess(driver.engine), vitals or Vitals()) as url:
+def served(driver, vitals=None):
+    with serve_http(driver.config, driver.stored, vitals or Vitals()) as url:
         yield Client(int(url.rpartition(":")[2]))

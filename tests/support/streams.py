@@ -4,15 +4,16 @@ import contextlib
 import json
 import os
 import random
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from streamcost.api import open_engine
 from streamcost.config import parse_config
-from streamcost.engine import Engine
+from streamcost.engine.status import status_of
+from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
-from streamcost.state.store import Checkpoint, Store
+from streamcost.state.store import Checkpoint
 
 PAYMENT_COSTS = """
 [costs]
@@ -72,22 +73,25 @@ class Driver:
         self._open()
 
     def _open(self):
-        with contextlib.ExitStack() as stack:
-            self.store = stack.enter_context(
-                Store.open(self.directory) if self.directory else Store.temporary()
-            )
-            saved = self.store.load()
-            executor = stack.enter_context(ThreadPoolExecutor(1))
-            self.engine = Engine(self.config, self.store.waiting, executor, saved and saved.engine)
-            self._stack = stack.pop_all()
+        self._stack = contextlib.ExitStack()
+        self.stored = self._stack.enter_context(open_engine(self.config, self.directory))
+        self.store, self.decoder = self.stored.store, Decoder(self.config)
+        with self.stored.reading() as self.engine:
+            pass
 
     def records(self, values, labels=None):
         encoded = [json.dumps(value).encode() if isinstance(value, dict) else value for value in values]
         return [Record("test", self.offset + i, value, labels=labels) for i, value in enumerate(encoded)]
 
-    def send(self, values, labels=None):
+    def batch(self, values, labels=None):
+        return self.decoder.decode(self.records(values, labels))
+
+    def score(self, values):
+        return self.engine.score(self.decoder.decode_events(self.records(values)))
+
+    def send(self, values, labels=None, *, labels_behind=False):
         """Process dicts (as JSON) or raw values in one poll, and return that poll's predictions."""
-        outputs = self.engine.process(self.records(values, labels))
+        outputs = self.engine.process(self.batch(values, labels), labels_behind=labels_behind)
         self.offset += len(values)
         self.predictions += outputs.predictions
         self.dead_letters += outputs.dead_letters
@@ -105,7 +109,7 @@ class Driver:
 
     @property
     def status(self):
-        return self.engine.status()
+        return status_of(self.engine)
 
     def __enter__(self):
         return self
@@ -120,3 +124,31 @@ def run(values, config=PAYMENT_COSTS):
         driver.send(values)
         driver.warnings += driver.engine.finish().warnings
     return driver
+
+
+def unruly_stream(count, seed):
+    """Payments whose labels come with them, early, late, doubled, reversed or never, among some rubbish."""
+    rng, timed = random.Random(seed), []
+    for index, event in enumerate(payments(count, seed, rate=0.25)):
+        event |= {
+            "loss": event["amount"],
+            "note": rng.choice(["gift card", "rent", "card fee"][: 2 + event["label"]]),
+        }
+        label = {"id": event["id"], "label": event["label"], "loss": event["loss"]}
+        timed.append((index, event if rng.random() < 0.4 else unlabelled(event)))
+        for _ in range(rng.choice([0, 1, 1, 1, 2])):
+            said = label | {"label": 1 - label["label"]} if rng.random() < 0.05 else label
+            timed.append((index + rng.uniform(-5, 50), said))
+        if rng.random() < 0.05:
+            timed.append(
+                (index + rng.uniform(0, 9), rng.choice([unlabelled(event), b"{", event | {"amount": "x"}]))
+            )
+    return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
+
+
+def assert_same(first, second):
+    assert len(first) == len(second)
+    for ours, theirs in zip(first, second, strict=True):
+        assert ours.probability == pytest.approx(theirs.probability, abs=1e-9)
+        for name in ("id", "flag", "ready", "model_version", "audit", "decided_by", "reasons"):
+            assert getattr(ours, name) == getattr(theirs, name)

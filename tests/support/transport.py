@@ -1,9 +1,10 @@
 """A single daemon's Kafka transport, driven by the test in place of the loop."""
 
-import json
 from contextlib import closing
 
 from streamcost.config import parse_config
+from streamcost.engine import Outputs
+from streamcost.events.batch import Batch
 from streamcost.events.records import Prediction
 from streamcost.kafka.transport import KafkaTransport
 from tests.support.daemon import as_toml
@@ -17,16 +18,17 @@ def opened(kafka, positions=None, **sections):
 
 
 def take(link, count):
-    records = []
-    eventually(lambda: records.extend(link.poll(0.05)) or len(records) >= count, every=0)
-    return records
+    """At least so many records, as one batch."""
+    batches = []
+    eventually(lambda: batches.append(link.poll(0.05)) or sum(map(len, batches)) >= count, every=0)
+    return Batch.concatenate(batches)
 
 
 def poll_until(link, condition):
     """Poll, expecting no records."""
 
     def probe():
-        assert link.poll(0.05) == []
+        assert not link.poll(0.05)
         return condition()
 
     eventually(probe, every=0)
@@ -36,13 +38,14 @@ def flush(link):
     eventually(lambda: link.flush(0.05), every=0)
 
 
-def ids(records):
-    return [json.loads(record.value)["id"] for record in records]
+def ids(batch):
+    return batch.ids.tolist()
 
 
 def numbered(numbers, **fields):
     return [{"id": number, **fields} for number in numbers]
 
 
-def predictions(numbers):
-    return [Prediction(number, False, 0.5, 0.0, True, "cost", 0, False, "test") for number in numbers]
+def predictions(numbers, dead_letters=()):
+    made = [Prediction(number, False, 0.5, 0.0, True, "cost", 0, False, "test") for number in numbers]
+    return Outputs(predictions=made, dead_letters=list(dead_letters))

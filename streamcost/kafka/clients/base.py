@@ -15,6 +15,11 @@ class TopicPartition(NamedTuple):
     def __str__(self) -> str:
         return f"{self.topic}[{self.number}]"
 
+    @classmethod
+    def parse(cls, name: str) -> "TopicPartition":
+        topic, _, number = name.removesuffix("]").rpartition("[")
+        return cls(topic, int(number))
+
 
 class Position(NamedTuple):
     """The next offset to read, and what it takes to tell whether the log is still the one that was read."""

@@ -1,0 +1,218 @@
+"""Opens engines: `Stream` for Python programs, and the functions behind it for the commands."""
+
+import heapq
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from streamcost.config import Config, config_of, load_config
+from streamcost.engine import Engine, Outputs
+from streamcost.engine.lesson_route import DirectRoute, LessonRoute
+from streamcost.engine.partition import Assignment, WholeStream
+from streamcost.errors import ConfigError, StateError
+from streamcost.events.batch import Batch
+from streamcost.events.decoder import Decoder
+from streamcost.files.frames import read_records
+from streamcost.group.core import WorkerCore
+from streamcost.group.holdings import Holdings
+from streamcost.group.lesson_log import LessonLog
+from streamcost.replay.delays import LabelDelays, described_delay
+from streamcost.report.summary import Findings, summarize
+from streamcost.state.store import Checkpoint, Store
+from streamcost.state.stored_engine import StoredEngine
+
+log = logging.getLogger(__name__)
+
+
+class Stream:
+    """The model that `streamcost run` serves, inside a Python program. See docs/python.md.
+
+    `settings` is the path of a config, or its tables as a dict. With `state`, a directory, the stream goes on
+    from what is saved there, and saves to it. Threads may share a stream.
+
+    >>> with Stream({"costs": {"false_negative": "amount", "false_positive": 5}}) as stream:
+    ...     [prediction] = stream.process([{"id": "t1", "amount": 120.5}, {"id": "t1", "label": 1}])
+    ...     prediction["id"], prediction["flag"], stream.summary()["spent"]
+    ('t1', False, 120.5)
+    """
+
+    def __init__(
+        self,
+        settings: str | os.PathLike[str] | Mapping[str, Any],
+        state: str | os.PathLike[str] | None = None,
+    ) -> None:
+        config = config_of(settings) if isinstance(settings, Mapping) else load_config(Path(settings))
+        self._decoder, self._delays = Decoder(config), LabelDelays(config)
+        self._resources = ExitStack()
+        self._stored = self._resources.enter_context(
+            open_engine(config, None if state is None else Path(state))
+        )
+        self._findings = Findings(described_delay(config), self._stored.resumed)
+        self._next_offset = self._stored.status().records
+        self._next_checkpoint = time.monotonic() + config.state.checkpoint_every
+        self._one_caller = threading.Lock()
+        self._closed = False
+
+    def process(self, records: Any) -> list[dict[str, Any]]:
+        """Score the events among the records, and learn from the labels.
+
+        `records` are dicts, a pandas or Polars frame, or an Arrow table. Each event gives its prediction, a
+        record that cannot be used gives its dead letter, and a label gives nothing.
+        """
+        answers = []
+        with self._one_caller:
+            self._check_open()
+            for some in read_records(records, self._next_offset):
+                answers += self._process(self._delays.merge(self._decoder.decode(some)))
+                self._next_offset += len(some)
+            # Labels that a backtest holds back are in no checkpoint, so theirs has to wait for the end.
+            if time.monotonic() >= self._next_checkpoint and not self._delays.holds_labels:
+                self._stored.save({})
+                self._next_checkpoint = time.monotonic() + self._stored.config.state.checkpoint_every
+        return answers
+
+    def score(self, records: Any) -> list[dict[str, Any]]:
+        """The prediction or dead letter that each record would get as the next event. Changes nothing."""
+        self._check_open()
+        answers: list[dict[str, Any]] = []
+        for some in read_records(records, 0):
+            batch = self._decoder.decode_events(some)
+            with self._stored.reading() as engine:
+                answers += _as_dicts(engine.score(batch))
+        return answers
+
+    def summary(self) -> dict[str, Any]:
+        """What `streamcost replay --summary` writes. It can be asked for after `close` too."""
+        with self._one_caller:
+            with self._stored.reading() as engine:
+                self._findings.add(engine.finish())
+            self._findings.notes = sorted(self._delays.notes)
+            summary: dict[str, Any] = _as_dicts(summarize(self._stored.status(), self._findings))
+        return summary
+
+    def close(self) -> None:
+        """Deliver the labels that are still held back, save the state, and let go of it."""
+        with self._one_caller, self._resources:
+            if not self._closed:
+                self._process(self._delays.remaining())
+                self._closed = True
+                self._stored.save({})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _process(self, batches: Iterable[Batch]) -> list[dict[str, Any]]:
+        answers = []
+        for batch in batches:
+            try:
+                with self._stored.changing() as engine:
+                    outputs = engine.process(batch)
+            except BaseException:  # Even Ctrl-C leaves a step half done, which must not be saved.
+                self._closed = True
+                self._resources.close()
+                raise
+            self._findings.add(outputs)
+            for warning in outputs.warnings:
+                log.warning("%s", warning)
+            answers += _as_dicts(_in_order_of_records(outputs))
+        return answers
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise StateError(
+                "this stream is closed, or was interrupted; open another to go on from its state"
+            )
+
+
+@contextmanager
+def open_engine(config: Config, directory: Path | None) -> Iterator[StoredEngine]:
+    """An engine for the whole stream. Without a directory, its state is temporary."""
+    with Store.open(directory) if directory else Store.temporary() as store:
+        saved = store.load()
+        refuse_workers_state(saved, directory)
+        snapshot = saved.engine if saved else None
+        with _engine(
+            config, WholeStream(config, store.waiting, snapshot), DirectRoute(snapshot), saved
+        ) as engine:
+            yield StoredEngine(engine, store, saved)
+
+
+@contextmanager
+def open_worker(config: Config, directory: Path | None) -> Iterator[tuple[StoredEngine, WorkerCore]]:
+    """An engine for the partitions that a group assigns to it, which learns from the group's log."""
+    with Store.open(directory) if directory else Store.temporary() as store:
+        saved = store.load()
+        snapshot = saved.engine if saved else None
+        if snapshot and "group" not in snapshot:
+            log.warning(
+                "this state was not made by a worker. Its model is kept, so give every worker a copy, "
+                "or they will differ. Its waiting events are kept only where Kafka still has them"
+            )
+        holdings, lesson_log = Holdings(config, store, snapshot), LessonLog(config, snapshot)
+        with _engine(config, holdings, lesson_log, saved) as engine:
+            yield (
+                StoredEngine(engine, store, saved),
+                WorkerCore(engine, holdings, lesson_log, store.forwarded()),
+            )
+
+
+@contextmanager
+def open_copy(config: Config, saved: Checkpoint | None) -> Iterator[Engine]:
+    """A checkpoint's engine without its waiting events, to look at while a daemon has the state itself."""
+    with Store.temporary() as store:
+        snapshot = saved.engine if saved else None
+        assignment: Assignment = (
+            Holdings(config, store, snapshot)
+            if snapshot and "group" in snapshot
+            else WholeStream(config, store.waiting, snapshot)
+        )
+        with _engine(config, assignment, DirectRoute(snapshot), saved) as engine:
+            yield engine
+
+
+def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> None:
+    """An engine that reads the whole stream would save it without its partitions' waiting events."""
+    if saved is not None and "group" in saved.engine:
+        raise ConfigError(
+            f"the state in {directory} is a worker's, and holds only some partitions; "
+            "only `run` with kafka.lessons set can use it. For anything else, take another state directory"
+        )
+
+
+@contextmanager
+def _engine(
+    config: Config, assignment: Assignment, route: LessonRoute, saved: Checkpoint | None
+) -> Iterator[Engine]:
+    with ThreadPoolExecutor(1, "refit") as executor:
+        engine = Engine(config, assignment, route, executor, time.perf_counter)
+        if saved:
+            engine.restore(saved.engine)
+        yield engine
+
+
+def _in_order_of_records(outputs: Outputs) -> list[object]:
+    letters = sorted(
+        (int(letter.source.rpartition("@")[2]), n) for n, letter in enumerate(outputs.dead_letters)
+    )
+    placed = heapq.merge(
+        zip(outputs.offsets, outputs.predictions, strict=True),
+        ((offset, outputs.dead_letters[n]) for offset, n in letters),
+        key=lambda pair: pair[0],
+    )
+    return [answer for _, answer in placed]
+
+
+def _as_dicts(answers: object) -> Any:
+    """Just what their JSON would be."""
+    return msgspec.json.decode(msgspec.json.encode(answers))

@@ -1,0 +1,67 @@
+"""The engine's counts of records, events, flags and labels, over all of its partitions."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamcost.engine.settlement import TALLIES, Arrivals, Joined
+from streamcost.engine.waiting import Scored, is_flagged
+from streamcost.events.records import DeadLetter
+from streamcost.model.saved import Saved, Snapshot
+
+PROBABILITY_BOUNDS = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1.0)
+"""Of the histogram of probabilities. Part of the state format."""
+
+
+class Counters(Saved):
+    SAVED = ("records", "events", "flags", "audits", "dead_letters", "probabilities", "probability_sum")
+
+    def __init__(self) -> None:
+        self.records = self.events = self.flags = self.audits = 0
+        self.dead_letters: dict[str, int] = {}
+        self.probabilities = np.zeros(len(PROBABILITY_BOUNDS), np.int64)
+        self.probability_sum = 0.0
+        self.tally = dict.fromkeys(TALLIES, 0)
+        self.out_of_order = 0
+        """Events dated before the event ahead of them."""
+        self.label_age = math.nan
+
+    def count_arrivals(self, records: int, arrivals: Arrivals) -> None:
+        self.records += records
+        self._add(arrivals.tally)
+
+    def count_events(self, scored: Scored) -> None:
+        self.events += len(scored)
+        self.flags += int(np.count_nonzero(is_flagged(scored)))
+        self.audits += int(np.count_nonzero(scored["audit"]))
+        ready = scored["probability"][~np.isnan(scored["probability"])]
+        buckets = np.searchsorted(PROBABILITY_BOUNDS, ready)
+        self.probabilities += np.bincount(buckets, minlength=len(PROBABILITY_BOUNDS))
+        self.probability_sum += float(ready.sum())
+
+    def count_joined(self, joined: Joined) -> None:
+        self._add(joined.tally)
+        if joined.label_age is not None:
+            self.label_age = joined.label_age
+
+    def count_dead_letters(self, dead_letters: Iterable[DeadLetter]) -> None:
+        for letter in dead_letters:
+            self.dead_letters[letter.reason] = self.dead_letters.get(letter.reason, 0) + 1
+
+    def of_join(self) -> Snapshot:
+        """The counts that the state format keeps under "join"."""
+        return {
+            "tally": self.tally,
+            "label_age": self.label_age,
+            "clock": {"out_of_order": self.out_of_order},
+        }
+
+    def restore_join(self, state: Snapshot) -> None:
+        self.tally, self.label_age = state["tally"], state["label_age"]
+        self.out_of_order = state["clock"]["out_of_order"]
+
+    def _add(self, tally: Counter[str]) -> None:
+        for name, count in tally.items():
+            self.tally[name] += count

@@ -1,0 +1,1 @@
+"""From scores to flags: the cost rule, a recall target, review budgets, and the reasons for a flag."""

@@ -1,0 +1,50 @@
+"""The recall target: finds the highest probability threshold that catches a given share of positives."""
+
+import numpy as np
+
+from streamcost.engine.waiting import Scored
+from streamcost.model.saved import Saved
+
+_MISSES_IN_WINDOW = 15
+"""The window of recent positives is sized to hold about this many below the threshold."""
+_MAX_WINDOW = 50_000
+_COUNT, _PROBABILITY, _WEIGHT, _IS_NEW = range(4)
+"""The columns of `RecallTarget.positives`. Part of the state format."""
+
+
+class RecallTarget(Saved):
+    """A threshold that follows a weighted quantile of the probabilities given to recent positives.
+
+    The class's name is the key of its snapshot. Part of the state format.
+    """
+
+    SAVED = ("threshold", "positives")
+
+    def __init__(self, recall: float) -> None:
+        self._missed = 1 - recall
+        self.threshold = 0.0
+        self.positives = np.empty((0, 4))
+        """For each: its record count, probability when scored, weight, and whether it came in this step."""
+
+    def observe(self, scored: Scored) -> None:
+        if len(scored := scored[(scored["label"] == 1) & ~np.isnan(scored["probability"])]):
+            rows = np.column_stack(
+                [scored["latest_record"], scored["probability"], scored["weight"], np.ones(len(scored))]
+            )
+            self.positives = np.concatenate([self.positives, rows])
+
+    def close_step(self) -> None:
+        if not (new := self.positives[:, _IS_NEW] == 1).any():
+            return
+        arrived = self.positives[new]
+        rows = np.concatenate([self.positives[~new], arrived[np.argsort(arrived[:, _COUNT])]])
+        rows[:, _IS_NEW] = 0
+        # With audits, few of the misses are seen, so it takes a longer window to hold enough of them.
+        window = min(_MISSES_IN_WINDOW / self._missed * rows[:, _WEIGHT].max(), _MAX_WINDOW)
+        self.positives = rows[-int(window) :]
+        order = np.argsort(self.positives[:, _PROBABILITY], kind="stable")
+        _, probabilities, weights, _ = self.positives[order].T
+        # As in conformal prediction, the next positive is equally likely in each of n + 1 gaps.
+        if (misses := self._missed * (weights.sum() + 1)) >= 1:  # With fewer, the threshold stays.
+            spared = np.searchsorted(np.cumsum(weights), misses, side="right")
+            self.threshold = float(probabilities[spared - 1]) if spared else 0.0

@@ -1,0 +1,153 @@
+"""The batch: decoded records as columns. Everything behind the decoder works on this one shape."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.events.costs import FN, FP, TN, TP
+from streamcost.events.features import Features, Floats, Indices, Mask
+
+Objects = NDArray[np.object_]
+
+NO_LABEL = -1
+"""Part of the state format."""
+NO_OUTCOME = b"{}"
+BASELINE_ABSENT, BASELINE_UNREADABLE = -1, -2
+
+
+def objects(items: Iterable[object], count: int = -1) -> Objects:
+    return np.fromiter(items, object, count)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each attribute is a column, with one row for each record.
+
+    A row is an event if it is `scorable`, and a label if it has one of `labels`. It can be both: only the
+    join knows whether such a record is a new event, or the label of an event that is waiting. A row that is
+    neither has a dead letter in `faults`.
+    """
+
+    sources: Objects
+    offsets: Indices
+    timestamps: Floats
+    """Kafka's, in epoch seconds; NaN if there is none."""
+    in_kafka: Mask
+    counts: Indices
+    """How many records the engine had counted before each. See `counted_from`."""
+
+    ids: Objects
+    """As predictions show them: the record's own, or else its position."""
+    has_id: Mask
+    keys: Objects
+    """The id as text, the same for 7 and "7". It is what events and labels are joined on."""
+    own_times: Floats
+    """From the record's time field; NaN if it has none."""
+    labels: NDArray[np.int8]
+    """1, 0 or NO_LABEL."""
+    scorable: Mask
+    faults: Objects
+    """None, or the dead letter that the record becomes unless it is the label of a waiting event."""
+
+    features: Features
+    costs: Floats
+    """Indexed by FN, FP, TP and TN. One that needs an outcome field is NaN."""
+    labelled_costs: Floats
+    """The same, completed from the outcome of an event that brought its own label. Never scored with."""
+    cost_inputs: Objects
+    """If costs need an outcome: an event's other fields that they are made from, as JSON."""
+    outcomes: Objects
+    """A label's outcome fields, as JSON."""
+    baselines: NDArray[np.int8]
+    """For each of the config's baselines: 1, 0, BASELINE_ABSENT or BASELINE_UNREADABLE."""
+
+    blocks: Objects
+    block_rows: Indices
+    """With `blocks`, where the record's fields are as they came, for reasons to quote."""
+
+    @classmethod
+    def blank(cls, count: int = 0, baselines: int = 0) -> "Batch":
+        """Rows that hold nothing yet, to be filled in with `replace`."""
+
+        def column(value: object, dtype: type = object, *width: int) -> NDArray[Any]:
+            values: NDArray[Any] = np.empty((count, *width), dtype)
+            values.fill(value)
+            return values
+
+        nothing, zeros, no = column(None), column(0, np.int64), column(False, bool)
+        unknown, costs = column(np.nan, float), column(np.nan, float, 4)
+        return cls(
+            sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, counts=zeros,
+            ids=nothing, has_id=no, keys=nothing, own_times=unknown,
+            labels=column(NO_LABEL, np.int8), scorable=no, faults=column(None),
+            features=Features.empty(count), costs=costs, labelled_costs=costs,
+            cost_inputs=column(b""), outcomes=column(NO_OUTCOME), baselines=column(0, np.int8, baselines),
+            blocks=nothing, block_rows=zeros,
+        )  # fmt: skip
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
+        filled = [batch for batch in batches if len(batch)]
+        if len(filled) < 2:
+            return filled[0] if filled else EMPTY
+        columns: list[Any] = [
+            Features.concatenate(parts) if isinstance(parts[0], Features) else np.concatenate(parts)
+            for parts in zip(*(vars(batch).values() for batch in filled), strict=True)
+        ]
+        return cls(*columns)
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def take(self, rows: Indices | slice) -> "Batch":
+        columns: list[Any] = [
+            column.take(rows) if isinstance(column, Features) else column[rows]
+            for column in vars(self).values()
+        ]
+        return Batch(*columns)
+
+    def where(self, keep: Mask) -> "Batch":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def with_features(self, features: Features) -> "Batch":
+        return replace(self, features=features)
+
+    def counted_as(self, count: int) -> "Batch":
+        """As if each record came next, alone."""
+        return replace(self, counts=np.full(len(self), count))
+
+    def counted_from(self, count: int) -> "Batch":
+        """Number the records. An event of a file that has no id gets its key from that number."""
+        counts, keys = np.arange(count, count + len(self)), self.keys
+        if not self.has_id.all():
+            # No label can name it, as one can a Kafka position. The prefix keeps it apart from real ids.
+            keys = objects(key or f"\1{number:012d}" for number, key in enumerate(keys.tolist(), count))
+        return replace(self, counts=counts, keys=keys)
+
+    @property
+    def times(self) -> Floats:
+        """Event time: the record's own, or else Kafka's. NaN if it has neither."""
+        return np.where(np.isnan(self.own_times), self.timestamps, self.own_times)
+
+    @property
+    def importances(self) -> Floats:
+        """What a wrong decision would cost under label 0 and under label 1."""
+        return self.costs[:, (FP, FN)] - self.costs[:, (TN, TP)]
+
+    @property
+    def usable(self) -> Mask:
+        """Whether the record is an event or a label."""
+        return np.asarray(self.scorable | (self.labels != NO_LABEL))
+
+    def position(self, row: int) -> str:
+        return f"{self.sources[row]}@{self.offsets[row]}"
+
+    def value(self, row: int, place: int) -> Any:
+        """A field as it came, by its place in the layout of the row's block."""
+        return self.blocks[row].value(self.block_rows[row], place)
+
+
+EMPTY = Batch.blank()

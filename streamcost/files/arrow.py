@@ -1,0 +1,61 @@
+"""Converts Arrow's columns, from Parquet files and data frames, to the values that JSON has."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamcost.events.table import Column, Table
+
+
+def table_of(batch: Any) -> Table:
+    """From an Arrow record batch."""
+    # pandas saves an unnamed index as such a column, which is not one of the user's fields.
+    names = [name for name in batch.schema.names if not name.startswith("__index_level_")]
+    return Table({name: column_of(batch.column(name)) for name in names})
+
+
+def column_of(array: Any) -> Column:
+    if not array.null_count and (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        numbers: Column = array.to_numpy()
+        if np.isfinite(numbers).all():
+            return numbers
+    return _json_values(array)
+
+
+def _json_values(column: Any) -> list[Any]:
+    """An Arrow column as a list. Times become ISO strings, durations seconds, and NaN None."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _json_values(column.dictionary_decode())
+    if pa.types.is_timestamp(kind):
+        return _json_values(column.cast(pa.timestamp(kind.unit)).cast(pa.string()))  # in UTC
+    if pa.types.is_date(kind) or pa.types.is_time(kind):
+        return _json_values(column.cast(pa.string()))
+    if pa.types.is_duration(kind):
+        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return [ticks and ticks / per_second for ticks in column.cast(pa.int64()).to_pylist()]
+
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_floating(kind):
+        return [value if value is not None and math.isfinite(value) else None for value in values]
+    if pa.types.is_decimal(kind):
+        return [None if value is None else float(value) if kind.scale else int(value) for value in values]
+    if pa.types.is_primitive(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return values
+    if pa.types.is_map(kind):
+        values = [None if pairs is None else dict(pairs) for pairs in values]
+    return [
+        _text(value) if isinstance(value, bytes) else msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+        for value in values
+    ]
+
+
+def _text(value: bytes) -> str:
+    """Binary as text: UTF-8 where it is valid, as older writers store strings, and otherwise hex."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.hex()

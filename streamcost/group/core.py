@@ -1,0 +1,113 @@
+"""All that a worker adds to the engine, short of Kafka itself: partitions that move, and the shared log."""
+
+from collections.abc import Mapping, Sequence
+
+from streamcost.engine import Engine, Outputs
+from streamcost.events.records import Record
+from streamcost.group.forwarding import Forwarding
+from streamcost.group.handover import Handover
+from streamcost.group.holdings import Holding, Holdings
+from streamcost.group.lesson_log import LessonLog
+from streamcost.group.messages import decode_entry, encode_news
+from streamcost.group.rebuild import Rebuild
+from streamcost.state.forwarded import ForwardedTable
+
+
+class WorkerCore:
+    """A partition is opened, rebuilt as far as its handover, taken live, and in the end closed."""
+
+    def __init__(self, engine: Engine, holdings: Holdings, log: LessonLog, forwarded: ForwardedTable) -> None:
+        self.engine, self.holdings, self.log = engine, holdings, log
+        self.forwarding = Forwarding(engine, holdings, forwarded)
+        if log.inherited:
+            engine.learn(log.inherited)
+
+    def open(self, number: int, handover: Handover | None, starts: Mapping[str, int]) -> Rebuild:
+        """`starts` is where sources begin that neither this worker nor the handover has a position in."""
+        holdings, count = self.holdings, self.engine.next_count
+        holding = holdings.held.get(number)
+        if holding is None or (handover is not None and not _can_catch_up(holding, handover)):
+            holdings.drop(number)
+            holding = holdings.add(number)
+            holding.mark(count, {**starts, **(handover.restart if handover else {})})
+        holding.mark(
+            count, {source: holding.marks.positions.get(source, at) for source, at in starts.items()}
+        )
+
+        if handover and handover.is_from_worker:
+            if (recall := self.engine.decider.recall) and not recall.threshold:
+                recall.threshold = handover.recall_threshold
+        elif holding.period_budget:
+            holding.period_budget.adopt(holdings.inherited_periods())
+        return Rebuild(self.engine, holdings, holding, handover or self._handover(holding))
+
+    def go_live(self, rebuild: Rebuild, positions: Mapping[str, int]) -> list[Outputs]:
+        """Once the rebuild has read up to these positions."""
+        holding, join = rebuild.holding, rebuild.holding.partition.join
+        rebuild.forget_ended_waits()
+        self.forwarding.restore(rebuild)
+        join.excused = max(join.excused, join.labels_waiting - rebuild.handover.strays)
+        if holding.period_budget:
+            holding.period_budget.adopt(rebuild.handover.periods)
+        self.holdings.partitions[holding.partition.number] = holding.partition
+        outputs = self.forwarding.catch_up(rebuild)
+        self._mark(holding, positions)
+        return outputs
+
+    def checkpoint(self, number: int, positions: Mapping[str, int]) -> Handover:
+        """Note how far a live partition has come. Returns what to commit once that has been saved."""
+        self._mark(self.holdings.held[number], positions)
+        self.log.unsaved[number] = 0
+        return self._handover(self.holdings.held[number])
+
+    def close(self, number: int) -> None:
+        """After a checkpoint. Its waiting events are kept, in case it comes back."""
+        if partition := self.holdings.partitions.pop(number, None):
+            partition.in_step = False
+
+    def take_messages(self, progress: Mapping[str, int] = {}, group: str = "") -> list[bytes]:
+        """What is to be published to the log. See `News` for the arguments."""
+        lessons, news = self.log.take_messages(), self.forwarding.take_news()
+        news.progress, news.group = dict(progress), group
+        others = list(encode_news(news))
+        if None in lessons:
+            self.engine.checkup.warn(
+                "an event was too large to be sent as a lesson; it is in the ledger, but not learned"
+            )
+        if None in others:
+            self.engine.checkup.warn("a label was too large to be offered to the other partitions")
+        return list(filter(None, lessons + others))
+
+    def read_log(self, records: Sequence[Record]) -> list[Outputs]:
+        outputs = []
+        for record in records:
+            self.log.offset = record.offset + 1
+            try:
+                entry = decode_entry(record.value if type(record.value) is bytes else b"")
+            except ValueError:
+                self.engine.checkup.warn(
+                    f"{record.source} holds records that are not lessons; every worker skips them"
+                )
+                continue
+            if lessons := self.log.read(entry, self.engine.model.version):
+                self.engine.learn(lessons)
+            if entry.news:
+                outputs += self.forwarding.read(entry.news, record.offset)
+                self.log.progress |= entry.news.progress
+                self.log.committed_group = entry.news.group or self.log.committed_group
+        return outputs
+
+    def _mark(self, holding: Holding, positions: Mapping[str, int]) -> None:
+        holding.mark(self.engine.next_count, positions)
+        holding.log_offset = self.log.offset
+
+    def _handover(self, holding: Holding) -> Handover:
+        recall = self.engine.decider.recall
+        return holding.handover(self.holdings.partition_count, recall.threshold if recall else 0.0)
+
+
+def _can_catch_up(holding: Holding, handover: Handover) -> bool:
+    """Whether that is less work than starting afresh. An offset that a person has moved is obeyed."""
+    positions = holding.marks.positions
+    reached = (positions.get(source, -1) >= offset for source, offset in handover.restart.items())
+    return handover.is_from_worker and all(reached)

@@ -1,0 +1,79 @@
+"""The handover: a note that travels with a partition's committed offset, and tells how to rebuild it."""
+
+import zlib
+from collections.abc import Callable, Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from streamcost.engine.decide.budget import Periods
+from streamcost.engine.join import OffsetRun
+from streamcost.errors import ConfigError
+
+MAX_NOTE_BYTES = 4_096
+"""The default of the broker's offset.metadata.max.bytes."""
+
+
+class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=True):
+    """Offsets are by source, the events' first. As JSON, it is part of the state format."""
+
+    positions: dict[str, int]
+    restart: dict[str, int]
+    """Reading again from here meets every event and label that still waits, and some that do not."""
+    partitions: int | None = None
+    """How many the topic had. See `is_from_worker`."""
+    next_to_end: tuple[int, float | None] | None = None
+    """The offset of the event whose wait ends next, and when that wait began."""
+    unheld: OffsetRun = (0, None)
+    """See `Trail.unheld`."""
+    strays: int = 0
+    """How many labels wait for their event."""
+    periods: Periods = {}
+    """What has been spent of the partition's share of decision.max_flags."""
+    recall_threshold: float = 0.0
+    """For a worker that has not seen enough positives to have its own."""
+    log_offset: int | None = None
+    """Labels that were forwarded before this offset of the log have been applied. None from a release that
+    did not forward labels."""
+
+    @property
+    def is_from_worker(self) -> bool:
+        """If not, it was made up for an offset that a single daemon or a person committed."""
+        return self.partitions is not None
+
+    def has_ended(self, offset: int, since: float | None) -> bool:
+        """Whether a rebuilt event's wait was over. In doubt, it waits on."""
+        if self.next_to_end is None or offset >= self.next_to_end[0]:
+            return False
+        return since is None or self.next_to_end[1] is None or since <= self.next_to_end[1]
+
+    def to_note(self) -> str:
+        """Sources are named by their checksums where their names would not fit."""
+        for form in (self, self._renamed(_short_name)):
+            if len(note := msgspec.json.encode(form)) <= MAX_NOTE_BYTES:
+                return note.decode()
+        raise ConfigError(
+            f"labels.sources: a commit has room for {MAX_NOTE_BYTES:,} bytes, too few for the offsets of "
+            f"{len(self.positions) - 1} topics of labels; a group can have about 50"
+        )
+
+    @classmethod
+    def from_note(cls, note: str, sources: Iterable[str]) -> "Handover | None":
+        """None for a note that no worker wrote."""
+        try:
+            handover = msgspec.json.decode(note, type=cls)
+        except msgspec.DecodeError:
+            return None
+        names = {_short_name(source): source for source in sources}
+        return handover._renamed(lambda name: names.get(name, name))
+
+    def _renamed(self, rename: Callable[[str], str]) -> "Handover":
+        positions, restart = (
+            {rename(source): offset for source, offset in offsets.items()}
+            for offsets in (self.positions, self.restart)
+        )
+        return replace(self, positions=positions, restart=restart)
+
+
+def _short_name(source: str) -> str:
+    return f"#{zlib.crc32(source.encode()):08x}"

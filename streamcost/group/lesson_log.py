@@ -1,0 +1,109 @@
+"""A worker's route for lessons: out to the log, and back in from it.
+
+Workers that have read the same messages have learned the same lessons in the same steps.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.config import Config
+from streamcost.engine.lesson_route import DirectRoute
+from streamcost.engine.settlement import Settlement
+from streamcost.group.messages import LogEntry, encode_lessons
+from streamcost.model.lessons import Lessons
+from streamcost.model.saved import Snapshot
+
+WINDOW = 32_768
+"""So many of each partition's latest lessons are recognised. A crash repeats only those since a commit."""
+_LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP = 64, 128
+"""A step of learning takes one lesson for every 64 that the model has. All workers have to agree on these."""
+
+
+class LessonLog:
+    def __init__(self, config: Config, saved: Snapshot | None) -> None:
+        state = saved["group"]["log"] if saved and "group" in saved else {}
+        self.repeats: int = state.get("repeats", 0)
+        self.offset: int = state.get("offset", 0)
+        """After the last message read."""
+        self.progress: dict[str, int] = state.get("progress", {})
+        """See `News.progress`."""
+        # A worker of a release that kept no such name has committed offsets if it has had a partition.
+        presumed = (
+            config.consumer_group if config.kafka and state and saved and saved["group"]["lanes"] else ""
+        )
+        self.committed_group: str = state.get("committed_group", presumed)
+        """The last consumer group that was known to have offsets in Kafka."""
+        self.unsaved: Counter[int] = Counter()
+        """For each partition, the lessons published since its last checkpoint."""
+        self.inherited = DirectRoute(saved).take_due()
+        """What a single daemon or a replay had not learned yet, if the state is theirs."""
+        self._seen: dict[str, NDArray[np.uint64]] = state.get("seen", {})
+        self._step = [Lessons.from_bytes(part) for part in state.get("step", ())]
+        self._outbox: dict[int, list[Lessons]] = defaultdict(list)
+
+    @property
+    def pending(self) -> int:
+        """Lessons that have been read, and wait for their step to fill."""
+        return sum(map(len, self._step))
+
+    def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
+        """The same for an event and its label, whichever worker joins them and however often.
+
+        An id that is used again, or a label that is reversed and then restored, makes another lesson.
+        """
+        columns = (settlement.scored[name].tolist() for name in ("offset", "label", "reversals"))
+        identities = map(msgspec.msgpack.encode, zip(*columns, settlement.keys, strict=True))
+        digests = [hashlib.blake2b(identity, digest_size=8).digest() for identity in identities]
+        return np.frombuffer(b"".join(digests), "<u8")
+
+    def add(self, partition: int, lessons: Lessons) -> None:
+        self._outbox[partition].append(lessons)
+
+    def take_due(self) -> None:
+        """A worker learns from the log alone."""
+
+    def take_messages(self) -> list[bytes | None]:
+        outbox, self._outbox = self._outbox, defaultdict(list)
+        messages: list[bytes | None] = []
+        for partition, parts in outbox.items():
+            self.unsaved[partition] += sum(map(len, parts))
+            messages += encode_lessons(partition, Lessons.concatenate(parts))
+        return messages
+
+    def read(self, entry: LogEntry, model_version: int) -> Lessons | None:
+        """Take in an entry's lessons, less repeats. Returns the next step of learning once it is full."""
+        if not len(lessons := entry.lessons):
+            return None
+        ids, seen = lessons.rows["id"], self._seen.get(str(entry.partition), np.empty(0, np.uint64))
+        _, first = np.unique(ids, return_index=True)
+        new = np.sort(first[~_among(ids[first], seen)])
+        self.repeats += len(ids) - len(new)
+        self._seen[str(entry.partition)] = np.concatenate([seen, ids[new]])[-WINDOW:]
+        if len(new):
+            self._step.append(lessons if len(new) == len(ids) else lessons.take(new))
+        if self.pending < min(1 + model_version // _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP):
+            return None
+        step, self._step = Lessons.concatenate(self._step), []
+        return step
+
+    def snapshot(self) -> Snapshot:
+        log = {
+            "repeats": self.repeats,
+            "seen": self._seen,
+            "step": [part.to_bytes() for part in self._step],
+            "offset": self.offset,
+            "progress": self.progress,
+            "committed_group": self.committed_group,
+        }
+        return {"lessons": None, "group": {"log": log}}
+
+
+def _among(ids: NDArray[np.uint64], seen: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Like np.isin, which would sort the whole window for every message. The low bits rule most out."""
+    low_bits = np.zeros(1 << 16, bool)
+    low_bits[ids.astype(np.uint16)] = True
+    return np.isin(ids, seen[low_bits.take(seen.astype(np.uint16))])

@@ -1,0 +1,85 @@
+"""The messages in the topic of lessons, which is the group's shared log. Part of the state format."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamcost.errors import StateError
+from streamcost.events.features import Features, Indices
+from streamcost.model.lessons import FORMAT, LESSON, Lessons
+from streamcost.state.forwarded import Claim, Offer
+
+MAX_MESSAGE_BYTES = 900_000
+"""Below the 1 MiB that a broker takes by default."""
+
+
+class News(msgspec.Struct, omit_defaults=True):
+    """What workers tell each other beside lessons. A release that does not know it skips it."""
+
+    offers: list[Offer] = []
+    claims: list[Claim] = []
+    progress: dict[str, int] = {}
+    """For partitions of labels: before this offset, every label has met its event or been offered."""
+    group: str = ""
+    """The sender's consumer group, once Kafka holds offsets of it."""
+
+
+class _Header(msgspec.Struct, omit_defaults=True):
+    format: int
+
+
+class _Encoded(_Header, omit_defaults=True):
+    partition: int = msgspec.field(name="lane")
+    lessons: bytes
+    news: News | None = None
+
+
+class LogEntry(NamedTuple):
+    partition: int
+    lessons: Lessons
+    news: News | None
+
+
+_NO_LESSONS = Lessons(np.empty(0, LESSON), Features.empty(0)).to_bytes()
+
+
+def decode_entry(message: bytes) -> LogEntry:
+    """Raises ValueError for a message that no worker wrote."""
+    if (found := msgspec.msgpack.decode(message, type=_Header).format) > FORMAT:
+        raise StateError(f"another worker writes lessons of format {found}; upgrade this one")
+    encoded = msgspec.msgpack.decode(message, type=_Encoded)
+    return LogEntry(encoded.partition, Lessons.from_bytes(encoded.lessons), encoded.news)
+
+
+def encode_lessons(partition: int, lessons: Lessons) -> Iterator[bytes | None]:
+    """None stands for a single lesson that no broker would take."""
+    return _within_limit(
+        len(lessons), lambda rows: _Encoded(FORMAT, partition, lessons.take(rows).to_bytes())
+    )
+
+
+def encode_news(news: News) -> Iterator[bytes | None]:
+    """The progress comes last, since it vouches for the offers. None stands for an offer too large."""
+
+    def of(part: News) -> _Encoded:
+        return _Encoded(FORMAT, 0, _NO_LESSONS, part)
+
+    yield from _within_limit(len(news.offers), lambda rows: of(News(offers=[news.offers[i] for i in rows])))
+    yield from _within_limit(len(news.claims), lambda rows: of(News(claims=[news.claims[i] for i in rows])))
+    if news.progress or news.group:
+        yield msgspec.msgpack.encode(of(News(progress=news.progress, group=news.group)))
+
+
+def _within_limit(count: int, message_of: Callable[[Indices], _Encoded]) -> Iterator[bytes | None]:
+    """Messages for so many items, which are halved until they fit."""
+    pending = [np.arange(count)] if count else []
+    while pending:
+        rows = pending.pop()
+        if len(message := msgspec.msgpack.encode(message_of(rows))) <= MAX_MESSAGE_BYTES:
+            yield message
+        elif len(rows) == 1:
+            yield None
+        else:
+            pending += reversed(np.array_split(rows, 2))

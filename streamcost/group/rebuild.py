@@ -1,0 +1,115 @@
+"""A rebuild: reading a partition's recent past again, so that events which another worker scored wait here.
+
+It runs the engine's own stages and drops what they return. Nothing is sent, counted, booked or learned.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamcost.engine import Engine, waiting
+from streamcost.engine.decide.budget import PeriodBudget, budget_of
+from streamcost.engine.join import ROWS_AT_ONCE
+from streamcost.engine.predictions import scored_rows
+from streamcost.engine.waiting import StoredEvent
+from streamcost.events.batch import Batch
+from streamcost.events.features import Mask
+from streamcost.group.handover import Handover
+from streamcost.group.holdings import Holding, Holdings
+
+STEP = 250
+"""The first reader's steps are not known. This is a usual length."""
+
+
+class Rebuild:
+    def __init__(self, engine: Engine, holdings: Holdings, holding: Holding, handover: Handover) -> None:
+        self._engine, self._holdings = engine, holdings
+        self.holding, self.handover = holding, handover
+        self.first_offset = next(iter(holding.marks.positions.values()))
+        """Of the first event that is read again."""
+        self._join, self._clock = holding.partition.join, holding.partition.clock
+        # The flags of the past are granted again from a budget of their own.
+        self._budget = budget_of(engine.config)
+        if isinstance(self._budget, PeriodBudget) and holding.period_budget:
+            self._budget.flags = holding.period_budget.flags
+
+    def read(self, batch: Batch) -> None:
+        """Records before the handover's positions."""
+        engine, holding, inherited_time = self._engine, self.holding, self._holdings.inherited_time
+        for start in range(0, len(batch), STEP):
+            step = batch.take(slice(start, start + STEP)).counted_from(engine.next_count)
+            self._holdings.reread += len(step)
+            for part in _cut_at_repeats(step):
+                self._make_room(part)
+                self._advance(part)
+            self._clock.tick()
+            if self._budget:
+                self._budget.close_step(self._clock.now)
+            reached = dict(zip(step.sources.tolist(), (step.offsets + 1).tolist(), strict=True))
+            holding.mark(engine.next_count, holding.marks.positions | reached)
+            if not self.handover.is_from_worker:
+                now = self._clock.now if inherited_time is None else inherited_time
+                self._join.end_waits(now, engine.coverage.weights)
+
+    def forget_ended_waits(self) -> None:
+        """Once everything has been read: take out the events that the last owner had finished with."""
+        count, ending = -1, self.handover.next_to_end
+        while ending and (events := self.holding.store.pop_after(count, ROWS_AT_ONCE)):
+            self._put_back_unless_ended(events)
+            count = events[-1][0]
+            if waiting.scored_of(events[-1:])["offset"][0] >= ending[0]:
+                break
+
+    def _advance(self, batch: Batch) -> None:
+        engine, now, weights = self._engine, self._clock.now, self._engine.coverage.weights
+        arrivals = self._join.sort(batch, now)
+        if len(arrivals.events):
+            events = engine.with_category_stats(arrivals.events)
+            decisions = engine.decider.decide(events, engine.model.score(events.features, events.importances))
+            if self._budget:
+                decisions = self._budget.spend(decisions, events.times, now)
+            scored = scored_rows(events, decisions, engine.model, engine.ledger, engine.config)[
+                arrivals.is_new
+            ]
+            self._clock.observe(scored["time"])
+            unheld = self.handover.unheld if self.handover.is_from_worker else None
+            self._join.admit(events.where(arrivals.is_new), scored, now, weights, unheld)
+        self._join.match(arrivals.labels, now, weights)
+
+    def _make_room(self, batch: Batch) -> None:
+        """End the waits that were over by these records, which may use an id again."""
+        if self.handover.next_to_end is None:
+            return
+        store, may_be_event = self.holding.store, _may_be_event(batch)
+        keys, times = batch.keys[may_be_event].tolist(), batch.times[may_be_event].tolist()
+        known, latest = store.known(keys), -math.inf if self._clock.now is None else self._clock.now
+        for key, time in zip(keys, times, strict=True):
+            if key in known and time > latest:
+                latest = time
+        self._put_back_unless_ended(
+            store.pop_begun_by(latest - self._engine.config.labels.wait, ROWS_AT_ONCE)
+        )
+        if (excess := self._join.events_waiting + len(keys) - self._join.max_waiting) > 0:
+            self._put_back_unless_ended(store.pop_oldest(min(excess, ROWS_AT_ONCE)))
+
+    def _put_back_unless_ended(self, events: list[StoredEvent]) -> None:
+        scored, beginnings = waiting.scored_of(events), [since for _, _, since, _ in events]
+        ended = np.fromiter(map(self.handover.has_ended, scored["offset"].tolist(), beginnings), bool)
+        self.holding.store.add(events[row] for row in np.flatnonzero(~ended))
+        self._join.count_out(scored[ended])
+
+
+def _may_be_event(batch: Batch) -> Mask:
+    return np.asarray(batch.scorable | (batch.usable & batch.faults.astype(bool)))
+
+
+def _cut_at_repeats(batch: Batch) -> Iterator[Batch]:
+    """Parts in which no event's id comes twice, since its first wait may have ended in between."""
+    start, seen = 0, set[str]()
+    for row in np.flatnonzero(_may_be_event(batch)).tolist():
+        if batch.keys[row] in seen:
+            yield batch.take(slice(start, row))
+            start, seen = row, set()
+        seen.add(batch.keys[row])
+    yield batch.take(slice(start, None))

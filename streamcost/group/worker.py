@@ -1,0 +1,153 @@
+"""A worker's transport: Kafka's consumer group assigns its partitions, and its commits are the truth."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from streamcost.config import Config
+from streamcost.engine import Outputs
+from streamcost.events.batch import EMPTY, Batch
+from streamcost.group.core import WorkerCore
+from streamcost.group.lesson_log import WINDOW
+from streamcost.group.transitions import Transitions
+from streamcost.kafka.clients.base import Commit, TopicPartition
+from streamcost.kafka.gaps import require_consent_to_start_over
+from streamcost.kafka.group import LOG_POLL_SECONDS, GroupConnection
+from streamcost.kafka.membership import Assigned, Revoked
+from streamcost.state.stored_engine import StoredEngine
+
+log = logging.getLogger(__name__)
+
+PUBLISH_EVERY = 0.1
+"""Every worker pays for every message, so lessons are gathered for a moment."""
+REPEAT_PROGRESS_EVERY = 60.0
+"""So that a worker which finds the start of the log gone still hears of partitions that are quiet."""
+REREAD_POLL_SECONDS = 0.005
+REREAD_AT_ONCE = 250
+"""The engine is held for so many records of a rebuild at a time."""
+
+
+class Worker(GroupConnection):
+    def __init__(self, config: Config, stored: StoredEngine, core: WorkerCore) -> None:
+        super().__init__(config)
+        self._stored, self._core = stored, core
+        self._transitions = Transitions(self, core)
+        self._revoked: Revoked | None = None
+        """It takes effect with the next checkpoint."""
+        self._commits: Mapping[TopicPartition, Commit] = {}
+        self._expects_offsets = False
+        self._announced: tuple[dict[str, int], str] = ({}, "")
+        self._next_publication = self._next_repeat = 0.0
+
+    def poll(self, timeout: float) -> Batch:
+        self._count_partitions()
+        self._read_log()
+        self._follow_the_group()
+        if self._transitions.under_way and not self._revoked:
+            self._rebuild()
+        if time.monotonic() >= self._next_publication:
+            self._publish()
+        if self.checkpoint_due:
+            return EMPTY
+        # A label in any partition may be for an event in ours.
+        self.labels_behind = self.survey.has_unread(self.label_topics, self._core.log.progress)
+        busy = (self._transitions.rebuilds or self.log_behind()) and self.survey.reachable()
+        return super().poll(0 if busy else LOG_POLL_SECONDS)
+
+    def split(self, batch: Batch) -> Iterator[tuple[int, Batch]]:
+        return self.by_number(batch)
+
+    def send(self, outputs: Outputs) -> None:
+        with self._stored.changing():
+            followed_up = self._core.forwarding.follow_up(outputs)
+        super().send(outputs)
+        self._send_own([followed_up])
+
+    def flush(self, timeout: float) -> bool:
+        self._publish()
+        return super().flush(timeout)
+
+    def positions(self) -> dict[str, Any]:
+        with self._stored.reading():
+            commits, dropped = self._transitions.checkpoint(), self._transitions.drop_long_gone()
+        if commits != self._commits or dropped:
+            self._commits, self._stored.changed = commits, True
+        return super().positions()
+
+    def commit(self) -> None:
+        if self.membership:
+            self.membership.commit(self._commits)
+        if self._revoked:
+            with self._stored.changing():
+                for number in sorted(self._revoked.numbers):
+                    self._transitions.revoke(number)
+            self._revoked.last_commits.set_result(self._commits)
+        self._revoked, self.checkpoint_due = None, False
+
+    def _count_partitions(self) -> None:
+        count = self.partition_count()
+        if count not in (0, self._core.holdings.partition_count):
+            with self._stored.changing():
+                self._core.holdings.divide_among(count)
+
+    def _read_log(self) -> None:
+        for message in self.poll_log():
+            with self._stored.changing():
+                outputs = self._core.read_log([message])
+            self._send_own(outputs)
+        if not self.membership and self.has_read_log():
+            # Known before joining, so that what a new group commits meanwhile is not taken for a past.
+            self._expects_offsets = self.group == self._core.log.committed_group or self.log_has_expired()
+            self.join()
+
+    def _follow_the_group(self) -> None:
+        for change in self.membership.changes() if self.membership and not self._revoked else ():
+            if isinstance(change, Revoked):
+                self._revoked, self.checkpoint_due = change, True
+                return
+            self._check_offsets(change)
+            self._transitions.assign(change)
+
+    def _check_offsets(self, change: Assigned) -> None:
+        if self._expects_offsets and not any(p.topic == self.settings.events for p in change.commits):
+            require_consent_to_start_over(self.group)
+        self._expects_offsets = False
+
+    def _rebuild(self) -> None:
+        transitions = self._transitions
+        with self._stored.changing():
+            transitions.open_assigned()
+        past = self.rereader.poll(REREAD_POLL_SECONDS) if self.rereader.offsets() else EMPTY
+        for number, batch in self.by_number(past):
+            for start in range(0, len(batch), REREAD_AT_ONCE):
+                with self._stored.changing():
+                    transitions.reread(number, batch.take(slice(start, start + REREAD_AT_ONCE)))
+        for number in transitions.rebuilt():
+            with self._stored.changing():
+                outputs = transitions.go_live(number)
+            self._send_own(outputs)
+            self.checkpoint_due = True  # Or "latest" would mean something else after a crash.
+
+    def _publish(self) -> None:
+        now = time.monotonic()
+        progress = {
+            str(p): offset for p, offset in self.reader.offsets().items() if p.topic in self.label_topics
+        }
+        state = progress, self.group if self.membership and self.membership.has_offsets else ""
+        announce = state != self._announced or now >= self._next_repeat
+        with self._stored.reading():
+            messages = self._core.take_messages(*state) if announce else self._core.take_messages()
+        self.publish(messages)
+        if announce:
+            self._announced, self._next_repeat = state, now + REPEAT_PROGRESS_EVERY
+        self._next_publication = now + PUBLISH_EVERY
+        # Whatever a crash makes us publish again must still be within what the others remember.
+        self.checkpoint_due |= max(self._core.log.unsaved.values(), default=0) > WINDOW // 4
+
+    def _send_own(self, outputs: Iterable[Outputs]) -> None:
+        """For what came of the log, and so did not pass through the loop."""
+        for output in outputs:
+            super().send(output)
+            for warning in output.warnings:
+                log.warning("%s", warning)

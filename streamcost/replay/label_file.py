@@ -1,0 +1,45 @@
+"""The labels of `replay --labels`. An export is rarely in order of time, so they are sorted on disk."""
+
+import math
+import sqlite3
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.errors import ConfigError
+from streamcost.events.batch import Batch
+from streamcost.replay.delays import DelayedLabel, label_time_at
+
+
+class SortedLabels:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE labels (due, offset, source, key, time, value, outcome)")
+        self.notes: set[str] = set()
+
+    def add(self, batch: Batch) -> Batch:
+        """Returns the records that are not usable, so that they still become dead letters."""
+        labels = [
+            DelayedLabel.of(batch, row, self._due(batch, row), batch.own_times[row])
+            for row in np.flatnonzero(batch.usable).tolist()
+        ]
+        self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", labels)
+        return batch.where(~batch.usable)
+
+    def __iter__(self) -> Iterator[DelayedLabel]:
+        return map(DelayedLabel._make, self._database.execute("SELECT * FROM labels ORDER BY due, offset"))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _due(self, batch: Batch, row: int) -> float:
+        delay = self._config.labels.delay
+        time = label_time_at(batch, row, self._config) or float(batch.own_times[row])
+        if not math.isnan(time):
+            return time + (delay or 0.0)
+        if delay:
+            raise ConfigError(f"labels.delay needs a time on each label, and {batch.position(row)} has none")
+        self.notes.add("labels without a time were taken as known as soon as their event was scored")
+        return -math.inf

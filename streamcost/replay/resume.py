@@ -1,0 +1,44 @@
+"""Reading on in a file that a state has seen before, so that nothing is learned twice."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from streamcost.errors import InputError
+from streamcost.events.records import Record
+from streamcost.files import RecordFile
+
+
+def unread(file: RecordFile, positions: dict[str, Any], notes: list[str]) -> Iterator[Sequence[Record]]:
+    """The records that this state has not seen yet. Keeps `positions` up to date."""
+    if file.fingerprint is None:
+        yield from filter(None, file.batches())
+        return
+    key = f"replayed:{file.fingerprint}"
+    seen = positions.get(key)
+    for batch in filter(None, file.batches()):
+        if seen:
+            if (last := seen["records"] - 1 - batch[0].offset) >= len(batch):
+                continue
+            if _checksum(batch[last]) != seen["last"]:
+                break
+            notes.append(
+                f"{batch[0].source} was replayed into this state before; "
+                f"its first {seen['records']:,} records were skipped"
+            )
+            batch, seen = batch[last + 1 :], None
+        if batch:
+            positions[key] = {"records": batch[-1].offset + 1, "last": _checksum(batch[-1])}
+            yield batch
+    if seen:
+        raise InputError(
+            f"this state has read {seen['records']:,} records of a file that began the same way but went on "
+            "differently; give it only the records that are new, or use an empty state directory"
+        )
+
+
+def _checksum(record: Record) -> int:
+    value = record.value
+    return zlib.crc32(value.strip() if isinstance(value, bytes) else msgspec.json.encode(value))

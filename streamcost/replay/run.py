@@ -1,0 +1,150 @@
+"""A replay: the loop over a file of events, and perhaps one of labels."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from streamcost.config import Config
+from streamcost.config.names import suggestion
+from streamcost.config.settings import LabelSource
+from streamcost.engine import Outputs
+from streamcost.errors import InputError
+from streamcost.events.batch import EMPTY, Batch
+from streamcost.events.decoder import Decoder
+from streamcost.events.records import DeadLetter
+from streamcost.files import RecordFile, open_records
+from streamcost.replay.delays import LabelDelays, described_delay
+from streamcost.replay.label_file import SortedLabels
+from streamcost.replay.resume import unread
+from streamcost.report.summary import Findings
+from streamcost.serve.loop import Loop
+from streamcost.state.stored_engine import StoredEngine
+from streamcost.transport import Transport
+
+_HOPELESS_AFTER = 1_000
+"""So many dead letters and not one good record mean a wrong config, not bad luck."""
+
+Observer = Callable[[Outputs, float | None], None]
+"""Is given each batch's outputs, and the share of the file that has been read."""
+
+
+def replay(stored: StoredEngine, events: Path, labels: Path | None, observe: Observer) -> Findings:
+    """The state is saved at the end, and not at all after a failure."""
+    config = stored.config
+    findings = Findings(described_delay(config, labels.name if labels else None), stored.resumed)
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(open_records(events, config))
+        labels_file = None
+        if labels:
+            labels_file = stack.enter_context(open_records(labels, config, labels=_layout_of(labels, config)))
+
+        def note(outputs: Outputs) -> None:
+            findings.add(outputs)
+            observe(outputs, file.progress)
+
+        transport = _History(stored, events, file, labels_file, findings.notes)
+        Loop(stored, stack.enter_context(contextlib.closing(transport)), note, live=False).run()
+        with stored.reading() as engine:
+            last = engine.finish()
+        note(last)
+    return findings
+
+
+class _History(Transport):
+    """The records of a replay, in the order in which they would have arrived."""
+
+    def __init__(
+        self,
+        stored: StoredEngine,
+        path: Path,
+        events: RecordFile,
+        labels: RecordFile | None,
+        notes: list[str],
+    ) -> None:
+        self._config, self._resumed, self._path = stored.config, stored.resumed, path
+        self._events, self._labels, self._notes = events, labels, notes
+        self._sorted_labels = SortedLabels(stored.config)
+        self._positions: dict[str, Any] = {}
+        self._batches = self._read()
+
+    def start(self, positions: Mapping[str, Any]) -> None:
+        self._positions = dict(positions)
+
+    def poll(self, timeout: float) -> Batch:
+        batch = next(self._batches, None)
+        self.ended = batch is None
+        return EMPTY if batch is None else batch
+
+    def send(self, outputs: Outputs) -> None:
+        """The observer has them."""
+
+    def positions(self) -> dict[str, Any]:
+        return self._positions
+
+    def close(self) -> None:
+        self._sorted_labels.close()
+
+    def _read(self) -> Iterator[Batch]:
+        decode = Decoder(self._config).decode
+        for records in unread(self._labels, self._positions, self._notes) if self._labels else ():
+            yield self._sorted_labels.add(decode(records))
+        delays = LabelDelays(self._config, self._sorted_labels)
+        start = _StartCheck(self._config, self._path, self._resumed)
+        for records in unread(self._events, self._positions, self._notes):
+            yield from delays.merge(batch := decode(records))
+            start.observe(batch)
+        start.finish()
+        yield from delays.remaining()
+        self._notes += self._events.notes + (self._labels.notes if self._labels else [])
+        self._notes += sorted(delays.notes | self._sorted_labels.notes)
+
+
+class _StartCheck:
+    """Stops a replay whose first records show that the config does not fit the file."""
+
+    def __init__(self, config: Config, path: Path, resumed: bool) -> None:
+        self._config, self._path, self._resumed = config, path, resumed
+        self._records = 0
+        self._has_events = self._has_usable = False
+        self._reasons: Counter[str] = Counter()
+        self._examples: dict[str, DeadLetter] = {}
+
+    def observe(self, batch: Batch) -> None:
+        self._records += len(batch)
+        self._has_events |= bool(batch.scorable.any())
+        if not (self._has_events or self._resumed):
+            self._check_features(batch)
+        if not self._has_usable:
+            for letter in filter(None, batch.faults):
+                self._reasons[letter.reason] += 1
+                self._examples.setdefault(letter.reason, letter)
+            self._has_usable = self._records > self._reasons.total()
+            self._check_faults(at_least=_HOPELESS_AFTER)
+
+    def finish(self) -> None:
+        self._check_faults(at_least=1)
+        if not (self._records or self._resumed):
+            raise InputError(f"{self._path} holds no records")
+
+    def _check_faults(self, at_least: int) -> None:
+        if not self._has_usable and self._records >= at_least:
+            first = self._examples[self._reasons.most_common(1)[0][0]]
+            raise InputError(
+                f"none of the first {self._records:,} records can be used. {first.source}: {first.detail}"
+            )
+
+    def _check_features(self, batch: Batch) -> None:
+        """With event.features misspelt, every labelled row would pass for the label of an unknown event."""
+        row = len(batch) - 1
+        if (wanted := self._config.event.features) and batch.faults[row] is None:
+            hint = suggestion(wanted[0], batch.blocks[row].layout.names)
+            raise InputError(f"event.features: {batch.position(row)} has no field {wanted[0]!r}{hint}")
+
+
+def _layout_of(labels: Path, config: Config) -> LabelSource:
+    """That of the labels source named like the file, else of the first, else the events' own field names."""
+    sources = config.labels.sources
+    named = (source for source in sources if labels.name.startswith(f"{source.topic}."))
+    return next(named, sources[0] if sources else LabelSource(topic=labels.name))

@@ -1,0 +1,1 @@
+"""The loop that drives an engine, and the HTTP server and Prometheus metrics beside it."""

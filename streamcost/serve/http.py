@@ -1,0 +1,79 @@
+"""The HTTP server, on threads beside the loop."""
+
+import ipaddress
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from waitress import wasyncore
+from waitress.server import create_server
+
+from streamcost.config import Config
+from streamcost.config.settings import HttpSettings
+from streamcost.errors import StreamcostError
+from streamcost.serve.routes import MAX_SCORERS, Routes
+from streamcost.serve.vitals import Vitals
+from streamcost.state.stored_engine import StoredEngine
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 30
+"""A connection that is silent for so long is closed, be it between requests or within one."""
+_THREADS = MAX_SCORERS + 8
+_CONNECTIONS = 500
+
+
+@contextmanager
+def serve_http(config: Config, stored: StoredEngine, vitals: Vitals) -> Iterator[str]:
+    """Serve until the block ends. Gives the URL, with the port that was really bound."""
+    with _listen(config.http) as listener:
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
+        routes = Routes(config, stored, vitals, loopback=ipaddress.ip_address(host).is_loopback)
+        channels: dict[int, Any] = {}
+        server: Any = create_server(
+            routes,
+            channels,
+            sockets=[listener],
+            threads=_THREADS,
+            connection_limit=_CONNECTIONS,
+            channel_timeout=IDLE_SECONDS,
+            cleanup_interval=1,
+            max_request_body_size=config.limits.record_bytes + 1,  # The first size that is refused.
+            ident="streamcost",
+        )
+        stop = threading.Event()
+        thread = threading.Thread(target=_poll, args=(channels, stop), name="http", daemon=True)
+        thread.start()
+        log.info("serving %s%s", url, "" if routes.scoring_is_on else " (/score is off: no http.token)")
+        try:
+            yield url
+        finally:
+            server.task_dispatcher.shutdown()
+            stop.set()
+            server.pull_trigger()
+            thread.join()
+            wasyncore.close_all(channels)
+
+
+def _poll(channels: dict[int, Any], stop: threading.Event) -> None:
+    """Waitress's own `run` cannot be ended from another thread."""
+    while not stop.is_set():
+        wasyncore.loop(timeout=1.0, use_poll=True, map=channels, count=1)
+
+
+def _listen(settings: HttpSettings) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(*settings.address(), type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number).lower() if number > 0 else "unknown host"
+        raise StreamcostError(
+            f"cannot listen on {settings.listen}: {cause}; choose another address in http.listen"
+        ) from error

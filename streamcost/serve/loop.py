@@ -1,0 +1,141 @@
+"""The loop: poll, process, send, and now and then a checkpoint. Every command that reads a stream runs it."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamcost.engine import Outputs
+from streamcost.errors import GapError, TransportError
+from streamcost.events.batch import Batch
+from streamcost.serve.vitals import Vitals
+from streamcost.state.stored_engine import StoredEngine
+from streamcost.transport import Transport
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+TURN_SECONDS = 0.008
+"""How long the loop means to hold the engine at a time. A scrape or an HTTP score waits that long."""
+FLUSH_SECONDS, PATIENT_FLUSH_EVERY = 1.0, 10.0
+"""A routine checkpoint waits so long for acknowledgements, and while they stay out, only so often."""
+STOP_SECONDS = 15.0
+"""How long a stop waits for outputs to be acknowledged."""
+
+_FIRST_SLICE, _SMALLEST_SLICE = 32, 16
+_SLICE_CHANGE = 8
+"""A slice grows or shrinks by an eighth at a time."""
+
+
+def log_warnings(outputs: Outputs) -> None:
+    for warning in outputs.warnings:
+        log.warning("%s", warning)
+
+
+class Loop:
+    def __init__(
+        self,
+        stored: StoredEngine,
+        transport: Transport,
+        observe: Callable[[Outputs], None] = log_warnings,
+        *,
+        live: bool = True,
+    ) -> None:
+        """A loop that is not `live` shares the engine with nobody, and takes a checkpoint only at its end."""
+        self.stored, self._transport, self._observe = stored, transport, observe
+        self.vitals = Vitals()
+        self.vitals.checkpoint_time = stored.store.saved_at
+        self._live = live
+        self._next_checkpoint = 0.0 if live else math.inf
+        self._next_patient_flush = 0.0
+        self._slice_size = _FIRST_SLICE
+        self._stopping = False
+        transport.start(stored.positions)
+
+    def run(self) -> None:
+        """Until `stop` is called or the input ends. After a failure, the last checkpoint stands."""
+        transport = self._transport
+        try:
+            while not (self._stopping or transport.ended):
+                self._turn()
+                # Outputs for a partition without a leader put off a routine checkpoint, but not the scoring.
+                if transport.checkpoint_due or (
+                    time.monotonic() >= self._next_checkpoint and self._flushed()
+                ):
+                    self._checkpoint()
+                self._beat()
+        except GapError:
+            self._checkpoint()  # The consent that is asked for names the position that was reached.
+            raise
+        self.vitals.beat("stopping")
+        self._checkpoint()
+
+    def stop(self) -> None:
+        """Safe in a signal handler and from any thread."""
+        self._stopping = True
+
+    def _turn(self) -> None:
+        transport = self._transport
+        if not len(polled := transport.poll(POLL_SECONDS)):
+            return
+        polled_at = time.time()
+        for partition, records in transport.split(polled):
+            for batch in self._slices(records) if self._live else [records]:
+                with self.stored.changing() as engine:
+                    outputs = engine.process(batch, partition, labels_behind=transport.labels_behind)
+                transport.send(outputs)
+                self._observe(outputs)
+                written_at = np.where(np.isnan(batch.timestamps), polled_at, batch.timestamps)
+                self.vitals.latency.observe((time.time() - written_at).clip(0))
+                self.vitals.beat(self.vitals.obstacle)
+
+    def _slices(self, records: Batch) -> Iterator[Batch]:
+        """Parts that each take about TURN_SECONDS of this thread's time, be they payments or books."""
+        start = 0
+        while start < len(records):
+            part, began = records.take(slice(start, start + self._slice_size)), time.thread_time()
+            yield part
+            start += len(part)
+            change = self._slice_size // _SLICE_CHANGE
+            if time.thread_time() - began > TURN_SECONDS:
+                self._slice_size = max(_SMALLEST_SLICE, self._slice_size - change)
+            elif len(part) == self._slice_size:
+                self._slice_size += change
+
+    def _checkpoint(self) -> None:
+        began = time.monotonic()
+        # 1. Wait until every output is acknowledged.
+        self._wait_for_acknowledgements()
+        # 2. Write the state and the input positions in one atomic step.
+        self.stored.save(self._transport.positions())
+        # 3. Commit the positions to Kafka.
+        self._transport.commit()
+        self.vitals.checkpoint_time, self.vitals.checkpoint_bytes = time.time(), self.stored.store.size()
+        self.vitals.checkpoint_seconds = time.monotonic() - began
+        self._next_checkpoint = time.monotonic() + self.stored.config.state.checkpoint_every
+
+    def _flushed(self) -> bool:
+        """While acknowledgements stay out, most calls only look, so that scoring keeps its pace."""
+        patient = time.monotonic() >= self._next_patient_flush
+        flushed = self._transport.flush(FLUSH_SECONDS if patient else 0)
+        if patient and not flushed:
+            self._next_patient_flush = time.monotonic() + PATIENT_FLUSH_EVERY
+        return flushed
+
+    def _wait_for_acknowledgements(self) -> None:
+        deadline = time.monotonic() + STOP_SECONDS
+        while not self._transport.flush(POLL_SECONDS):
+            self._beat()
+            if not self._stopping:
+                deadline = time.monotonic() + STOP_SECONDS
+            elif time.monotonic() > deadline:
+                raise TransportError(
+                    "stopped before every output was acknowledged. Nothing is lost: "
+                    "the next start goes on from the last checkpoint"
+                )
+
+    def _beat(self) -> None:
+        self.vitals.lag = self._transport.lag()
+        self.vitals.beat("stopping" if self._stopping else self._transport.obstacle())

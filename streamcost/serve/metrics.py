@@ -1,0 +1,204 @@
+"""Prometheus metrics, read from the engine and the loop at scrape time. docs/metrics.md lists them."""
+
+import itertools
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+import streamcost
+from streamcost.config import Config
+from streamcost.engine.counters import PROBABILITY_BOUNDS
+from streamcost.engine.ledger import OURS
+from streamcost.engine.status import Status
+from streamcost.events.records import REASONS
+from streamcost.serve.vitals import Vitals
+from streamcost.state.stored_engine import StoredEngine
+
+_OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
+
+_TALLIES = {
+    "labels": "Labels read, alone or on their event.",
+    "duplicate_events": "Events whose id was already waiting.",
+    "duplicate_labels": "Labels that repeated what was known.",
+    "early_labels": "Labels that came before their event.",
+    "reversed_labels": "Labels that overturned an earlier one.",
+    "unmatched_labels": "Labels given up on, since no event with their id was waiting.",
+    "silent_events": "Events whose wait ended without a label.",
+    "evicted_events": "Events whose wait was cut short by labels.max_waiting.",
+}
+
+Samples = float | Mapping[Any, float] | None
+"""One value; or one for each value (or tuple of values) of the labels; or nothing to report."""
+
+
+def registry_of(config: Config, stored: StoredEngine, vitals: Vitals) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Collector(config, stored, vitals))
+    ProcessCollector(registry=registry)
+    return registry
+
+
+def score_durations(registry: CollectorRegistry) -> Histogram:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    meaning, bounds = "From a request's last byte to its answer.", (0.0025, *Histogram.DEFAULT_BUCKETS)
+    durations = Histogram(
+        "streamcost_score_duration_seconds", meaning, ["code"], registry=registry, buckets=bounds
+    )
+    durations.labels(200)
+    return durations
+
+
+class _Collector(Collector):
+    """The engine counts over the life of its state, but counters here start at 0 with the process.
+
+    After a crash the engine's counts fall back to the last checkpoint. Prometheus would take that for a
+    reset to 0, and so the whole history for the traffic of one scrape interval.
+    """
+
+    def __init__(self, config: Config, stored: StoredEngine, vitals: Vitals) -> None:
+        self._stored, self._vitals = stored, vitals
+        self._build = (config.name, streamcost.__version__, platform.python_version())
+        self._start = self._status()
+
+    def collect(self) -> Iterator[Metric]:
+        yield _gauge("build_info", "Always 1.", {self._build: 1}, "name", "version", "python")
+        yield from _loop(self._vitals)
+        if self._vitals.alive():  # A stuck loop may never let go of the engine.
+            now = self._status()
+            yield from _ledger(now)
+            yield from _decisions(now, self._start)
+            yield from _input(now, self._start)
+            yield from _model(now, self._start)
+
+    def _status(self) -> Status:
+        return self._stored.status()
+
+
+def _loop(vitals: Vitals) -> Iterator[Metric]:
+    yield _gauge("alive", "1 while the loop turns.", vitals.alive())
+    yield _gauge("ready", "1 while records can flow.", vitals.ready())
+    yield _gauge("lag_records", "Records not yet read.", vitals.lag, "topic", "partition")
+    latency = (vitals.latency.bounds, *vitals.latency.read())
+    yield _histogram("latency_seconds", "From a record's timestamp to the end of its work.", *latency)
+    yield _gauge("checkpoint_timestamp_seconds", "When the state was last safe.", vitals.checkpoint_time)
+    yield _gauge("checkpoint_size_bytes", "The size of the stored state.", vitals.checkpoint_bytes)
+    yield _gauge(
+        "checkpoint_duration_seconds", "How long the last checkpoint took.", vitals.checkpoint_seconds
+    )
+
+
+def _ledger(now: Status) -> Iterator[Metric]:
+    """Gauges, since a reversed label takes an entry out again and a cost may be negative."""
+    kinds = {"own": {OURS: now.ours}, "voter": now.voters, "baseline": now.baselines}
+    accounts = [((name, kind), account) for kind, some in kinds.items() for name, account in some.items()]
+    spent = {policy: account.spent for policy, account in accounts}
+    references = {
+        (*policy, flag): cost
+        for policy, account in accounts
+        for flag, cost in (("never", account.never), ("always", account.always))
+    }
+    outcomes = {
+        (*policy, outcome): getattr(account, f"{outcome}s")
+        for policy, account in accounts
+        for outcome in _OUTCOMES
+    }
+    labels = ("policy", "kind")
+    yield _gauge("ledger_spent", "What the policy's decisions cost.", spent, *labels)
+    yield _gauge(
+        "ledger_reference", "What a fixed answer would have cost instead.", references, *labels, "flag"
+    )
+    yield _gauge("ledger_events", "The policy's confusion counts.", outcomes, *labels, "outcome")
+    labelled = {group: counts[0] for group, counts in now.coverage.items()}
+    decided = {group: counts[1] for group, counts in now.coverage.items()}
+    yield _gauge("coverage_events", "Events decided over the life of the state.", decided, "decision")
+    yield _gauge("coverage_labelled_events", "Those that are in the ledger.", labelled, "decision")
+
+
+def _decisions(now: Status, start: Status) -> Iterator[Metric]:
+    yield _counter("events", "Events scored.", now.events - start.events)
+    yield _counter("flags", "Events flagged.", now.flags - start.flags)
+    yield _counter("audits", "Unflagged events marked for review.", now.audits - start.audits)
+    counts = [count - before for count, before in zip(now.probabilities, start.probabilities, strict=True)]
+    total = now.probability_sum - start.probability_sum
+    yield _histogram("probability", "Predicted chances of label 1.", PROBABILITY_BOUNDS, [*counts, 0], total)
+    yield _gauge("recall_threshold", "The probability that earns a flag.", now.recall_threshold)
+    yield _gauge("budget_threshold", "The expected saving that earns a flag.", now.budget_threshold)
+    forgone = _growth("budget_forgone", now, start)
+    yield _counter("budget_forgone", "The expected saving of flags that the budget refused.", forgone)
+
+
+def _input(now: Status, start: Status) -> Iterator[Metric]:
+    yield _counter("records", "Records read, of any kind.", now.records - start.records)
+    dead = {reason: now.dead_letters.get(reason, 0) - start.dead_letters.get(reason, 0) for reason in REASONS}
+    yield _counter("dead_letters", "Records that could not be used.", dead, "reason")
+    for name, meaning in _TALLIES.items():
+        yield _counter(name, meaning, now.tally[name] - start.tally[name])
+    yield _counter(
+        "missing_values", "Features without a usable value.", _growth("missing_values", now, start)
+    )
+    yield _counter("out_of_order_events", "Events dated in the past.", _growth("out_of_order", now, start))
+    yield _gauge("events_waiting", "Events whose wait has not ended.", now.events_waiting)
+    yield _gauge("labels_waiting", "Labels whose event has not come.", now.labels_waiting)
+    yield _gauge("label_age_seconds", "How long the latest labels took, in event time.", now.label_age)
+
+
+def _model(now: Status, start: Status) -> Iterator[Metric]:
+    yield _gauge("model_version", "Lessons applied over the life of the model.", sum(now.lessons))
+    lessons = {label: now.lessons[label] - start.lessons[label] for label in (0, 1)}
+    yield _counter("lessons", "Lessons applied.", lessons, "label")
+    yield _counter("drifts", "Changes of concept detected.", now.drifts - start.drifts)
+    yield _gauge("sampling_z", "The importance from which a lesson is always accepted.", now.z)
+    yield _gauge("blend_weight", "The blend's trust in each voter.", now.blend_weights, "voter")
+    if costing := now.costing:
+        offered, accepted = (_growth(f"costing.{name}", now, start) for name in ("offered", "accepted"))
+        yield _counter("costing_offered", "Labelled events offered to a member, estimated.", offered)
+        yield _counter("costing_accepted", "Those that a member accepts, in expectation.", accepted)
+        yield _gauge("costing_members", "Members of the ensemble.", len(costing.member_ages))
+        ages = dict(enumerate(costing.member_ages))
+        yield _gauge(
+            "costing_member_age_lessons", "Lessons accepted; member 0 is the oldest.", ages, "member"
+        )
+    if bmpm := now.bmpm:
+        yield _gauge("bmpm_alpha", "The worst-case share of positives caught.", bmpm.alpha)
+        yield _gauge("bmpm_beta", "The worst-case share of negatives let pass.", bmpm.beta)
+        yield _gauge("bmpm_solve_duration_seconds", "How long the last solve took.", bmpm.solve_seconds)
+        yield _counter("bmpm_solves", "Solves tried.", _growth("bmpm.solves", now, start))
+        failures = _growth("bmpm.failures", now, start)
+        yield _counter("bmpm_failures", "Solves that found no hyperplane or fell short of beta0.", failures)
+
+
+def _growth(figure: str, now: Status, start: Status) -> float | None:
+    value: float | None = attrgetter(figure)(now)
+    return None if value is None else value - attrgetter(figure)(start)
+
+
+def _gauge(name: str, meaning: str, samples: Samples, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"streamcost_{name}", meaning, labels=labels), samples)
+
+
+def _counter(name: str, meaning: str, samples: Samples, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"streamcost_{name}", meaning, labels=labels), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
+    if isinstance(samples, Mapping):
+        for key, value in samples.items():
+            family.add_metric([str(part) for part in (key if isinstance(key, tuple) else (key,))], value)
+    elif samples is not None:
+        family.add_metric([], samples)
+    return family
+
+
+def _histogram(
+    name: str, meaning: str, bounds: Sequence[float], counts: Sequence[int], total: float
+) -> Metric:
+    """`counts` has one more entry than `bounds`, for larger values."""
+    edges = [*map(floatToGoString, bounds), "+Inf"]
+    buckets = list(zip(edges, itertools.accumulate(counts), strict=True))
+    return HistogramMetricFamily(f"streamcost_{name}", meaning, buckets, total)

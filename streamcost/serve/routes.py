@@ -1,0 +1,128 @@
+"""The WSGI application: /metrics, /healthz, /readyz and POST /score."""
+
+import hmac
+import logging
+import threading
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+from prometheus_client import generate_latest
+
+from streamcost.config import Config
+from streamcost.events.decoder import Decoder
+from streamcost.serve.metrics import registry_of, score_durations
+from streamcost.serve.scoring import Refusal, score
+from streamcost.serve.vitals import Vitals
+from streamcost.state.stored_engine import StoredEngine
+
+log = logging.getLogger(__name__)
+
+MAX_SCORERS = 64
+"""The server has more threads than this, so that a flood of scores cannot fail a probe."""
+
+_JSON = "application/json"
+_METRICS = "text/plain; version=0.0.4; charset=utf-8"
+_READING = ("GET", "HEAD")
+_STUCK = "the loop is stuck"
+
+
+class Response(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: HTTPStatus = HTTPStatus.OK
+
+
+class Routes:
+    def __init__(self, config: Config, stored: StoredEngine, vitals: Vitals, *, loopback: bool) -> None:
+        self._stored, self._vitals = stored, vitals
+        self._decoder = Decoder(config)
+        self._registry = registry_of(config, stored, vitals)
+        self._durations = score_durations(self._registry)
+        self._seats = threading.Semaphore(MAX_SCORERS)
+        # A secret made from a file often ends in a newline, which no header can carry.
+        self._token = config.http.token.strip().encode() if config.http.token else None
+        self.scoring_is_on = loopback or self._token is not None
+        self._routes: dict[str, tuple[tuple[str, ...], Callable[[WSGIEnvironment], Response]]] = {
+            "/metrics": (_READING, self._metrics),
+            "/healthz": (_READING, self._health),
+            "/readyz": (_READING, self._readiness),
+            "/score": (("POST",), self._score),
+        }
+
+    def __call__(self, request: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        began = time.perf_counter()
+        body, content_type, status = self._answer(request)
+        if request["PATH_INFO"] == "/score":
+            self._durations.labels(status.value).observe(time.perf_counter() - began)
+        headers = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
+        if status == HTTPStatus.UNAUTHORIZED:
+            headers.append(("WWW-Authenticate", "Bearer"))
+        elif status == HTTPStatus.METHOD_NOT_ALLOWED:
+            headers.append(("Allow", ", ".join(self._routes[request["PATH_INFO"]][0])))
+        start_response(f"{status.value} {status.phrase}", headers)
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [body]
+
+    def _answer(self, request: WSGIEnvironment) -> Response:
+        path = request["PATH_INFO"]
+        if path not in self._routes:
+            return _error(HTTPStatus.NOT_FOUND, "not_found", f"the paths are {', '.join(self._routes)}")
+        methods, handle = self._routes[path]
+        if request["REQUEST_METHOD"] not in methods:
+            return _error(HTTPStatus.METHOD_NOT_ALLOWED, "wrong_method", f"{path} takes {methods[0]}")
+        try:
+            return handle(request)
+        except Refusal as refusal:
+            return _error(refusal.status, refusal.reason, str(refusal))
+        except Exception as error:  # Only its type is logged: its message may quote the event.
+            log.error("could not answer %s: %s", path, type(error).__name__)
+            return _error(HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", type(error).__name__)
+
+    def _metrics(self, _: WSGIEnvironment) -> Response:
+        return Response(generate_latest(self._registry), _METRICS)
+
+    def _health(self, _: WSGIEnvironment) -> Response:
+        return _verdict(None if self._vitals.alive() else _STUCK)
+
+    def _readiness(self, _: WSGIEnvironment) -> Response:
+        return _verdict(self._vitals.obstacle if self._vitals.alive() else _STUCK)
+
+    def _score(self, request: WSGIEnvironment) -> Response:
+        self._authorize(request.get("HTTP_AUTHORIZATION", ""))
+        if not self._vitals.alive():
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "stuck", _STUCK)
+        if not self._seats.acquire(blocking=False):
+            detail = f"{MAX_SCORERS} requests are being scored already; try again"
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", detail)
+        try:
+            answer = score(request["wsgi.input"].read(), self._decoder, self._stored)
+        finally:
+            self._seats.release()
+        return Response(msgspec.json.encode(answer) + b"\n", _JSON)
+
+    def _authorize(self, header: str) -> None:
+        if not self.scoring_is_on:
+            detail = "scoring is off: the daemon listens beyond loopback, and http.token is not set"
+            raise Refusal(HTTPStatus.FORBIDDEN, "scoring_off", detail)
+        if self._token is None:
+            return
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            token.encode("latin-1").strip(), self._token
+        ):
+            raise Refusal(
+                HTTPStatus.UNAUTHORIZED, "bad_token", "send http.token as Authorization: Bearer TOKEN"
+            )
+
+
+def _verdict(obstacle: str | None) -> Response:
+    if obstacle is None:
+        return Response(b"ok\n")
+    return Response(f"{obstacle}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def _error(status: HTTPStatus, reason: str, detail: str) -> Response:
+    return Response(msgspec.json.encode({"reason": reason, "detail": detail}) + b"\n", _JSON, status)

@@ -1,0 +1,57 @@
+"""The loop's health, lag and latency, for probes and metrics to read from other threads."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+STUCK_AFTER = 60.0
+"""Seconds without a turn of the loop. It turns several times a second, also when idle or cut off."""
+
+LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
+
+
+class Histogram:
+    """Counts of values up to each bound and above the one before. The last count is for larger values."""
+
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self.bounds = bounds
+        self._state: tuple[tuple[int, ...], float] = ((0,) * (len(bounds) + 1), 0.0)
+
+    def observe(self, values: ArrayLike) -> None:
+        counts, total = self._state
+        added = np.bincount(np.searchsorted(self.bounds, values), minlength=len(counts))
+        self._state = (tuple((added + counts).tolist()), total + float(np.sum(values)))
+
+    def read(self) -> tuple[tuple[int, ...], float]:
+        """The counts, which are not cumulative, and the sum of the same values."""
+        return self._state
+
+
+class Vitals:
+    """Written by the loop alone, a whole value at a time, so any thread may read without a lock."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._last_beat = clock()
+        self.obstacle: str | None = "starting"
+        """Why records cannot flow at the moment, in a few fixed words."""
+        self.lag: dict[tuple[str, int], int] = {}
+        """Records not yet read, by topic and partition."""
+        self.latency = Histogram(LATENCY_BOUNDS)
+        """Seconds from a record's Kafka timestamp (without one, from its reading) to the end of its work."""
+        self.checkpoint_time: float | None = None
+        """When the stored state was last known to be up to date, in epoch seconds."""
+        self.checkpoint_bytes = 0
+        self.checkpoint_seconds = 0.0
+
+    def beat(self, obstacle: str | None) -> None:
+        self._last_beat = self._clock()
+        self.obstacle = obstacle
+
+    def alive(self) -> bool:
+        return self._clock() - self._last_beat < STUCK_AFTER
+
+    def ready(self) -> bool:
+        return self.alive() and self.obstacle is None

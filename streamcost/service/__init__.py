@@ -1,1 +1,0 @@
-"""The long-lived process: its loop, its health and its HTTP face."""

@@ -1,0 +1,70 @@
+"""An engine together with its store, shared between threads."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from streamcost.engine import Engine
+from streamcost.engine.status import Status, status_of
+from streamcost.state.store import Checkpoint, Store
+
+
+class FairLock:
+    """Is given in the order of asking. A busy loop would take a plain lock back before another woke."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[int] = deque()
+
+    def __enter__(self) -> None:
+        me = threading.get_ident()
+        with self._changed:
+            self._queue.append(me)
+            self._changed.wait_for(lambda: self._queue[0] == me)
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._queue.popleft()
+            self._changed.notify_all()
+
+
+class StoredEngine:
+    """Lends the engine to one thread at a time, and writes its checkpoints."""
+
+    def __init__(self, engine: Engine, store: Store, saved: Checkpoint | None) -> None:
+        self._engine, self.store, self.config = engine, store, engine.config
+        self.resumed = saved is not None
+        self.positions: dict[str, Any] = dict(saved.positions) if saved else {}
+        """As of the last checkpoint."""
+        self.changed = False
+        """Whether the engine may differ from the last checkpoint."""
+        self._lock = FairLock()
+
+    @contextmanager
+    def reading(self) -> Iterator[Engine]:
+        with self._lock:
+            yield self._engine
+
+    @contextmanager
+    def changing(self) -> Iterator[Engine]:
+        with self._lock:
+            self.changed = True
+            yield self._engine
+
+    def status(self) -> Status:
+        with self._lock:
+            return status_of(self._engine)
+
+    def save(self, positions: Mapping[str, Any]) -> None:
+        """Write the engine and the positions of its inputs in one transaction, unless nothing has changed.
+
+        Only the thread that changes the engine may call it, since a snapshot shares the engine's memory.
+        """
+        merged = self.positions | dict(positions)
+        if self.store.is_durable and (self.changed or merged != self.positions):
+            with self._lock:
+                snapshot = self._engine.snapshot()
+            self.store.save(Checkpoint(snapshot, merged))
+        self.positions, self.changed = merged, False

@@ -1,0 +1,115 @@
+"""A worker without a broker: the test hands it records, handovers and the messages of the log."""
+
+from contextlib import ExitStack
+
+from streamcost.api import open_worker
+from streamcost.events.decoder import Decoder
+from streamcost.events.records import Record
+from streamcost.group.handover import Handover
+from tests.support.payments import payments, unlabelled
+
+STARTS = {"events": 0, "labels": 0}
+
+
+class Peer:
+    """Use it as a context manager."""
+
+    def __init__(self, config, directory=None):
+        self.config, self._decoder, self._stack = config, Decoder(config), ExitStack()
+        self._open(directory)
+
+    def _open(self, directory):
+        self._directory = directory
+        self._stored, self.core = self._stack.enter_context(open_worker(self.config, directory))
+        self.engine = self.core.engine
+
+    def save(self):
+        self._stored.changed = True
+        self._stored.save({})
+
+    def crash(self):
+        """Start again from the last `save`, with no partition."""
+        partition_count = self.core.holdings.partition_count
+        self._stack.close()
+        self._open(self._directory)
+        self.core.holdings.divide_among(partition_count)
+        return self
+
+    def restart(self, directory=None):
+        """Stop cleanly, and start again, perhaps on another state."""
+        self.save()
+        self._directory = directory or self._directory
+        return self.crash()
+
+    def start(self, number=0, starts=STARTS):
+        rebuild = self.core.open(number, None, starts)
+        self.core.go_live(rebuild, rebuild.handover.positions)
+
+    def take_over(self, handover, records, number=0, starts=STARTS):
+        """Returns how many of the partition's records it had to read again."""
+        rebuild = self.core.open(number, Handover.from_note(handover.to_note(), starts), starts)
+        stands, goals = rebuild.holding.marks.positions, starts | handover.positions
+        again = [r for r in records if stands[r.source] <= r.offset < goals[r.source]]
+        rebuild.read(self._decoder.decode(again))
+        self.core.go_live(rebuild, goals)
+        return len(again)
+
+    def process(self, records, number=0):
+        outputs = self.engine.process(self._decoder.decode(records), number)
+        self.core.forwarding.follow_up(outputs)
+        return outputs
+
+    def let_time_pass(self, number=0):
+        """By events that never get a label, and are still waiting at the end."""
+        later = (unlabelled(event) | {"time": 2e9} for event in payments(600, first=90_000 + 600 * number))
+        self.process([Record("events", offset, event) for offset, event in enumerate(later, 10_000)], number)
+
+    def score(self, records):
+        return self.engine.score(self._decoder.decode_events(records))
+
+    def messages(self):
+        return self.core.take_messages()
+
+    def read(self, messages):
+        """The next messages of the log."""
+        numbered = enumerate(messages, self.core.log.offset)
+        self.core.read_log([Record("lessons[0]", offset, message) for offset, message in numbered])
+
+    def periods(self, number):
+        return self.core.holdings.held[number].period_budget.periods
+
+    @property
+    def lessons(self):
+        """Those applied, and those in the step that is not full yet."""
+        return self.engine.model.version + self.core.log.pending
+
+    @property
+    def status(self):
+        return self._stored.status()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+
+def in_order(timed, config, suffix=""):
+    """Records from (time, "events" or "labels", fields), by their times."""
+    offsets, records = dict(STARTS), []
+    for _, source, value in sorted(timed, key=lambda entry: entry[0]):
+        layout = config.labels.sources[0] if source == "labels" else None
+        records.append(Record(source + suffix, offsets[source], value, labels=layout))
+        offsets[source] += 1
+    return records
+
+
+def positions_after(records, starts=STARTS):
+    return starts | {record.source: record.offset + 1 for record in records}
+
+
+def booked(workers):
+    """The positives and the negatives in their ledgers together."""
+    accounts = [worker.status.ours for worker in workers]
+    positives = sum(account.true_positives + account.false_negatives for account in accounts)
+    return positives, sum(account.true_negatives + account.false_positives for account in accounts)
