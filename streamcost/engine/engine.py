@@ -147,7 +147,7 @@ class Engine(Saved):
         others = [p for _, p in sorted(self.assignment.partitions.items()) if p.in_step and p is not current]
         for partition in [*others, current]:
             partition.in_step = partition is current
-            partition.clock.tick()
+            partition.tick()
             now = partition.clock.now
             ended = partition.join.end_waits(None if labels_behind else now, self.coverage.weights)
             self._settle(partition, ended, outputs)

@@ -143,6 +143,10 @@ class Join(Saved):
                 self._relabel([found[label.key] for label in matched], matched, now, weights, joined)
         return joined
 
+    def begin_waits(self, now: float) -> None:
+        """For labels that came before any event had told the time."""
+        self._store.date_labels(now)
+
     def end_waits(self, now: float | None, weights: AuditWeights) -> Joined:
         """End the waits that are over by `now`, and the oldest beyond `max_waiting`."""
         joined, begun_by = Joined(), None if now is None else now - self._wait

@@ -26,12 +26,20 @@ class Partition:
     in_step: bool = False
     """Whether it has had records in the open step. Only then does its time move on when that closes."""
 
+    def tick(self) -> None:
+        """Move its time on, at the end of a step."""
+        had_no_time = self.clock.now is None
+        self.clock.tick()
+        if had_no_time and self.clock.now is not None:
+            self.join.begin_waits(self.clock.now)
+
     def snapshot(self) -> Snapshot:
-        return self.join.snapshot() | {"clock": self.clock.snapshot()}
+        return self.join.snapshot() | {"clock": self.clock.snapshot(), "in_step": self.in_step}
 
     def restore(self, state: Snapshot) -> None:
         self.join.restore(state)
         self.clock.restore(state["clock"])
+        self.in_step = state.get("in_step", False)
 
 
 def latest_time(partitions: Iterable[Partition]) -> float | None:

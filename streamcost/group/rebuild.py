@@ -43,7 +43,7 @@ class Rebuild:
             for part in _cut_at_repeats(step):
                 self._make_room(part)
                 self._advance(part)
-            self._clock.tick()
+            holding.partition.tick()
             if self._budget:
                 self._budget.close_step(self._clock.now)
             reached = dict(zip(step.sources.tolist(), (step.offsets + 1).tolist(), strict=True))

@@ -70,6 +70,9 @@ class WaitingTables:
         )
         return _as_labels(rows)
 
+    def date_labels(self, now: float) -> None:
+        self._database.execute(f"UPDATE {self._labels} SET since = ? WHERE since IS NULL", (now,))
+
     def drop_labels(self, begun_by: float | None, at_least: int) -> int:
         dropped = self._database.execute(f"DELETE FROM {self._labels} WHERE since <= ?", (begun_by,)).rowcount
         counts = f"SELECT count FROM {self._labels} ORDER BY count LIMIT ?"

@@ -192,14 +192,18 @@ def test_polls_and_restarts_change_none_of_a_workers_predictions(new_worker):
     timed = [(number, "events", value) for number, value in enumerate(unruly_stream(5_500, seed=4))]
 
     def run(seed):
-        """With a seed, in small polls and with restarts. The log is read at the same points either way."""
-        generator, restarted_at = random.Random(seed), []
+        """With a seed, in small polls and with restarts. The log, an input too, is the same either way."""
+        generator, publications, restarted_at = random.Random(seed), random.Random(7), []
         # One partition after the other, since Kafka gives partitions no common order.
         cluster = Cluster([worker := new_worker(**sections)], timed, lambda time, *_: time // 200 % 3)
         for until in range(200, len(timed) + 200, 200):
-            for cut in sorted(generator.sample(range(until - 199, until), 2)) if seed else ():
+            published = publications.randrange(until - 199, until)
+            polls = generator.sample(range(until - 199, until), 3) if seed else []
+            for cut in sorted({published, *polls}):
                 cluster.advance(cut)
-                if generator.random() < 0.1:
+                if cut == published:
+                    cluster.publish()
+                if cut == published and seed and generator.random() < 0.4:
                     restarted_at.append(worker.lessons)
                     cluster.checkpoint(worker)
                     worker.crash()

@@ -38,16 +38,19 @@ def test_a_loop_that_is_stuck_with_the_engine_is_reported_on_every_path():
 
 
 def test_a_flood_of_scores_is_shed_and_leaves_the_probes_free():
-    with Driver(config_with()) as driver, ThreadPoolExecutor(MAX_SCORERS + 1) as callers:
-        with served(driver) as client:
-            with driver.stored.changing():
-                calls = as_completed([callers.submit(client.score, EVENT) for _ in range(MAX_SCORERS + 1)])
-                assert next(calls).result().json["reason"] == "busy"
-                assert client.get("/healthz").status == 200
-            assert [call.result().status for call in calls] == [200] * MAX_SCORERS
-            counts = [client.metric("score_duration_seconds_count", code=code) for code in ("200", "503")]
-            assert counts == [MAX_SCORERS, 1]
-            assert client.score(EVENT).status == 200
+    with (
+        Driver(config_with()) as driver,
+        ThreadPoolExecutor(MAX_SCORERS + 1) as callers,
+        served(driver) as client,
+    ):
+        with driver.stored.changing():
+            calls = as_completed([callers.submit(client.score, EVENT) for _ in range(MAX_SCORERS + 1)])
+            assert next(calls).result().json["reason"] == "busy"
+            assert client.get("/healthz").status == 200
+        assert [call.result().status for call in calls] == [200] * MAX_SCORERS
+        counts = [client.metric("score_duration_seconds_count", code=code) for code in ("200", "503")]
+        assert counts == [MAX_SCORERS, 1]
+        assert client.score(EVENT).status == 200
 
 
 def test_wrong_paths_and_methods_say_what_is_right():
