@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
 from streamcost.errors import ConfigError, StateError
 from streamcost.files.transport import FileTransport
+from streamcost.group.lesson_log import LessonLog
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import (
     REQUEST_TIMEOUT,
@@ -24,11 +24,11 @@ from streamcost.kafka.clients.base import (
     RetriableError,
     TopicPartition,
 )
-from streamcost.kafka.gaps import find_gap, require_consent
+from streamcost.kafka.gaps import find_gap, require_consent, require_consent_to_start_over
 from streamcost.kafka.positions import saved_position
 from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, patiently
 from streamcost.kafka.survey import OffsetRange, Survey, survey_of
-from streamcost.state.store import FILE_NAME, Store
+from streamcost.state.store import FILE_NAME, Checkpoint, Store
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ def main(arguments: argparse.Namespace) -> None:
         print(*_files(config, config.files), sep="\n")
 
 
-def _open_state(config: Config) -> dict[str, Any]:
-    """Build an engine from the last checkpoint, if there is one, and return its positions."""
+def _open_state(config: Config) -> Checkpoint | None:
+    """The last checkpoint, if there is one, once an engine has been built from it."""
     checkpoint = None
     if (config.state.dir / FILE_NAME).exists():
         with Store.read(config.state.dir) as store:
@@ -59,7 +59,7 @@ def _open_state(config: Config) -> dict[str, Any]:
     if config.kafka is None or config.kafka.lessons is None:
         refuse_workers_state(checkpoint, config.state.dir)
     with open_copy(config, checkpoint):
-        return checkpoint.positions if checkpoint else {}
+        return checkpoint
 
 
 def _check_state_is_writable(directory: Path) -> None:
@@ -73,7 +73,7 @@ def _check_state_is_writable(directory: Path) -> None:
             raise StateError(f"cannot keep the state in {directory}: this user may not write to {path}")
 
 
-def _check_kafka(config: Config, saved: Mapping[str, Any]) -> None:
+def _check_kafka(config: Config, saved: Checkpoint | None) -> None:
     client, kafka = client_for(config), config.require_kafka()
     with closing(survey_of(client, config)) as survey:
         survey.insist()
@@ -89,9 +89,12 @@ def _check_kafka(config: Config, saved: Mapping[str, Any]) -> None:
 
         inputs = survey.partitions(kafka.events, *config.labels.topics)
         if kafka.lessons is None:
-            positions = {p: saved_position(saved, p, 0) for p in inputs if str(p) in saved}
+            known = saved.positions if saved else {}
+            positions = {p: saved_position(known, p, 0) for p in inputs if str(p) in known}
         else:
             positions = _committed_positions(client, inputs)
+            if not any(p.topic == kafka.events for p in positions) and _group_has_run(config, saved, survey):
+                require_consent_to_start_over(config.consumer_group)
             _wait_for_fresh_offsets(survey)  # Running workers may have committed past the ends seen so far.
         _check_for_gaps(client, survey, {p: at for p, at in positions.items() if survey.available(p)})
 
@@ -110,6 +113,13 @@ def _committed_positions(client: Client, partitions: list[TopicPartition]) -> di
     with closing(patiently(client.group_member)) as member:
         commits = patiently(lambda: member.committed(partitions))
     return {partition: Position(commit.offset, commit.leader_epoch) for partition, commit in commits.items()}
+
+
+def _group_has_run(config: Config, saved: Checkpoint | None, survey: Survey) -> bool:
+    """As far as can be told without reading the lessons, which a worker with an empty disk goes by."""
+    lessons = survey.ranges.get(TopicPartition(str(config.require_kafka().lessons), 0))
+    remembered = LessonLog(config, saved.engine if saved else None).committed_group
+    return remembered == config.consumer_group or (lessons is not None and lessons.has_expired)
 
 
 def _wait_for_fresh_offsets(survey: Survey) -> None:

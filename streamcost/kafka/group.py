@@ -77,9 +77,7 @@ class GroupConnection(KafkaConnection):
         return self._log_reader.lag() == {self._log: 0}
 
     def log_has_expired(self) -> bool:
-        """Whether it had messages, and retention has taken every one."""
-        held = self.survey.ranges[self._log]
-        return 0 < held.start == held.high_watermark
+        return self.survey.ranges[self._log].has_expired
 
     def join(self) -> None:
         self.membership = Membership(self.client, self.survey, self._topics)

@@ -32,6 +32,11 @@ class OffsetRange(NamedTuple):
     topic_id: str | None
     taken_at: float
 
+    @property
+    def has_expired(self) -> bool:
+        """Whether it had records, and retention has taken every one."""
+        return 0 < self.start == self.high_watermark
+
 
 class Survey:
     """Its attributes are replaced whole, so any thread may read them."""

@@ -11,14 +11,15 @@ from tests.support.payments import COSTS, label_of, unlabelled
 
 
 class Group:
-    def __init__(self, broker, folder, stack, client="kafka-python", partitions=4, **sections):
+    def __init__(self, broker, folder, stack, client="kafka-python", partitions=4, labels=(), **sections):
         self.broker, self._folder, self._stack, self._sections = broker, folder, stack, sections
         self.kafka = broker.kafka_section(partitions, client=client, lessons=broker.topic("lessons"))
         self.kafka["options"] |= {"heartbeat_interval_ms": 300}
         self.labels = broker.topic("labels", partitions)
+        self._label_settings = dict(labels)
 
     def config(self, name, kafka=None):
-        labels = {"silence": "drop", "sources": [{"topic": self.labels}]}
+        labels = {"silence": "drop", "sources": [{"topic": self.labels}]} | self._label_settings
         return write_config(
             self._folder / name, kafka=kafka or self.kafka, costs=COSTS, labels=labels, **self._sections
         )
@@ -39,7 +40,13 @@ class Group:
 
     def lessons_taken_by(self, name):
         """Those applied, and those in the step that is not full yet."""
+        engine = self._saved_engine(name)
+        return sum(engine["model"]["balance"]["lessons"]) + LessonLog(Config(), engine).pending
+
+    def is_remembered_by(self, name):
+        """Whether that worker's last checkpoint says that the group has committed offsets."""
+        return LessonLog(Config(), self._saved_engine(name)).committed_group == self.kafka["group"]
+
+    def _saved_engine(self, name):
         with Store.read(self._folder / name / "state") as store:
-            engine = store.load().engine
-        log = LessonLog(Config(), engine)
-        return sum(engine["model"]["balance"]["lessons"]) + log.pending
+            return store.load().engine
