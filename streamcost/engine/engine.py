@@ -138,9 +138,9 @@ class Engine(Saved):
             if self.decider.recall:
                 self.decider.recall.observe(settlement.scored)
             if self.config.model.learn:
-                lessons = pass_gate(settlement, self._route.ids(settlement), self.model, self.config)
-                if lessons:
-                    self._route.add(partition.number, lessons)
+                passed = pass_gate(settlement, self._route.ids(settlement), self.model, self.config)
+                if passed:
+                    self._route.add(partition.number, passed)
 
     def _close_step(self, current: Partition, outputs: Outputs, *, labels_behind: bool) -> None:
         """Time moves on, waits end, and the model learns."""

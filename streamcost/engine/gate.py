@@ -1,6 +1,8 @@
 """The gate: rejection sampling that picks the labelled events which the model learns from."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +26,23 @@ _MIN_RELATIVE_IMPORTANCE = 1e-9
 """As a share of Z. Avoids dividing by 0 where the commoner class costs nothing."""
 
 
-def pass_gate(
-    settlement: Settlement, ids: NDArray[np.uint64], model: Model, config: Config
-) -> Lessons | None:
+class Passed(NamedTuple):
+    lessons: Lessons
+    counts: NDArray[np.uint64]
+    """For each, the engine's count at the last record that it came from."""
+
+
+def in_order(parts: Sequence[Passed]) -> Passed:
+    """In the order of their records, whichever way those were cut into polls."""
+    lessons = Lessons.concatenate([part.lessons for part in parts])
+    counts = np.concatenate([part.counts for part in parts])
+    if (counts[:-1] <= counts[1:]).all():
+        return Passed(lessons, counts)
+    order = np.argsort(counts, kind="stable")
+    return Passed(lessons.take(order), counts[order])
+
+
+def pass_gate(settlement: Settlement, ids: NDArray[np.uint64], model: Model, config: Config) -> Passed | None:
     """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
     scored = settlement.scored
     positive = scored["label"] == 1
@@ -46,7 +62,7 @@ def pass_gate(
     taught["weight"] = scored["weight"][rows] / chances[rows]
     for name in ("class_importances", "votes", "surge", "version"):
         taught[name] = scored[name][rows]
-    return Lessons(taught, settlement.features.take(rows))
+    return Passed(Lessons(taught, settlement.features.take(rows)), scored["latest_record"][rows])
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: Model) -> Floats:

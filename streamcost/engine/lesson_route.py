@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.engine.gate import Passed, in_order
 from streamcost.engine.settlement import Settlement
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
@@ -14,7 +15,7 @@ class LessonRoute(Protocol):
     def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
         """An id for each event's lesson. It seeds the random draws, the gate's among them."""
 
-    def add(self, partition: int, lessons: Lessons) -> None: ...
+    def add(self, partition: int, passed: Passed) -> None: ...
 
     def take_due(self) -> Lessons | None:
         """What the model is to learn at the end of a step."""
@@ -27,21 +28,20 @@ class DirectRoute:
     """Straight to the engine's own model, at the end of the step."""
 
     def __init__(self, saved: Snapshot | None) -> None:
-        self._pending = [Lessons.from_bytes(saved["lessons"])] if saved and saved["lessons"] else []
+        self._pending: list[Passed] = []
+        if saved and saved["lessons"]:
+            lessons = Lessons.from_bytes(saved["lessons"])
+            self._pending.append(Passed(lessons, lessons.rows["id"]))
 
     def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
         return np.asarray(settlement.scored["latest_record"])
 
-    def add(self, partition: int, lessons: Lessons) -> None:
-        self._pending.append(lessons)
+    def add(self, partition: int, passed: Passed) -> None:
+        self._pending.append(passed)
 
     def take_due(self) -> Lessons | None:
-        """In the order of their records, whichever way the step was cut into polls."""
-        if not self._pending:
-            return None
-        lessons, self._pending = Lessons.concatenate(self._pending), []
-        ids = lessons.rows["id"]
-        return lessons if (ids[:-1] <= ids[1:]).all() else lessons.take(np.argsort(ids, kind="stable"))
+        pending, self._pending = self._pending, []
+        return in_order(pending).lessons if pending else None
 
     def snapshot(self) -> Snapshot:
-        return {"lessons": Lessons.concatenate(self._pending).to_bytes() if self._pending else None}
+        return {"lessons": in_order(self._pending).lessons.to_bytes() if self._pending else None}

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
+from streamcost.engine.gate import Passed, in_order
 from streamcost.engine.lesson_route import DirectRoute
 from streamcost.engine.settlement import Settlement
 from streamcost.group.messages import LogEntry, encode_lessons
@@ -43,7 +44,7 @@ class LessonLog:
         """What a single daemon or a replay had not learned yet, if the state is theirs."""
         self._seen: dict[str, NDArray[np.uint64]] = state.get("seen", {})
         self._step = [Lessons.from_bytes(part) for part in state.get("step", ())]
-        self._outbox: dict[int, list[Lessons]] = defaultdict(list)
+        self._outbox: dict[int, list[Passed]] = defaultdict(list)
 
     @property
     def pending(self) -> int:
@@ -60,8 +61,8 @@ class LessonLog:
         digests = [hashlib.blake2b(identity, digest_size=8).digest() for identity in identities]
         return np.frombuffer(b"".join(digests), "<u8")
 
-    def add(self, partition: int, lessons: Lessons) -> None:
-        self._outbox[partition].append(lessons)
+    def add(self, partition: int, passed: Passed) -> None:
+        self._outbox[partition].append(passed)
 
     def take_due(self) -> None:
         """A worker learns from the log alone."""
@@ -69,9 +70,10 @@ class LessonLog:
     def take_messages(self) -> list[bytes | None]:
         outbox, self._outbox = self._outbox, defaultdict(list)
         messages: list[bytes | None] = []
-        for partition, parts in outbox.items():
-            self.unsaved[partition] += sum(map(len, parts))
-            messages += encode_lessons(partition, Lessons.concatenate(parts))
+        for partition, parts in sorted(outbox.items()):
+            lessons = in_order(parts).lessons
+            self.unsaved[partition] += len(lessons)
+            messages += encode_lessons(partition, lessons)
         return messages
 
     def read(self, entry: LogEntry, model_version: int) -> Lessons | None:
