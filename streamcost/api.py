@@ -1,5 +1,6 @@
 """Opens engines: `Stream` for Python programs, and the functions behind it for the commands."""
 
+import copy
 import heapq
 import logging
 import os
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,10 +19,11 @@ from streamcost.config import Config, config_of, load_config
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.lesson_route import DirectRoute, LessonRoute
 from streamcost.engine.partition import Assignment, WholeStream
+from streamcost.engine.status import status_of
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.batch import Batch
 from streamcost.events.decoder import Decoder
-from streamcost.files.frames import read_records
+from streamcost.files.frames import numbered, read_chunks
 from streamcost.group.core import WorkerCore
 from streamcost.group.holdings import Holdings
 from streamcost.group.lesson_log import LessonLog
@@ -49,6 +52,8 @@ class Stream:
         settings: str | os.PathLike[str] | Mapping[str, Any],
         state: str | os.PathLike[str] | None = None,
     ) -> None:
+        if not isinstance(settings, str | os.PathLike | Mapping):
+            raise TypeError(f"settings must be the path of a config or a dict, not {type(settings).__name__}")
         config = config_of(settings) if isinstance(settings, Mapping) else load_config(Path(settings))
         self._decoder, self._delays = Decoder(config), LabelDelays(config)
         self._resources = ExitStack()
@@ -66,14 +71,17 @@ class Stream:
 
         `records` are dicts, a pandas or Polars frame, or an Arrow table. Each event gives its prediction, a
         record that cannot be used gives its dead letter, and a label gives nothing.
+
+        If `records` cannot be read, the stream is unchanged. Any later failure closes it without saving.
         """
-        answers = []
-        with self._one_caller:
+        chunks, answers = read_chunks(records), []
+        with self._one_caller, self._closing_on_failure():
             self._check_open()
-            for some in read_records(records, self._next_offset):
-                answers += self._process(self._delays.merge(self._decoder.decode(some)))
-                self._next_offset += len(some)
-            # Labels that a backtest holds back are in no checkpoint, so theirs has to wait for the end.
+            for chunk in chunks:
+                batch = self._decoder.decode(numbered(chunk, self._next_offset))
+                answers += self._process(self._delays.merge(batch))
+                self._next_offset += len(chunk)
+            # Labels that a backtest holds back are in no checkpoint, so none is taken while there are any.
             if time.monotonic() >= self._next_checkpoint and not self._delays.holds_labels:
                 self._stored.save({})
                 self._next_checkpoint = time.monotonic() + self._stored.config.state.checkpoint_every
@@ -83,27 +91,29 @@ class Stream:
         """The prediction or dead letter that each record would get as the next event. Changes nothing."""
         self._check_open()
         answers: list[dict[str, Any]] = []
-        for some in read_records(records, 0):
-            batch = self._decoder.decode_events(some)
+        for chunk in read_chunks(records):
+            batch = self._decoder.decode_events(numbered(chunk, len(answers)))
             with self._stored.reading() as engine:
                 answers += _as_dicts(engine.score(batch))
         return answers
 
     def summary(self) -> dict[str, Any]:
-        """What `streamcost replay --summary` writes. It can be asked for after `close` too."""
-        with self._one_caller:
-            with self._stored.reading() as engine:
-                self._findings.add(engine.finish())
-            self._findings.notes = sorted(self._delays.notes)
-            summary: dict[str, Any] = _as_dicts(summarize(self._stored.status(), self._findings))
+        """What `streamcost replay --summary` writes. Changes nothing, and works after `close` too."""
+        with self._one_caller, self._stored.reading() as engine:
+            # `finish` reviews the latest events as if no more would come, so it gets a copy of the checkup.
+            ending = copy.copy(engine)
+            ending.checkup = copy.deepcopy(engine.checkup, {id(engine.config): engine.config})
+            warnings = self._findings.warnings + ending.finish().warnings
+            findings = replace(self._findings, notes=sorted(self._delays.notes), warnings=warnings)
+            summary: dict[str, Any] = _as_dicts(summarize(status_of(ending), findings))
         return summary
 
     def close(self) -> None:
-        """Deliver the labels that are still held back, save the state, and let go of it."""
+        """Deliver the labels that are still held back, save the state, and unlock its directory."""
         with self._one_caller, self._resources:
             if not self._closed:
-                self._process(self._delays.remaining())
                 self._closed = True
+                self._process(self._delays.remaining())
                 self._stored.save({})
 
     def __enter__(self) -> Self:
@@ -115,18 +125,23 @@ class Stream:
     def _process(self, batches: Iterable[Batch]) -> list[dict[str, Any]]:
         answers = []
         for batch in batches:
-            try:
-                with self._stored.changing() as engine:
-                    outputs = engine.process(batch)
-            except BaseException:  # Even Ctrl-C leaves a step half done, which must not be saved.
-                self._closed = True
-                self._resources.close()
-                raise
+            with self._stored.changing() as engine:
+                outputs = engine.process(batch)
             self._findings.add(outputs)
             for warning in outputs.warnings:
                 log.warning("%s", warning)
             answers += _as_dicts(_in_order_of_records(outputs))
         return answers
+
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        """Even Ctrl-C leaves a step half done and its predictions undelivered, which must not be saved."""
+        try:
+            yield
+        except BaseException:
+            self._closed = True
+            with self._resources:  # The store turns SQLite's errors into a StateError.
+                raise
 
     def _check_open(self) -> None:
         if self._closed:
@@ -202,6 +217,7 @@ def _engine(
 
 
 def _in_order_of_records(outputs: Outputs) -> list[object]:
+    """The predictions and dead letters, merged by the offsets of their records."""
     letters = sorted(
         (int(letter.source.rpartition("@")[2]), n) for n, letter in enumerate(outputs.dead_letters)
     )
@@ -214,5 +230,5 @@ def _in_order_of_records(outputs: Outputs) -> list[object]:
 
 
 def _as_dicts(answers: object) -> Any:
-    """Just what their JSON would be."""
+    """Plain dicts and lists, exactly as their JSON would be read."""
     return msgspec.json.decode(msgspec.json.encode(answers))

@@ -21,7 +21,7 @@ from streamcost.config.settings import Config
 from streamcost.errors import ConfigError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_TOML_WORDS = {"`object`": "a table", "`array`": "a list", "`str`": "a string", " | null": ""}
+_TOML_WORDS = {" | null": "", "`object`": "a table", "`array`": "a list", "`str`": "a string"}
 
 
 def load_config(path: Path) -> Config:
@@ -72,12 +72,16 @@ def _decode(content: bytes) -> str:
 def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:
     """Fill in ${NAME}, and refuse unknown keys and choices, with a hint that msgspec would not give."""
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
+    if hasattr(value, "tolist"):  # Settings given in Python may hold NumPy's numbers, or a frame's columns.
+        value = value.tolist()
     match value:
         case Mapping():
             struct = next((option for option in options if isinstance(option, inspect.StructType)), None)
             known = {field.name: field.type for field in struct.fields} if struct else {}
             prefix = f"{key}." if key else ""
             for name in value:
+                if not isinstance(name, str):
+                    raise ConfigError(f"the key {prefix}{name!r} is not a string")
                 if struct and name not in known:
                     raise ConfigError(f"unknown key {prefix + name!r}{suggestion(name, known)}")
             return {name: _resolved(item, known.get(name), prefix + name) for name, item in value.items()}

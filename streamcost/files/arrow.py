@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamcost.events.table import Column, Table
+from streamcost.files.python_values import text_of_bytes
 
 
 def table_of(batch: Any) -> Table:
@@ -18,6 +19,7 @@ def table_of(batch: Any) -> Table:
 
 
 def column_of(array: Any) -> Column:
+    """A NumPy array if every value is a finite number, and otherwise a list."""
     if not array.null_count and (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
         numbers: Column = array.to_numpy()
         if np.isfinite(numbers).all():
@@ -29,6 +31,8 @@ def _json_values(column: Any) -> list[Any]:
     """An Arrow column as a list. Times become ISO strings, durations seconds, and NaN None."""
     kind = column.type
     if pa.types.is_dictionary(kind):
+        if pa.types.is_string_view(kind.value_type):  # Polars' categories, which Arrow cannot decode.
+            return list(column.to_pylist())
         return _json_values(column.dictionary_decode())
     if pa.types.is_timestamp(kind):
         return _json_values(column.cast(pa.timestamp(kind.unit)).cast(pa.string()))  # in UTC
@@ -43,19 +47,13 @@ def _json_values(column: Any) -> list[Any]:
         return [value if value is not None and math.isfinite(value) else None for value in values]
     if pa.types.is_decimal(kind):
         return [None if value is None else float(value) if kind.scale else int(value) for value in values]
-    if pa.types.is_primitive(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind):
+    if pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         return values
     if pa.types.is_map(kind):
         values = [None if pairs is None else dict(pairs) for pairs in values]
     return [
-        _text(value) if isinstance(value, bytes) else msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+        text_of_bytes(value)
+        if isinstance(value, bytes)
+        else msgspec.to_builtins(value, str_keys=True, enc_hook=str)
         for value in values
     ]
-
-
-def _text(value: bytes) -> str:
-    """Binary as text: UTF-8 where it is valid, as older writers store strings, and otherwise hex."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.hex()

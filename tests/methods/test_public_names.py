@@ -39,6 +39,12 @@ def test_every_public_name_has_an_example(module):
     assert [name for name in module.__all__ if ">>>" not in getattr(module, name).__doc__] == []
 
 
+def test_stream_is_public_and_loads_no_kafka_client():
+    assert "Stream" in streamcost.__all__
+    assert "Stream" in dir(streamcost)
+    assert not packages_loaded_by("streamcost.Stream({}).close()") & {"kafka", "confluent_kafka", "polars"}
+
+
 def test_the_version_is_the_installed_one():
     assert streamcost.__version__ == version("streamcost")
 
