@@ -25,8 +25,8 @@ def test_hadolint_finds_nothing():
 
 
 def test_the_systemd_unit_verifies(tmp_path):
-    unit = (DEPLOY / "systemd/streamcost.serve").read_text()
-    (file := tmp_path / "streamcost.serve").write_text(
+    unit = (DEPLOY / "systemd/streamcost.service").read_text()
+    (file := tmp_path / "streamcost.service").write_text(
         unit.replace("/opt/streamcost/bin", str(Path(sys.executable).parent))
     )
     assert "streamcost" not in output_of("systemd-analyze", "verify", file)
