@@ -17,8 +17,6 @@ with atheris.instrument_imports(include=["streamcost"]):
     from streamcost.config.duration import Duration
     from streamcost.errors import ConfigError, InputError
     from streamcost.events.decoder import Decoder
-    from streamcost.events.extract import extract
-    from streamcost.events.parse import BadRecord
     from streamcost.events.records import Record
     from streamcost.events.times import read_time
     from streamcost.events.values import read_number
@@ -54,10 +52,10 @@ def text_of(data):
 
 def formula(data):
     quoted = json.dumps(text_of(data), ensure_ascii=False)
-    with suppress(ConfigError, BadRecord):
+    with suppress(ConfigError):
         config = parse_config(f"[costs]\nfalse_positive = 1\ntables.rate.EUR = 1\nfalse_negative = {quoted}")
-        costs = Decoder(config).decode(Record("fuzz", 0, EVENT), 0).costs
-        assert isinstance(costs, BadRecord) or all(map(math.isfinite, costs))
+        batch = Decoder(config).decode([Record("fuzz", 0, EVENT)])
+        assert batch.faults[0] or all(map(math.isfinite, batch.costs[0]))
 
 
 def duration(data):
@@ -86,25 +84,24 @@ def time(data):
             assert seconds is None or math.isfinite(seconds)
 
 
-def decode(entry):
-    try:
-        message = DECODER.decode(entry, 0)
-    except BadRecord as fault:
-        json.dumps(fault.dead_letter(entry).detail, ensure_ascii=False).encode()
-    else:
-        assert all(map(math.isfinite, extract([message]).numbers.values))
+def decode(records):
+    batch = DECODER.decode(records)
+    assert len(batch) == len(records)
+    assert (batch.usable | batch.faults.astype(bool)).all()
+    assert all(map(math.isfinite, batch.features.numbers.values))
+    for letter in filter(None, batch.faults):
+        json.dumps([letter.detail, letter.record], ensure_ascii=False).encode()
 
 
 def record(data):
-    decode(Record("fuzz", 0, data))
+    decode([Record("fuzz", 0, data)])
 
 
 def file(data):
     SCRATCH.write_bytes(data)
     with suppress(InputError), open_records(SCRATCH, CONFIG) as records:
         for batch in records.batches():
-            for entry in batch:
-                decode(entry)
+            decode(batch)
 
 
 def init(data):

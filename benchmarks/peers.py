@@ -11,16 +11,16 @@ import pandas as pd
 import vowpalwabbit
 from river import feature_extraction, forest, linear_model, naive_bayes, optim, preprocessing
 
-from benchmarks.streams import Flags, Floats, Stream
+from benchmarks.streams import Dataset, Flags, Floats
 
 Example = dict[str, Any]
-Peer = Callable[[Stream], Iterator[Flags]]
+Peer = Callable[[Dataset], Iterator[Flags]]
 
 _WORD = re.compile(r"\w+")
 _TUNED_TREES = {"num_leaves": 15, "learning_rate": 0.06, "lambda_l2": 10, "feature_fraction": 0.7}
 
 
-def river_logistic(stream: Stream) -> Iterator[Flags]:
+def river_logistic(stream: Dataset) -> Iterator[Flags]:
     if stream.config.event.text:
         for pairs in (1, 2):
             model = linear_model.LogisticRegression(optim.AdaGrad(1.0))
@@ -38,12 +38,12 @@ def river_logistic(stream: Stream) -> Iterator[Flags]:
         yield stream.flags(_river(stream, model, clipped))
 
 
-def river_forest(stream: Stream) -> Iterator[Flags]:
+def river_forest(stream: Dataset) -> Iterator[Flags]:
     if not stream.config.event.text:
         yield stream.flags(_river(stream, forest.ARFClassifier(seed=0), _numbers(stream)))
 
 
-def river_bayes(stream: Stream) -> Iterator[Flags]:
+def river_bayes(stream: Dataset) -> Iterator[Flags]:
     if stream.config.event.text:
         counts = list(map(feature_extraction.BagOfWords().transform_one, _texts(stream)))
         yield stream.flags(_river(stream, naive_bayes.MultinomialNB(), counts))
@@ -51,7 +51,7 @@ def river_bayes(stream: Stream) -> Iterator[Flags]:
         yield stream.flags(_river(stream, naive_bayes.GaussianNB(), _numbers(stream)))
 
 
-def vowpal_wabbit(stream: Stream) -> Iterator[Flags]:
+def vowpal_wabbit(stream: Dataset) -> Iterator[Flags]:
     if stream.config.event.text:
         lines = [" ".join(_WORD.findall(text.lower())) for text in _texts(stream)]
     else:
@@ -61,7 +61,7 @@ def vowpal_wabbit(stream: Stream) -> Iterator[Flags]:
     yield _vowpal(stream, lines, _weights(stream)) > 0.5
 
 
-def refitted_lightgbm(stream: Stream) -> Iterator[Flags]:
+def refitted_lightgbm(stream: Dataset) -> Iterator[Flags]:
     """100 trees on all history, refitted whenever that has grown by a quarter or by 20,000 events."""
     if stream.config.event.text:
         return
@@ -88,7 +88,9 @@ PEERS: dict[str, Peer] = {
 }
 
 
-def _progressively(stream: Stream, predict: Callable[[int], float], learn: Callable[[int], object]) -> Floats:
+def _progressively(
+    stream: Dataset, predict: Callable[[int], float], learn: Callable[[int], object]
+) -> Floats:
     probabilities, learned = [], 0
     for row, known in enumerate(stream.known.tolist()):
         for earlier in range(learned, known):
@@ -98,7 +100,7 @@ def _progressively(stream: Stream, predict: Callable[[int], float], learn: Calla
     return np.array(probabilities)
 
 
-def _river(stream: Stream, model: Any, examples: list[Example], weights: Floats | None = None) -> Floats:
+def _river(stream: Dataset, model: Any, examples: list[Example], weights: Floats | None = None) -> Floats:
     labels = stream.labels.tolist()
     return _progressively(
         stream,
@@ -109,7 +111,7 @@ def _river(stream: Stream, model: Any, examples: list[Example], weights: Floats 
     )
 
 
-def _vowpal(stream: Stream, lines: list[str], weights: Floats) -> Floats:
+def _vowpal(stream: Dataset, lines: list[str], weights: Floats) -> Floats:
     model = vowpalwabbit.Workspace("--loss_function logistic --link logistic -b 20 --quiet")
     return _progressively(
         stream,
@@ -118,7 +120,7 @@ def _vowpal(stream: Stream, lines: list[str], weights: Floats) -> Floats:
     )
 
 
-def _weights(stream: Stream) -> Floats:
+def _weights(stream: Dataset) -> Floats:
     """Importances relative to their mean so far."""
     importances = stream.importances
     return importances / np.maximum(np.cumsum(importances) / np.arange(1, len(importances) + 1), 1e-12)
@@ -132,7 +134,7 @@ def _transformed(transformer: Any, examples: list[Any]) -> list[Example]:
     return transformed
 
 
-def _numbers(stream: Stream) -> list[Example]:
+def _numbers(stream: Dataset) -> list[Example]:
     """With categories one-hot. The zeros are spelled out, or a scaler would take the ones for constants."""
     zeros = {f"{k}={v}": 0.0 for x in stream.features for k, v in x.items() if isinstance(v, str)}
     return [
@@ -141,5 +143,5 @@ def _numbers(stream: Stream) -> list[Example]:
     ]
 
 
-def _texts(stream: Stream) -> list[str]:
+def _texts(stream: Dataset) -> list[str]:
     return [" ".join(x.get(name, "") for name in stream.config.event.text) for x in stream.features]

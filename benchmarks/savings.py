@@ -6,17 +6,18 @@ python -m benchmarks.savings FOLDER [--only NAME ...] [--peers FILE]
 import argparse
 import functools
 import json
+import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
-from streamcost.serve.replay import replay
+import pyarrow.parquet
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import PEERS
-from benchmarks.streams import Floats, Stream, data_file
+from benchmarks.streams import Dataset, Floats, data_file
+from streamcost import Stream
 from streamcost.config.settings import VOTERS
 
 SEEDS = 3
@@ -25,29 +26,22 @@ VARIANTS = {f"without {voter}": tuple(v for v in VOTERS if v != voter) for voter
 }
 
 
-def peer_scores(stream: Stream) -> dict[str, float | None]:
+def peer_scores(stream: Dataset) -> dict[str, float | None]:
     return {name: max(map(stream.score, peer(stream)), default=None) for name, peer in PEERS.items()}
 
 
-def our_run(path: Path, stream: Stream, seed: int, voters: tuple[str, ...]) -> tuple[float, Floats]:
-    config = stream.config
-    config = replace(
-        config,
-        seed=seed,
-        model=replace(config.model, voters=voters),
-        decision=replace(config.decision, reasons=0),  # They change no decision.
-    )
-    answers: list[tuple[bool, float]] = []
-    replay(
-        config, data_file(path), None, None,
-        lambda outputs, *_: answers.extend((p.flag, p.probability) for p in outputs.predictions),
-    )  # fmt: skip
-    flags, probabilities = np.array(answers).T
+def our_run(path: Path, stream: Dataset, seed: int, voters: tuple[str, ...]) -> tuple[float, Floats]:
+    settings = tomllib.loads(path.read_text()) | {"seed": seed}
+    settings.setdefault("model", {})["voters"] = voters
+    settings.setdefault("decision", {})["reasons"] = 0  # They change no decision.
+    with Stream(settings) as ours:
+        predictions = ours.process(pyarrow.parquet.read_table(data_file(path)))
+    flags, probabilities = np.array([(p["flag"], p["probability"]) for p in predictions]).T
     return stream.score(flags == 1), probabilities
 
 
 def measure(path: Path, known_peers: dict[str, Any]) -> dict[str, Any]:
-    stream = Stream.read(path)
+    stream = Dataset.read(path)
     with threadpool_limits(1):
         scores, probabilities = zip(
             *(our_run(path, stream, seed, VOTERS) for seed in range(SEEDS)), strict=True

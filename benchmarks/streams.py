@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config, load_config
-from streamcost.events.costs import FN, FP, TN, TP
+from streamcost.engine.ledger import costs_of
+from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.decoder import Decoder
 from streamcost.files import open_records
 
@@ -25,44 +26,36 @@ def data_file(config: Path) -> Path:
 
 
 @dataclass
-class Stream:
+class Dataset:
+    """A whole stream in memory, for the peers to learn from and for judging flags."""
+
     config: Config
     features: list[dict[str, Any]]
     labels: Flags
     to_pass: Floats
     """What letting each event pass turned out to cost."""
     to_flag: Floats
-    importances: Floats
+    class_importances: Floats
     """The importance under label 0 and 1, NaN where it is not known before the label."""
     known: NDArray[np.int64]
     """For each event, how many labels have arrived by the time it is scored."""
 
     @classmethod
-    def read(cls, path: Path) -> "Stream":
+    def read(cls, path: Path) -> "Dataset":
         config = load_config(path)
-        decoder, features, rows = Decoder(config), [], []
         with open_records(data_file(path), config) as file:
-            for record in (record for batch in file.batches() for record in batch):
-                event = decoder.decode_event(record, record.offset)
-                assert isinstance(event.costs, list)
-                assert event.label is not None
-                names, values = event.layout.names, event.values
-                features.append(
-                    {names[i]: values[i] for i in sorted(event.layout.keys) if values[i] is not None}
-                )
-                costs = decoder.costs.of_labelled(event.costs, event.label, event.values, event.layout.places)
-                early = event.costs
-                final = (costs[FN], costs[TP]) if event.label else (costs[TN], costs[FP])
-                rows.append(
-                    (event.label, event.time or 0, *final, early[FP] - early[TN], early[FN] - early[TP])
-                )
-        table = np.array(rows)
-        times, delay = table[:, 1], config.labels.delay
-        known = np.searchsorted(times, times - delay, side="right") if delay else np.arange(len(table))
-        return cls(config, features, table[:, 0] == 1, table[:, 2], table[:, 3], table[:, 4:], known)
+            events = Batch.concatenate(list(map(Decoder(config).decode, file.batches())))
+        if not (events.scorable & (events.labels != NO_LABEL) & ~events.faults.astype(bool)).all():
+            raise ValueError(f"{data_file(path)}: every record has to be a labelled event")
+        labels, times, delay = events.labels == 1, np.nan_to_num(events.own_times), config.labels.delay
+        known = np.searchsorted(times, times - delay, side="right") if delay else np.arange(len(events))
+        features = [_features_at(events, row) for row in range(len(events))]
+        to_pass, to_flag = costs_of(labels, events.labelled_costs)
+        return cls(config, features, labels, to_pass, to_flag, events.importances, known)
 
     @property
     def importances(self) -> Floats:
+        """Each event's importance under its true label."""
         return np.where(self.labels, self.to_pass - self.to_flag, self.to_flag - self.to_pass).clip(0)
 
     @property
@@ -72,7 +65,7 @@ class Stream:
 
     def flags(self, probabilities: Floats) -> Flags:
         """The expected-cost rule. A cost that is not known yet is taken as its class's mean so far."""
-        importances = self.importances.copy()
+        importances = self.class_importances.copy()
         for label in (0, 1):
             own = self.labels == label
             means = np.cumsum(self.importances * own) / np.maximum(np.cumsum(own), 1)
@@ -98,3 +91,10 @@ class Stream:
         )
         misplaced = np.abs(np.bincount(bands, probabilities - labels)).sum()
         return float(probabilities.sum() / labels.sum()), float(misplaced / labels.sum())
+
+
+def _features_at(events: Batch, row: int) -> dict[str, Any]:
+    """The fields that streamcost scores by, as they came."""
+    layout = events.blocks[row].layout
+    fields = {layout.names[place]: events.value(row, place) for place in sorted(layout.keys)}
+    return {name: value for name, value in fields.items() if value is not None}

@@ -8,32 +8,31 @@ import json
 import tempfile
 import time
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
-from streamcost.engine.group import GroupEngine
 from threadpoolctl import threadpool_limits
 
-from streamcost.config import parse_config
+from streamcost.config import config_of
 from streamcost.engine.ledger import costs_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
-from streamcost.state.store import Store
 from tests.support.brokers import faulty_broker
-from tests.support.daemon import RunningDaemon, as_toml, write_config
+from tests.support.daemon import RunningDaemon, write_config
 from tests.support.payments import replayed
+from tests.support.peer import Peer
 from tests.support.waiting import eventually
 
 PARTITIONS = 4
+POLL_RECORDS = 500
 
 
 def savings(config, events, predictions):
     """Against the cheaper of never and always flagging."""
     decoder, flags = Decoder(config), {prediction["id"]: prediction["flag"] for prediction in predictions}
-    costs = np.array([decoder.decode(Record("", 0, event), 0).costs for event in events])
+    costs = decoder.decode([Record("events", offset, event) for offset, event in enumerate(events)]).costs
     to_pass, to_flag = costs_of(np.array([event["label"] == 1 for event in events]), costs)
     spent = np.where([flags[event["id"]] for event in events], to_flag, to_pass).sum()
     return 1 - spent / min(to_pass.sum(), to_flag.sum())
@@ -57,21 +56,21 @@ def run_group(broker, settings, events, size):
     return list(map(json.loads, predictions)), costs, log
 
 
-def new_engine(stack, config, log):
-    store, executor = stack.enter_context(Store.temporary()), stack.enter_context(ThreadPoolExecutor(1))
-    engine = GroupEngine(config, store, executor)
-    engine.open_lane(0, None, {"events": 0})
-    engine.read_lessons([Record("lessons", 0, message) for message in log])
-    return engine
+def new_worker(stack, config, log):
+    """A worker without a broker, which has one partition and has read these messages of the log."""
+    worker = stack.enter_context(Peer(config))
+    worker.start(0, {"events": 0})
+    worker.read(log)
+    return worker
 
 
-def work_through(engine, events):
-    """As a lone worker would. Gives its predictions and its lessons."""
+def work_through(worker, events):
+    """As a lone worker would. Gives its predictions and its messages to the log."""
     predictions, log = [], []
-    for start in range(0, len(events), 500):
-        records = [Record("events", 0, event) for event in events[start : start + 500]]
-        outputs, messages = engine.process_lane(0, records), engine.take_messages()
-        engine.read_lessons([Record("lessons", 0, message) for message in messages])
+    for start in range(0, len(events), POLL_RECORDS):
+        numbered = enumerate(events[start : start + POLL_RECORDS], start)
+        outputs = worker.process([Record("events", offset, event) for offset, event in numbered])
+        worker.read(messages := worker.messages())
         predictions += [{"id": prediction.id, "flag": prediction.flag} for prediction in outputs.predictions]
         log += messages
     return predictions, log
@@ -80,7 +79,7 @@ def work_through(engine, events):
 def report_shared_cost(config, log, events):
     with ExitStack() as stack:
         began = time.process_time()
-        lessons = new_engine(stack, config, log).model.version
+        lessons = new_worker(stack, config, log).engine.model.version
         seconds = time.process_time() - began
     print(
         f"\nReading the lessons: {lessons / len(events):.1%} of events, {1e6 * seconds / lessons:.0f} µs and "
@@ -92,13 +91,13 @@ def report_newcomers(config, events):
     """Workers that join after three quarters of the stream, judged on the last quarter."""
     past, future = events[: len(events) * 3 // 4], events[len(events) * 3 // 4 :]
     with ExitStack() as stack:
-        _, log = work_through(new_engine(stack, config, []), past)
+        _, log = work_through(new_worker(stack, config, []), past)
     print("| Log left | Lessons read | Positives among them | Savings from there on |\n|---|---|---|---|")
     for share in (1, 0.5, 0.25, 0.1):
         with ExitStack() as stack:
-            engine = new_engine(stack, config, log[-int(share * len(log)) :])
-            negatives, positives = engine.status().lessons
-            result = savings(config, future, work_through(engine, future)[0])
+            worker = new_worker(stack, config, log[-max(1, int(share * len(log))) :])
+            negatives, positives = worker.status.lessons
+            result = savings(config, future, work_through(worker, future)[0])
         print(f"| {share:.0%} | {negatives + positives:,} | {positives:,} | {result:.3f} |", flush=True)
 
 
@@ -109,7 +108,7 @@ def main():
     parser.add_argument("--learn-from", type=float, default=1.0, metavar="SHARE")
     arguments = parser.parse_args()
     settings = tomllib.loads(arguments.config.read_text()) | {"model": {"learn_from": arguments.learn_from}}
-    config = parse_config(as_toml(settings))
+    config = config_of(settings)
     events = pyarrow.parquet.read_table(arguments.stream).to_pylist()
     judged = events[len(events) // 4 :]
 
