@@ -1,4 +1,4 @@
-"""streamcost demo"""
+"""streamcost demo: run the whole service on a simulated payment stream."""
 
 import argparse
 import logging

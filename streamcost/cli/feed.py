@@ -21,7 +21,7 @@ from streamcost.kafka.writer import Writer
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 120.0
+PATIENCE_SECONDS = 120.0
 FAULTS_TO_SHOW = 10
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -66,7 +66,7 @@ def _keys(batch: Batch) -> list[bytes | None]:
 
 
 def _wait_until(done: Callable[[float], bool], survey: Survey) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not done(0.5):
         if time.monotonic() > deadline:
             cause = "Kafka takes no more records" if survey.reachable() else survey.why_unreachable()

@@ -1,4 +1,4 @@
-"""`streamcost init`: print a config guessed from a file."""
+"""streamcost init: print a config guessed from a file."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""streamcost inspect"""
+"""streamcost inspect: show what a state directory holds."""
 
 import argparse
 import datetime
@@ -9,6 +9,8 @@ from streamcost.errors import StateError
 from streamcost.escaping import printable
 from streamcost.report.summary import money, percent
 from streamcost.state.store import FORMAT, Store
+
+_FIELDS_SHOWN = 100
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -35,14 +37,13 @@ def main(arguments: argparse.Namespace) -> None:
         "drifts": model["drifts"],
         "spent": money(ours.spent),
         "saved": f"{money(ours.saved)} ({percent(ours.savings)})",
-        "fields": ", ".join(engine["checkup"]["usual_fields"][:100]),
+        "fields": ", ".join(engine["checkup"]["usual_fields"][:_FIELDS_SHOWN]),
         **{key: json.dumps(value, ensure_ascii=False) for key, value in engine["settings"].items()},
         **{
             f"position {source}": json.dumps(position)
             for source, position in checkpoint.positions.items()
-            if not source.endswith(
-                "] log"
-            )  # What tells a partition's log from another is of no use to a person.
+            # Leave out each partition's leader epoch and topic id, which only the daemon needs.
+            if not source.endswith("] log")
         },
     }
     for name, value in lines.items():

@@ -25,7 +25,7 @@ class _Json(logging.Formatter):
 
 
 def set_up(log_format: str) -> logging.Logger:
-    """Only our own loggers speak below CRITICAL: a library's lines may quote records or credentials."""
+    """Other libraries log only at CRITICAL, since their lines may quote records or credentials."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if log_format == "json" else _Text())
     logging.basicConfig(handlers=[handler], level=logging.CRITICAL, force=True)

@@ -1,4 +1,4 @@
-"""Settings for a process that is ours alone. A program that imports streamcost gets none of them."""
+"""Tunes the interpreter for the `streamcost` command. A program that imports streamcost is left alone."""
 
 import atexit
 import gc
@@ -6,16 +6,19 @@ import importlib.util
 import os
 import sys
 
+_GC_THRESHOLDS = (100_000, 20, 100)
+"""Garbage is collected rarely: records come in thousands of short-lived dicts, and make no cycles."""
+_SWITCH_SECONDS = 0.0005
+"""An HTTP score takes the GIL many times. By default it would wait 5 ms behind a busy thread for each."""
+
 
 def tune() -> None:
     # The matrices are small: more threads would only spin, and make rounding depend on the machine.
     for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(pool, "1")
-    # Records come in thousands of short-lived dicts, and make no cycles.
-    gc.set_threshold(100_000, 20, 100)
-    atexit.register(gc.freeze)  # Or the interpreter would search all that it has loaded, only to exit.
-    # An HTTP score needs the interpreter many times, and would wait 5 ms behind a busy thread for each.
-    sys.setswitchinterval(0.0005)
+    gc.set_threshold(*_GC_THRESHOLDS)
+    atexit.register(gc.freeze)  # Skips the last garbage collection, which would only delay the exit.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # LightGBM loads scikit-learn wherever that is installed, which takes a second. No command uses it.
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     # River loads these beside the little that the default model needs of it. They take half a second.

@@ -1,4 +1,4 @@
-"""streamcost replay"""
+"""streamcost replay: run the engine over a file, and write its predictions, summary and report."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""From TOML to a Config, or to one message that names the key."""
+"""Loads and validates a config, from TOML or a dict. An error names the key that is at fault."""
 
 import datetime
 import os
@@ -42,7 +42,7 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
 
 
 def config_of(settings: Mapping[str, Any], folder: Path = Path()) -> Config:
-    """The same, from the tables of a config."""
+    """Validate a config that is given as a dict of its tables."""
     try:
         document = _resolved(settings, inspect.type_info(Config), key="")
         config = msgspec.convert(document, Config, dec_hook=_custom_value)

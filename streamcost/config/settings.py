@@ -19,8 +19,11 @@ Policy = Literal["blend", "costing", "bmpm"]
 VoterName = Literal["costing", "bmpm", "linear", "trees"]
 
 VOTERS: tuple[VoterName, ...] = ("costing", "bmpm", "linear", "trees")
+"""Stored events and lessons have a vote for each, in this order. Part of the state format."""
 DEFAULT_COST_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
 MAX_BASELINES = 16
+"""Each takes one of the ledger's 64 policies."""
+_LAST_PORT = 65_535
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -119,7 +122,7 @@ class LimitSettings(Section, frozen=True):
 
 
 class InputSettings(Section, frozen=True):
-    """How a file is written, for where the file itself does not settle it."""
+    """How a file is written. What is unset is detected."""
 
     encoding: Name | None = None
     separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
@@ -171,7 +174,7 @@ class HttpSettings(Section, frozen=True):
 
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
-        if not host or not 0 <= int(port) <= 65_535:
+        if not host or not 0 <= int(port) <= _LAST_PORT:
             raise ValueError(self.listen)
         return host.strip("[]"), int(port)
 

@@ -1,4 +1,4 @@
-"""The daemon and its HTTP server, on the simulated stream and a temporary state."""
+"""Runs the daemon and its HTTP server on the simulated stream and a temporary state."""
 
 import signal
 import tempfile

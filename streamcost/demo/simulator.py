@@ -31,6 +31,9 @@ LABEL_HOURS = (1, 8)
 
 _START = datetime.datetime(2026, 1, 5, tzinfo=datetime.UTC).timestamp()
 _SECONDS_APART = 60
+_HOUR_SECONDS = 3_600
+_RULE_LIMIT_AT_HOME, _RULE_LIMIT_ABROAD = 400, 100
+"""The baseline, a fixed rule, declines payments above these amounts."""
 _MERCHANTS = ("groceries", "restaurants", "fuel", "clothing", "travel", "electronics", "gift cards")
 _COUNTRIES = ("FR", "DE", "ES", "GB", "US", "BR", "SG")
 _HOME = _COUNTRIES[0]
@@ -89,7 +92,7 @@ def simulate(events: int, seed: int = 0) -> Iterator[Fields]:
         fraud = rng.random() < FRAUD_RATE
         fraudster = _STOLEN_CARD if index < drift_at(events) else _HIJACKED_ACCOUNT
         payment = _payment(f"p{index}", now, fraudster if fraud else _CUSTOMER, rng)
-        heapq.heappush(labels, (now + 3_600 * rng.uniform(*LABEL_HOURS), payment["id"], int(fraud)))
+        heapq.heappush(labels, (now + _HOUR_SECONDS * rng.uniform(*LABEL_HOURS), payment["id"], int(fraud)))
         yield payment
     yield from _due(labels, math.inf)
 
@@ -119,7 +122,7 @@ def _payment(key: str, time: float, habits: _Habits, rng: random.Random) -> Fiel
         "card_age_days": round(around(habits.card_age_days, 0.8)),
         "minutes_since_last": round(around(habits.minutes_since_last, 1.4)),
         "new_device": rng.random() < habits.new_device,
-        "rules_declined": amount > (400 if country == _HOME else 100),
+        "rules_declined": amount > (_RULE_LIMIT_AT_HOME if country == _HOME else _RULE_LIMIT_ABROAD),
     }
 
 

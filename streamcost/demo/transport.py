@@ -1,4 +1,4 @@
-"""The simulator as the daemon's outside world."""
+"""A transport that feeds the daemon's loop from the simulator."""
 
 import itertools
 import time
@@ -13,7 +13,7 @@ from streamcost.events.decoder import Decoder
 from streamcost.events.records import Prediction, Record
 from streamcost.transport import Transport
 
-_LONGEST_POLL = 200
+_MAX_POLL_RECORDS = 200
 _FLAGS_KEPT = 4
 
 
@@ -32,7 +32,7 @@ class SimulatedTransport(Transport):
         time.sleep(min(timeout, max(0.0, self._due - time.monotonic())))
         if time.monotonic() < self._due:
             return EMPTY
-        taken = itertools.islice(self._records, _LONGEST_POLL)
+        taken = itertools.islice(self._records, _MAX_POLL_RECORDS)
         records = [Record("simulator", offset, value) for offset, value in taken]
         self._due += len(records) * self._seconds_apart
         self.ended = not records

@@ -1,4 +1,4 @@
-"""How the demo is going: a view that is redrawn in a terminal, and a plain line for anywhere else."""
+"""Shows the demo's progress: a view that is redrawn in a terminal, and a plain line for anywhere else."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from streamcost.engine.status import Status
 from streamcost.events.records import Prediction
 from streamcost.report.summary import money, percent
 
-_BAR = 24
+_BAR_CHARACTERS = 24
 
 
 def progress_line(status: Status, events: int) -> str:
@@ -48,7 +48,7 @@ def _fraud(status: Status, events: int) -> str:
 def _savings(status: Status) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("policy")
-    table.add_column("share of the loss saved", width=_BAR)
+    table.add_column("share of the loss saved", width=_BAR_CHARACTERS)
     for heading in ("", "saved", "precision", "recall"):
         table.add_column(heading, justify="right", min_width=6)
     voters = {f"{name} alone": own for name, own in status.voters.items() if own.flags and name != "blend"}
@@ -56,7 +56,9 @@ def _savings(status: Status) -> Table:
         colour = "green" if name == OURS else "yellow" if name in status.baselines else "blue"
         table.add_row(
             name,
-            ProgressBar(1, max(account.savings or 0, 0), _BAR, complete_style=colour, finished_style=colour),
+            ProgressBar(
+                1, max(account.savings or 0, 0), _BAR_CHARACTERS, complete_style=colour, finished_style=colour
+            ),
             percent(account.savings),
             money(account.saved),
             percent(account.precision),

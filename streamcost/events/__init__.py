@@ -1,1 +1,1 @@
-"""Records to typed events: fields, costs, time, features."""
+"""Decodes records into a batch of columns: ids, times, labels, costs and features."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.events.costs import FN, FP, TN, TP
+from streamcost.events.costs import COST_COLUMNS, FN, FP, TN, TP
 from streamcost.events.features import Features, Floats, Indices, Mask
 
 Objects = NDArray[np.object_]
@@ -15,7 +15,9 @@ Objects = NDArray[np.object_]
 NO_LABEL = -1
 """Part of the state format."""
 NO_OUTCOME = b"{}"
+"""The outcome fields of a label that has none. Part of the state format."""
 BASELINE_ABSENT, BASELINE_UNREADABLE = -1, -2
+"""The event lacks the baseline's field; or the field holds neither yes nor no."""
 
 
 def objects(items: Iterable[object], count: int = -1) -> Objects:
@@ -66,7 +68,7 @@ class Batch:
 
     blocks: Objects
     block_rows: Indices
-    """With `blocks`, where the record's fields are as they came, for reasons to quote."""
+    """The record's row in its block, which keeps the original values for a flag's reasons to quote."""
 
     @classmethod
     def blank(cls, count: int = 0, baselines: int = 0) -> "Batch":
@@ -78,7 +80,7 @@ class Batch:
             return values
 
         nothing, zeros, no = column(None), column(0, np.int64), column(False, bool)
-        unknown, costs = column(np.nan, float), column(np.nan, float, 4)
+        unknown, costs = column(np.nan, float), column(np.nan, float, COST_COLUMNS)
         return cls(
             sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, counts=zeros,
             ids=nothing, has_id=no, keys=nothing, own_times=unknown,
@@ -116,7 +118,7 @@ class Batch:
         return replace(self, features=features)
 
     def counted_as(self, count: int) -> "Batch":
-        """As if each record came next, alone."""
+        """Give every record the same count, as if each were the next one in the stream."""
         return replace(self, counts=np.full(len(self), count))
 
     def counted_from(self, count: int) -> "Batch":
@@ -146,7 +148,7 @@ class Batch:
         return f"{self.sources[row]}@{self.offsets[row]}"
 
     def value(self, row: int, place: int) -> Any:
-        """A field as it came, by its place in the layout of the row's block."""
+        """The original value of a field. `place` is its index in the layout of the row's block."""
         return self.blocks[row].value(self.block_rows[row], place)
 
 

@@ -19,7 +19,8 @@ from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount, spelled_out
 
-FN, FP, TP, TN = range(4)
+COST_COLUMNS = 4
+FN, FP, TP, TN = range(COST_COLUMNS)
 """The columns of a cost matrix. Part of the state format."""
 LARGEST = 1e18
 """Beyond this a cost is a fault in the data, and sums of it would swallow every real one."""
@@ -74,9 +75,9 @@ class CostRules:
     def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
         """A row of costs for each record, block after block. Those that need an outcome field are NaN."""
         rows = _rows_of_blocks(blocks)
-        costs = np.full((rows.size, 4), math.nan)
+        costs = np.full((rows.size, COST_COLUMNS), math.nan)
         faults: Faults = {}
-        early = [which for which in range(4) if not self._late[which]]
+        early = [which for which in range(COST_COLUMNS) if not self._late[which]]
         for which in early:
             costs[:, which] = self._cost(which, rows, faults)
         for which in early:

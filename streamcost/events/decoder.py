@@ -34,10 +34,11 @@ from streamcost.events.times import read_time
 from streamcost.events.values import LabelWords
 
 _LONGEST_ID = 1_024
+"""In characters. Every waiting event stores its id."""
 
 
 class Decoder:
-    """Works a column at a time. Until its last step, the rows are in the order of their blocks."""
+    """Decodes a column at a time. Rows are grouped by block, and put back into record order at the end."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -236,7 +237,7 @@ def _lacks(name: str, layout: Layout) -> str:
 
 
 def _key(event_id: object) -> str:
-    """Part of the state format. Empty for a blank id."""
+    """The id as the text that the join uses; empty for a blank id. Part of the state format."""
     if type(event_id) is int:
         return str(event_id)
     if isinstance(event_id, bool | list) or (isinstance(event_id, float) and math.isinf(event_id)):

@@ -19,10 +19,12 @@ from streamcost.events.text import Text, count_words
 from streamcost.events.values import read_number
 
 MAX_LIST_ITEMS = 64
+"""Only so many strings of a list become categories."""
 _CATEGORY_CHARACTERS = 1_000
 """A category is known by this much of its start. Part of the state format."""
 _CACHED_CHARACTERS = 100
 """What a shorter string stands for is cached, since categories repeat."""
+_CACHED_STRINGS = 8_192
 _LARGEST = float(np.finfo(np.float32).max)
 
 _Category = tuple[int, int, int]
@@ -99,7 +101,7 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else spelled_out(value)
 
 
-@functools.lru_cache(maxsize=8_192)
+@functools.lru_cache(maxsize=_CACHED_STRINGS)
 def _read(text: str) -> tuple[float, int | None]:
     """A string's number, or else its key as a category."""
     number = read_number(text)
@@ -113,7 +115,7 @@ def _categories(row: int, field: int, value: object) -> list[_Category]:
 
 
 def _category_key(text: str) -> int:
-    """The same however the word is typed: in either case, with a full stop, with accents apart."""
+    """A hash that ignores case, Unicode form and a closing full stop. Part of the state format."""
     typed = unicodedata.normalize("NFKC", text[:_CATEGORY_CHARACTERS])
     return key_of(typed.casefold().strip().removesuffix("."))
 

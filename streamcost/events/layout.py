@@ -12,6 +12,7 @@ from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
 from streamcost.events.features import key_of
 
 ABSENT = -1
+"""The place of a field that the record does not have. A place is an index into its fields."""
 _LONGEST_PATH = 512
 """Only so much of a nested name is searched for the objects that hold it."""
 

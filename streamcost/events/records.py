@@ -10,6 +10,7 @@ Reason = Literal[
     "bad_cost", "bad_encoding", "bad_id", "bad_json", "bad_label", "bad_row", "bad_time",
     "empty", "no_features", "not_an_object", "not_json", "too_deep", "too_large", "too_many_fields",
 ]  # fmt: skip
+"""Why a record became a dead letter. The reasons for a flag are each a `Cause`."""
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
 EventId = str | int | float
@@ -44,7 +45,7 @@ class Record(Struct, gc=False):
 
 
 class Cause(Struct, omit_defaults=True, gc=False):
-    """A field, or a word in one, and how far it raised the log-odds."""
+    """One of a flag's `reasons`: a field, or a word in one, and how far it raised the log-odds."""
 
     field: str
     effect: float

@@ -1,4 +1,4 @@
-"""Records that are columns already, as those of CSV, Parquet and data frames are."""
+"""Tables: records held as named columns, as CSV files, Parquet files and data frames give them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

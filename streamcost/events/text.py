@@ -25,6 +25,7 @@ _UNSPACED = ((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9F
 """Thai, Lao, Myanmar, Khmer, kana and Han have no spaces, so each character is a word, and word pairs
 capture the longer ones. Part of the state format."""
 _PLACES = 64
+"""Positions in a word are counted modulo this. Part of the state format."""
 _PLACE_VALUES = mixed(np.arange(_PLACES), 1) | np.uint32(1)
 """A word's hash sums its code points, each times the value for its position. Part of the state format."""
 _PAIR_BIT = 31

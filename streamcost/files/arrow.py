@@ -10,9 +10,11 @@ import pyarrow as pa
 from streamcost.events.table import Column, Table
 from streamcost.files.python_values import text_of_bytes
 
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 def table_of(batch: Any) -> Table:
-    """From an Arrow record batch."""
+    """Convert an Arrow record batch."""
     # pandas saves an unnamed index as such a column, which is not one of the user's fields.
     names = [name for name in batch.schema.names if not name.startswith("__index_level_")]
     return Table({name: column_of(batch.column(name)) for name in names})
@@ -39,7 +41,7 @@ def _json_values(column: Any) -> list[Any]:
     if pa.types.is_date(kind) or pa.types.is_time(kind):
         return _json_values(column.cast(pa.string()))
     if pa.types.is_duration(kind):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        per_second = _TICKS_PER_SECOND[kind.unit]
         return [ticks and ticks / per_second for ticks in column.cast(pa.int64()).to_pylist()]
 
     values: list[Any] = column.to_pylist()

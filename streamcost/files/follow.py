@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 0.02
 # The bytes before a position that are hashed, and the digits kept. Both are part of the state format.
 _CHECKSUM_BYTES = 1_024
+# Of the checksum in a stored position. Part of the state format.
 _CHECKSUM_DIGITS = 16
 # The starts of UTF-16, gzip, Parquet and zip.
 _NOT_PLAIN = (codecs.BOM_UTF16_LE + b"{\0", codecs.BOM_UTF16_BE + b"\0{", b"\x1f\x8b", b"PAR1", b"PK\x03\x04")

@@ -11,10 +11,10 @@ from streamcost.config.settings import Config, LabelSource
 from streamcost.events.records import Record
 from streamcost.events.table import Table, TableRecords
 from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
+from streamcost.files.csv_text import CsvReader
 from streamcost.files.dates import resolve_dates
 from streamcost.files.json_text import JsonReader, is_json
 from streamcost.files.source import ByteSource
-from streamcost.files.table import CsvReader
 
 
 class RecordFile:
@@ -42,7 +42,10 @@ class RecordFile:
 
     @cached_property
     def fingerprint(self) -> str | None:
-        """A hash of the first record, which stays the same as the file grows. None for a pipe."""
+        """A hash of the first record, which stays the same as the file grows. None for a pipe.
+
+        A replay stores its position under it, so it is part of the state format.
+        """
         if not self._source.is_regular:
             return None
         values = self._first_batch[0] if self._first_batch else []

@@ -1,4 +1,4 @@
-"""JSON Lines files as a daemon's transport."""
+"""The daemon's transport for `[files]`: follows a JSON Lines file, and appends its outputs to others."""
 
 import logging
 import os

@@ -8,6 +8,8 @@ from streamcost.events.features import Floats, Indices
 
 Columns = dict[str, Floats]
 
+_MAX_BINS = 1_000
+
 
 class Bins:
     """A sparse histogram of several named sums, whose bin width doubles when over `limit` bins are in use.
@@ -20,7 +22,7 @@ class Bins:
     ([0.0, 2.0, 1000000000.0], [2.0, 2.0, 1.0])
     """
 
-    def __init__(self, width: float, limit: int = 1_000) -> None:
+    def __init__(self, width: float, limit: int = _MAX_BINS) -> None:
         self.width, self._limit = width, limit
         self.starts: Floats = np.empty(0)
         self.sums: Columns = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from streamcost.events.records import Cause, Prediction
 from streamcost.events.values import read_number
 
-_KEPT = 2_000
+_NAMES_KEPT = 2_000
 
 
 class TopSums:
@@ -17,8 +17,8 @@ class TopSums:
 
     def add(self, name: str, amount: float) -> None:
         self._sums[name] = self._sums.get(name, 0.0) + amount
-        if len(self._sums) > 2 * _KEPT:
-            self._sums = dict(self.top(_KEPT))
+        if len(self._sums) > 2 * _NAMES_KEPT:
+            self._sums = dict(self.top(_NAMES_KEPT))
 
     def top(self, count: int) -> list[tuple[str, float]]:
         return heapq.nlargest(count, self._sums.items(), key=lambda item: item[1])

@@ -21,11 +21,13 @@ Summary = dict[str, Any]
 
 _EVENTS_PER_REPEATED_ID = 10
 """More than one repeated label for this many events suggests that event.id is not unique."""
+_PLAIN_FROM, _WHOLE_FROM, _PLAIN_BELOW = 0.1, 1_000, 1e15
+"""An amount is shown with cents, then without, and outside that range with two significant digits."""
 
 
 @dataclass
 class Findings:
-    """What a summary says of a run beside the engine's own figures."""
+    """The parts of a summary that the engine's status lacks: assumptions, notes and warnings."""
 
     label_delay: str
     """When labels were taken to arrive, in words."""
@@ -167,9 +169,9 @@ def money(amount: float) -> str:
     >>> [money(amount) for amount in (-1234.5, 12.5, 12, 0.004, 0, 3e30)]
     ['-1,234', '12.50', '12', '0.004', '0', '3e+30']
     """
-    if not 0.1 <= abs(amount) < 1e15:
+    if not _PLAIN_FROM <= abs(amount) < _PLAIN_BELOW:
         return f"{amount:.2g}"
-    return f"{amount:,.0f}" if abs(amount) >= 1_000 else f"{amount:.2f}".removesuffix(".00")
+    return f"{amount:,.0f}" if abs(amount) >= _WHOLE_FROM else f"{amount:.2f}".removesuffix(".00")
 
 
 def percent(share: float | None) -> str:
