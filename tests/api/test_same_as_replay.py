@@ -82,7 +82,9 @@ def test_calls_of_any_size_and_form_with_scores_and_summaries_between_them(expec
 
 
 def test_frames_that_are_longer_than_a_batch_and_than_the_gates_first_3000_lessons(tmp_path):
-    settings = {"costs": COSTS, "decision": {"reasons": 0}} | TIMINGS["delay"]
+    settings = {"costs": COSTS, "model": {"voters": ["linear"]}, "decision": {"reasons": 0}} | TIMINGS[
+        "delay"
+    ]
     events = [
         {name: event[name] for name in event if name != "id"} for event in payments(BATCH_RECORDS + 200)
     ]
