@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from tests.support.apache_kafka.cluster import running_nodes
@@ -151,8 +151,16 @@ class Broker:
             return consumer.get_watermark_offsets(TopicPartition(topic, partition), 30)[1]
 
     def committed(self, group, topic):
-        with self.consumer(group) as consumer:
-            return [max(p.offset, 0) for p in consumer.committed(self._partitions(consumer, topic), 30)]
+        def ask():
+            with self.consumer(group) as consumer:
+                try:
+                    return consumer.committed(self._partitions(consumer, topic), 30)
+                except KafkaException as error:
+                    # A broker can be named as the coordinator before it has heard so itself.
+                    if error.args[0].code() != KafkaError.NOT_COORDINATOR:
+                        raise
+
+        return [max(p.offset, 0) for p in eventually(ask)]
 
     def settled(self, group, *topics):
         """Whether the group has committed everything in these topics."""
