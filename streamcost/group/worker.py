@@ -50,10 +50,12 @@ class Worker(GroupConnection):
             self._publish()
         if self.checkpoint_due:
             return EMPTY
-        # A label in any partition may be for an event in ours.
-        self.labels_behind = self.survey.has_unread(self.label_topics, self._core.log.progress)
         busy = (self._transitions.rebuilds or self.log_behind()) and self.survey.reachable()
-        return super().poll(0 if busy else LOG_POLL_SECONDS)
+        batch = super().poll(0 if busy else LOG_POLL_SECONDS)
+        # A label in any partition may be for an event in ours. Asked after the poll, since a process
+        # that was suspended during it gets records that are much newer than what it knew before.
+        self.labels_behind = self.survey.has_unread(self.label_topics, self._core.log.progress)
+        return batch
 
     def split(self, batch: Batch) -> Iterator[tuple[int, Batch]]:
         return self.by_number(batch)

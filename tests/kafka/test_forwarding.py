@@ -86,7 +86,7 @@ def test_no_fraud_is_learned_as_0_while_another_worker_has_yet_to_read_its_label
 
     b.process.send_signal(signal.SIGSTOP)
     write_misplaced(group, [event for event in events if event["label"]])
-    time.sleep(3 * survey.INTERVAL)  # Until then, `a` may not know of the labels in the other's partition.
+    time.sleep(survey.STALE_AFTER)  # For so long, either may still go by the earlier ends of the labels.
     group.write(later[:600])
     a.until(lambda: a.metric("events_total") > scored_by_a + 200)
     assert a.metric("silent_events_total") == 0
