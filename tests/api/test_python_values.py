@@ -66,7 +66,7 @@ def in_each_form(value):
         (uuid.UUID(int=5), "00000000-0000-0000-0000-000000000005"),
         (Channel.web, "web"),
     ],
-    ids=ascii,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_value(value, meaning):
     if isinstance(value, str) and not value.isascii():  # pandas cannot make a column of strings of it.
