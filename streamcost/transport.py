@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streamcost.engine import Outputs
-from streamcost.engine.partition import WHOLE_STREAM
+from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM
 from streamcost.events.batch import Batch
 
 
@@ -17,8 +17,8 @@ class Transport:
     ended = False
     """No record will ever come again."""
 
-    labels_behind = False
-    """Labels that were written before the last poll may still be unread."""
+    label_progress = CAUGHT_UP
+    """It holds for every record of the last poll."""
 
     checkpoint_due = False
     """It cannot go on before a checkpoint. `commit` clears this."""

@@ -1,14 +1,14 @@
 """streamcost inspect: show what a state directory holds."""
 
 import argparse
-import datetime
 import json
 
 from streamcost.engine.ledger import OURS, Ledger
 from streamcost.errors import StateError
 from streamcost.escaping import printable
+from streamcost.events.times import shown_time
 from streamcost.report.summary import money, percent
-from streamcost.state.store import FORMAT, Store
+from streamcost.state.store import Store
 
 _FIELDS_SHOWN = 100
 
@@ -17,7 +17,7 @@ def main(arguments: argparse.Namespace) -> None:
     with Store.read(arguments.dir) as store:
         if (checkpoint := store.load()) is None:
             raise StateError(f"the state in {arguments.dir} has no checkpoint yet")
-        saved_at, size = store.saved_at, store.size()
+        version, saved_at, size = store.format, store.saved_at, store.size()
     engine = checkpoint.engine
     counters, join, model = engine["counters"], engine["join"], engine["model"]
     ledger = Ledger()
@@ -25,12 +25,12 @@ def main(arguments: argparse.Namespace) -> None:
     ours = ledger.account(OURS)
     negatives, positives = model["balance"]["lessons"].tolist()
     lines = {
-        "format": FORMAT,
-        "saved at": _time(saved_at),
+        "format": version,
+        "saved at": shown_time(saved_at),
         "size": f"{size / 1e6:,.1f} MB",
-        "event time": _time(join["clock"]["now"]),
+        "event time": shown_time(join["watermark"]["now"]),
         "events": f"{counters['events']:,}, of which {counters['flags']:,} flagged",
-        "labels": f"{join['tally']['labels']:,}",
+        "labels": f"{counters['tally']['labels']:,}",
         "dead letters": f"{sum(counters['dead_letters'].values()):,}",
         "waiting": f"{join['events_waiting']:,} events, {join['labels_waiting']:,} labels",
         "model version": f"{negatives + positives:,} lessons, of which {positives:,} positive",
@@ -48,12 +48,3 @@ def main(arguments: argparse.Namespace) -> None:
     }
     for name, value in lines.items():
         print(printable(f"{name:<19} {value}"))
-
-
-def _time(seconds: float | None) -> str:
-    if seconds is None:
-        return "none"
-    try:
-        return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")
-    except (ValueError, OverflowError):
-        return f"{seconds:.0f} s"

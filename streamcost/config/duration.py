@@ -22,6 +22,16 @@ class Duration(float):
             raise ValueError(f'{text!r} is not a duration such as "30d", "12h", "5m", "10s" or "250ms"')
         return cls(math.fsum(float(count) * _SECONDS[unit] for count, unit in _PART.findall(text)))
 
+    @classmethod
+    def rounded_up(cls, seconds: float) -> "Duration":
+        """To whole units, of which it has at least two.
+
+        >>> [str(Duration.rounded_up(seconds)) for seconds in (0, 100, 5_000, 100_000, 200_000)]
+        ['0s', '100s', '84m', '28h', '3d']
+        """
+        unit = next((_SECONDS[unit] for unit in "dhm" if seconds >= 2 * _SECONDS[unit]), 1.0)
+        return cls(math.ceil(seconds / unit) * unit)
+
     def __str__(self) -> str:
         unit = next((unit for unit in "dhm" if self and self % _SECONDS[unit] == 0), "s")
         return f"{self / _SECONDS[unit]:g}{unit}"

@@ -82,6 +82,10 @@ class LabelSettings(Section, frozen=True):
     def topics(self) -> list[str]:
         return [source.topic for source in self.sources]
 
+    @property
+    def has_silent_negatives(self) -> bool:
+        return "negative" in (self.silence, self.silence_flagged)
+
     def silence_is_negative(self, *, flagged: bool) -> bool:
         return ((self.silence_flagged if flagged else None) or self.silence) == "negative"
 

@@ -9,8 +9,10 @@ from streamcost.config import Config
 from streamcost.config.names import canonical, suggestion
 from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
+from streamcost.engine.lateness import Lateness
 from streamcost.events.batch import BASELINE_ABSENT, BASELINE_UNREADABLE, Batch
 from streamcost.events.features import Floats
+from streamcost.events.times import shown_time
 from streamcost.model.saved import Saved
 
 WINDOW = 200
@@ -24,6 +26,8 @@ _ONLY_POSITIVES, _ONLY_NEGATIVES = 50, 20_000
 """So many labels of one class, and none of the other, are not chance."""
 _ENOUGH_LABELS = 30
 """To trust a group's share of labelled events."""
+_MATURE = 3
+"""In waits."""
 _EVENTS_WITHOUT_TIME = 10
 """By then a clock has started, if events have times."""
 
@@ -38,6 +42,7 @@ class Checkup(Saved):
         self._importances: list[Floats] = []
         self._can_pay = np.zeros(2, bool)
         self._reviewed = 0
+        self._knows_of_late_reports = False
         self._warned: set[str] = set()
         self._new_warnings: list[str] = []
         self.usual_fields: list[str] = []
@@ -54,6 +59,13 @@ class Checkup(Saved):
         """Those that have not been given before."""
         warnings, self._new_warnings = self._new_warnings, []
         return warnings
+
+    def warn_of_dry_sources(self, sources: list[str], now: float | None) -> None:
+        for source in sources:
+            self.warn(
+                f"reports from {source} have dried up, as of {shown_time(now)}: the pause is far longer than "
+                "usual. No wait ends and no silence is learned until they come again; check their producer"
+            )
 
     def observe(self, events: Batch, importances: Floats) -> None:
         expected = 0
@@ -73,7 +85,9 @@ class Checkup(Saved):
             if BASELINE_ABSENT in codes:
                 self.warn(f"baselines.{name}: some events have no field {field!r}; they count as not flagged")
 
-    def review(self, counters: Counters, coverage: Coverage, now: float | None, *, final: bool) -> None:
+    def review(
+        self, counters: Counters, coverage: Coverage, lateness: Lateness, now: float | None, *, final: bool
+    ) -> None:
         """Has something to say only once enough events have passed, or at the end of a file."""
         window = WINDOW if self._reviewed < _EARLY_REVIEWS else _LATER_WINDOW
         if self._events < (1 if final else window):
@@ -84,7 +98,7 @@ class Checkup(Saved):
             findings += self._fields_that_are_gone()
         if self._reviewed or final:
             findings += self._costs_without_a_choice()
-        for finding in (*findings, *self._labels(counters, coverage, now)):
+        for finding in (*findings, *self._labels(counters, coverage, now), *self._times(counters, lateness)):
             self.warn(finding)
         self._events, self._fields, self._importances = 0, collections.Counter(), []
         self._reviewed += 1
@@ -112,6 +126,18 @@ class Checkup(Saved):
         if miss_costs and not false_alarm_costs:
             yield "under these costs flagging always wins: a false alarm costs nothing extra; check [costs]"
 
+    def _times(self, counters: Counters, lateness: Lateness) -> Iterator[str]:
+        if counters.tally["misdated_events"]:
+            yield (
+                "some events are dated far ahead of those around them, and wait from the stream's time "
+                "instead; check the clock of their producer"
+            )
+        # The share is too low until the stream is old enough to have had its slow reports.
+        delays = None if self._knows_of_late_reports else lateness.status()
+        if delays and delays.warning and delays.observed_for > _MATURE * delays.wait:
+            self._knows_of_late_reports = True
+            yield delays.warning
+
     def _labels(self, counters: Counters, coverage: Coverage, now: float | None) -> Iterator[str]:
         config = self._config
         negatives, positives = coverage.labelled.sum(axis=0)
@@ -123,6 +149,7 @@ class Checkup(Saved):
         audited = coverage.labelled[AUDITED].sum()
         if (
             flagged
+            and config.labels.silence != "negative"
             and passed is not None
             and passed < flagged / 2
             and coverage.labelled[FLAGGED].sum() >= _ENOUGH_LABELS > audited

@@ -9,14 +9,25 @@ import numpy as np
 from streamcost.engine.settlement import TALLIES, Arrivals, Joined
 from streamcost.engine.waiting import Scored, is_flagged
 from streamcost.events.records import DeadLetter
-from streamcost.model.saved import Saved, Snapshot
+from streamcost.model.saved import Saved
 
 PROBABILITY_BOUNDS = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1.0)
 """Of the histogram of probabilities. Part of the state format."""
 
 
 class Counters(Saved):
-    SAVED = ("records", "events", "flags", "audits", "dead_letters", "probabilities", "probability_sum")
+    SAVED = (
+        "records",
+        "events",
+        "flags",
+        "audits",
+        "dead_letters",
+        "probabilities",
+        "probability_sum",
+        "tally",
+        "out_of_order",
+        "label_age",
+    )
 
     def __init__(self) -> None:
         self.records = self.events = self.flags = self.audits = 0
@@ -49,18 +60,6 @@ class Counters(Saved):
     def count_dead_letters(self, dead_letters: Iterable[DeadLetter]) -> None:
         for letter in dead_letters:
             self.dead_letters[letter.reason] = self.dead_letters.get(letter.reason, 0) + 1
-
-    def of_join(self) -> Snapshot:
-        """The counts that the state format keeps under "join"."""
-        return {
-            "tally": self.tally,
-            "label_age": self.label_age,
-            "clock": {"out_of_order": self.out_of_order},
-        }
-
-    def restore_join(self, state: Snapshot) -> None:
-        self.tally, self.label_age = state["tally"], state["label_age"]
-        self.out_of_order = state["clock"]["out_of_order"]
 
     def _add(self, tally: Counter[str]) -> None:
         for name, count in tally.items():

@@ -12,12 +12,21 @@ from streamcost.engine.coverage import Coverage
 from streamcost.engine.decide.decision import Decider, Decisions
 from streamcost.engine.decide.reasons import Explainer
 from streamcost.engine.gate import pass_gate
+from streamcost.engine.heartbeat import Heartbeat
+from streamcost.engine.lateness import Lateness
 from streamcost.engine.ledger import Ledger
 from streamcost.engine.lesson_route import LessonRoute
-from streamcost.engine.partition import WHOLE_STREAM, Assignment, Partition, latest_time
+from streamcost.engine.partition import (
+    CAUGHT_UP,
+    WHOLE_STREAM,
+    Assignment,
+    LabelProgress,
+    Partition,
+    latest_time,
+)
 from streamcost.engine.predictions import predictions_of, scored_rows
-from streamcost.engine.settlement import Joined
-from streamcost.engine.steps import step_length
+from streamcost.engine.settlement import Arrivals, Joined
+from streamcost.engine.steps import step_length, step_times
 from streamcost.engine.waiting import Label, Scored
 from streamcost.events.batch import Batch
 from streamcost.events.features import Mask
@@ -49,12 +58,22 @@ class Outputs:
 class Engine(Saved):
     """The same records, config and seed give the same outputs, however they are cut into calls.
 
-    Records fall into steps by their count. Within a step the model stands still, so any part of one can be
-    scored at once. A single daemon and a worker of a group differ only in their `assignment` of partitions
-    and in the `route` that their lessons take. `timer` is used for reporting alone.
+    Records fall into steps by their count and their times. Within a step the model stands still, so any part
+    of one can be scored at once. A single daemon and a worker of a group differ only in their `assignment` of
+    partitions and in the `route` that their lessons take. `timer` is used for reporting alone.
     """
 
-    SAVED = ("counters", "step_end", "model", "ledger", "coverage", "checkup")
+    SAVED = (
+        "counters",
+        "step_start",
+        "step_end",
+        "model",
+        "ledger",
+        "coverage",
+        "checkup",
+        "lateness",
+        "heartbeat",
+    )
 
     def __init__(
         self,
@@ -71,37 +90,42 @@ class Engine(Saved):
         self.coverage = Coverage(config.decision.audit_rate)
         self.checkup = Checkup(config)
         self.counters = Counters()
-        self.step_end = 1
-        """The count of records at which the open step is full."""
+        self.lateness, self.heartbeat = Lateness(config.labels.wait), Heartbeat()
+        self.step_start, self.step_end = 0, 1
+        """The counts of records at which the open step began, and at which it is full."""
         self._explainer = Explainer(self.model, self.decider, config.decision.reasons)
-        self._latest = WHOLE_STREAM
+        self._last_served = WHOLE_STREAM
 
     @property
     def next_count(self) -> int:
-        """Each record gets a count, which orders all that waits, across partitions and restarts."""
+        """A record's count is its sequence number. It orders all that waits, in every partition."""
         return self.counters.records + self.assignment.reread
 
-    def process(self, batch: Batch, number: int = WHOLE_STREAM, *, labels_behind: bool = False) -> Outputs:
-        """Take in records of one partition. No wait ends while a source of labels is behind."""
+    def process(self, batch: Batch, number: int = WHOLE_STREAM, labels: LabelProgress = CAUGHT_UP) -> Outputs:
+        """Take in records of one partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
-        partition.in_step, self._latest = True, number
-        batch, start = batch.counted_from(self.next_count), 0
+        self._last_served, counters = number, self.counters
+        batch, times, start = batch.counted_from(self.next_count), step_times(batch), 0
         while start < len(batch):
-            part = batch.take(slice(start, start + self.step_end - self.counters.records))
-            self._advance(partition, part, outputs)
-            if self.counters.records == self.step_end:
-                self._close_step(partition, outputs, labels_behind=labels_behind)
-            start += len(part)
+            partition.in_step = True
+            end = min(len(batch), start + self.step_end - counters.records)
+            first = start + (counters.records == self.step_start)  # No step is empty.
+            in_time = first + partition.timer.fitting(times[first:end])
+            if in_time > start:
+                self._advance(partition, batch.take(slice(start, in_time)), outputs)
+            if in_time < end or counters.records == self.step_end:
+                self._close_step(labels, outputs)
+            start = in_time
         return self._finished(outputs)
 
     def _advance(self, partition: Partition, batch: Batch, outputs: Outputs) -> None:
         """The main path, for records that all belong to the open step."""
-        join, now, weights = partition.join, partition.clock.now, self.coverage.weights
+        join, moment = partition.join, partition.moment(self.coverage.weights)
 
         # Tell events from labels and dead letters.
-        arrivals = join.sort(batch, now)
+        arrivals = join.classify(batch, moment.now)
         outputs.dead_letters += arrivals.dead_letters
-        self.counters.count_arrivals(len(batch), arrivals)
+        self._observe_arrivals(partition, batch, arrivals)
 
         if len(arrivals.events):
             # Votes, blend, decision.
@@ -109,57 +133,60 @@ class Engine(Saved):
             scores = self.model.score(events.features, events.importances)
             decisions = self.decider.decide(events, scores)
             if partition.budget:
-                decisions = partition.budget.spend(decisions, events.times, now)
+                decisions = partition.budget.spend(decisions, events.times, moment.now)
 
             # The predictions go out.
             outputs.predictions += self._predictions(events, decisions)
             outputs.offsets += events.offsets.tolist()
             scored = scored_rows(events, decisions, self.model, self.ledger, self.config)
-            self._observe(partition, events, decisions, scored, arrivals.is_new)
+            self._observe_decisions(events, decisions, scored, arrivals.is_new)
 
             # The events wait. One that brought its own label may be settled at once.
             new = events.where(arrivals.is_new)
             outputs.new_keys += new.keys.tolist()
-            self._settle(partition, join.admit(new, scored[arrivals.is_new], now, weights), outputs)
+            self.counters.out_of_order += partition.watermark.observe(new)
+            self._settle(partition, join.admit(new, scored[arrivals.is_new], moment), outputs)
 
         # Labels settle the events that wait for them.
-        self._settle(partition, join.match(arrivals.labels, now, weights), outputs)
+        self._settle(partition, join.match(arrivals.labels, moment), outputs)
 
     def _settle(self, partition: Partition, joined: Joined, outputs: Outputs) -> None:
-        """Settled events go into the ledger, and those that pass the gate become lessons."""
+        """What the join has settled goes into the ledger, and through the gate to become lessons."""
         outputs.dead_letters += joined.dead_letters
         outputs.strays += joined.strays
         self.counters.count_joined(joined)
-        for settlement in joined.settlements:
-            for entries in settlement.ledger_entries():
-                self.ledger.book(entries)
-                self.coverage.count_labels(entries)
-                outputs.booked.append(entries)
+        self.lateness.observe(joined, partition.arrival)
+        for entries in joined.bookings:
+            self.ledger.book(entries)
+            self.coverage.count_labels(entries)
+            outputs.booked.append(entries)
+        for teaching in joined.teachings:
             if self.decider.recall:
-                self.decider.recall.observe(settlement.scored)
-            if self.config.model.learn:
-                passed = pass_gate(settlement, self._route.ids(settlement), self.model, self.config)
-                if passed:
-                    self._route.add(partition.number, passed)
+                self.decider.recall.observe(teaching.scored)
+            if self.config.model.learn and (
+                lessons := pass_gate(teaching, self._route.ids(teaching), self.model, self.config)
+            ):
+                self._route.add(partition.number, lessons)
+        for each in self.assignment.partitions.values() if joined.has_report else ():
+            each.has_report = True
 
-    def _close_step(self, current: Partition, outputs: Outputs, *, labels_behind: bool) -> None:
+    def _close_step(self, labels: LabelProgress, outputs: Outputs) -> None:
         """Time moves on, waits end, and the model learns."""
-        others = [p for _, p in sorted(self.assignment.partitions.items()) if p.in_step and p is not current]
-        for partition in [*others, current]:
-            partition.in_step = partition is current
-            partition.tick()
-            now = partition.clock.now
-            ended = partition.join.end_waits(None if labels_behind else now, self.coverage.weights)
-            self._settle(partition, ended, outputs)
-            if partition.budget:
-                partition.budget.close_step(now)
+        partitions = [partition for _, partition in sorted(self.assignment.partitions.items())]
+        pulse = self.heartbeat.pulse(self.counters.events)
+        for partition in filter(lambda partition: partition.in_step, partitions):
+            for joined in partition.close_step(labels, pulse, self.model.delays, self.coverage.weights):
+                self._settle(partition, joined, outputs)
         if lessons := self._route.take_due():
             self.learn(lessons)
         if self.decider.recall:
             self.decider.recall.close_step()
         self.coverage.close_step()
-        self.checkup.review(self.counters, self.coverage, current.clock.now, final=False)
-        self.step_end += step_length(self.step_end, self.model)
+        now = latest_time(partitions)
+        self.checkup.warn_of_dry_sources(self.heartbeat.close_step(self.counters.events, now), now)
+        self.checkup.review(self.counters, self.coverage, self.lateness, now, final=False)
+        self.step_start = self.counters.records
+        self.step_end = self.step_start + step_length(self.step_start, self.model)
 
     def learn(self, lessons: Lessons) -> None:
         if self.config.model.learn:
@@ -169,9 +196,26 @@ class Engine(Saved):
         """Take in labels that were read, and counted, in another partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
         self._settle(
-            partition, partition.join.match(labels, partition.clock.now, self.coverage.weights), outputs
+            partition, partition.join.match(labels, partition.moment(self.coverage.weights)), outputs
         )
         return self._finished(outputs)
+
+    def end_held_waits(self, labels: LabelProgress) -> list[Outputs]:
+        """Between records: end some of the waits that were over, but for labels that had yet to be read."""
+        ended, pulse = [], self.heartbeat.pulse(self.counters.events)
+        for number, partition in sorted(self.assignment.partitions.items()):
+            waiting, outputs = partition.join.events_waiting, Outputs(number)
+            self._settle(partition, partition.end_waits(labels, pulse, self.coverage.weights), outputs)
+            if partition.join.events_waiting < waiting:
+                ended.append(self._finished(outputs))
+        return ended
+
+    def overhear(self, labels: list[Label]) -> None:
+        """Take note of labels that another worker has read, and found no event for."""
+        if self.config.labels.has_silent_negatives:
+            self.heartbeat.hear((label.source, self.counters.events) for label in labels)
+        arrivals = [p.arrival for p in self.assignment.partitions.values() if p.arrival is not None]
+        self.lateness.observe(Joined(strays=labels), max(arrivals, default=None))
 
     def score(self, batch: Batch) -> list[Prediction | DeadLetter]:
         """What each record would get as the next event of the stream. Changes nothing.
@@ -180,10 +224,8 @@ class Engine(Saved):
         """
         predictions = []
         if len(events := batch.where(batch.scorable).counted_as(self.next_count)):
-            partition = self.assignment.partitions.get(self._latest)
-            budget, now = (
-                (partition.budget, partition.clock.now) if partition else (self.assignment.budget, None)
-            )
+            partition = self.assignment.partitions.get(self._last_served)
+            budget, now = (partition.budget, partition.now) if partition else (self.assignment.budget, None)
             events = self.with_category_stats(events)
             decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
             predictions = self._predictions(
@@ -196,9 +238,9 @@ class Engine(Saved):
         return events.with_features(self.model.encoder.with_category_stats(events.features))
 
     def finish(self) -> Outputs:
-        """The warnings that a short input was too short to draw. The model is left as it is."""
+        """The warnings that a short input was too short to draw. Only the checkup changes."""
         now = latest_time(self.assignment.partitions.values())
-        self.checkup.review(self.counters, self.coverage, now, final=True)
+        self.checkup.review(self.counters, self.coverage, self.lateness, now, final=True)
         return self._finished(Outputs())
 
     def snapshot(self) -> Snapshot:
@@ -208,14 +250,13 @@ class Engine(Saved):
             for limit in (self.decider.recall, self.assignment.budget)
             if limit
         }
-        own = {"settings": binding_settings(self.config), "decider": limits, "join": self.counters.of_join()}
+        own = {"settings": binding_settings(self.config), "decider": limits}
         return merged(super().snapshot(), own, self.assignment.snapshot(), self._route.snapshot())
 
     def restore(self, state: Snapshot) -> None:
         """The assignment and the route restore their own entries."""
         check_compatible(self.config, state["settings"])
         super().restore(state)
-        self.counters.restore_join(state["join"])
         if (recall := self.decider.recall) and (saved := state["decider"].get(type(recall).__name__)):
             recall.restore(saved)
 
@@ -228,12 +269,15 @@ class Engine(Saved):
             self.checkup.warn(f"some flags went out without reasons: {type(error).__name__} while explaining")
         return predictions
 
-    def _observe(
-        self, partition: Partition, events: Batch, decisions: Decisions, scored: Scored, is_new: Mask
-    ) -> None:
+    def _observe_arrivals(self, partition: Partition, batch: Batch, arrivals: Arrivals) -> None:
+        partition.timer.observe(batch)
+        self.counters.count_arrivals(len(batch), arrivals)
+        if self.config.labels.has_silent_negatives:
+            self.heartbeat.hear((source, self.counters.events + before) for source, before in arrivals.heard)
+
+    def _observe_decisions(self, events: Batch, decisions: Decisions, scored: Scored, is_new: Mask) -> None:
         """Count what needs no label."""
         self.counters.count_events(scored)
-        self.counters.out_of_order += partition.clock.observe(scored["time"][is_new])
         self.coverage.count_events(scored[is_new])
         self.checkup.observe(events, decisions.scores.importances)
         if self.assignment.budget:

@@ -1,15 +1,13 @@
 """The gate: rejection sampling that picks the labelled events which the model learns from."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.engine.ledger import costs_of
-from streamcost.engine.settlement import Settlement
+from streamcost.engine.settlement import Teaching
 from streamcost.events.features import Floats, Mask
 from streamcost.methods.sampling import uniforms
 from streamcost.model import lessons
@@ -26,30 +24,14 @@ _MIN_RELATIVE_IMPORTANCE = 1e-9
 """As a share of Z. Avoids dividing by 0 where the commoner class costs nothing."""
 
 
-class Passed(NamedTuple):
-    lessons: Lessons
-    counts: NDArray[np.uint64]
-    """For each, the engine's count at the last record that it came from."""
-
-
-def in_order(parts: Sequence[Passed]) -> Passed:
-    """In the order of their records, whichever way those were cut into polls."""
-    lessons = Lessons.concatenate([part.lessons for part in parts])
-    counts = np.concatenate([part.counts for part in parts])
-    if (counts[:-1] <= counts[1:]).all():
-        return Passed(lessons, counts)
-    order = np.argsort(counts, kind="stable")
-    return Passed(lessons.take(order), counts[order])
-
-
-def pass_gate(settlement: Settlement, ids: NDArray[np.uint64], model: Model, config: Config) -> Passed | None:
+def pass_gate(teaching: Teaching, ids: NDArray[np.uint64], model: Model, config: Config) -> Lessons | None:
     """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
-    scored = settlement.scored
+    scored = teaching.scored
     positive = scored["label"] == 1
     to_pass, to_flag = costs_of(positive, scored["costs"])
     importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
     chances = np.minimum(
-        1.0, scored["weight"] * _chances(positive, importances, scored["probability"], model)
+        1.0, np.maximum(scored["weight"], 1) * _chances(positive, importances, scored["probability"], model)
     )
     # `learn_from` subsamples all events alike, which biases nothing, so the weights leave it out.
     passed = uniforms(ids, config.seed) < chances * config.model.learn_from
@@ -62,7 +44,9 @@ def pass_gate(settlement: Settlement, ids: NDArray[np.uint64], model: Model, con
     taught["weight"] = scored["weight"][rows] / chances[rows]
     for name in ("class_importances", "votes", "surge", "version"):
         taught[name] = scored[name][rows]
-    return Passed(Lessons(taught, settlement.features.take(rows)), scored["latest_record"][rows])
+    taught["count"], taught["began"] = teaching.counts[rows], teaching.began[rows]
+    taught["delay"] = teaching.delays[rows]
+    return Lessons(taught, teaching.features.take(rows))
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: Model) -> Floats:

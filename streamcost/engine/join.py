@@ -7,19 +7,19 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamcost.config import Config
 from streamcost.engine import waiting
-from streamcost.engine.coverage import AuditWeights
-from streamcost.engine.settlement import Arrivals, Joined, Settlement
-from streamcost.engine.waiting import Label, Scored, StoredEvent, StoredFeatures, WaitingStore
+from streamcost.engine.cohorts import Cohorts
+from streamcost.engine.outcomes import add_outcomes
+from streamcost.engine.settlement import Arrivals, Joined, Moment, Teaching, chosen, teachings, weighed
+from streamcost.engine.waiting import NO_COHORT, Label, Scored, StoredEvent, WaitingStore
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.costs import FP, TN, CostRules
 from streamcost.events.features import Mask
-from streamcost.events.records import DeadLetter, Record
 from streamcost.model.saved import Saved
 
 ROWS_AT_ONCE = 4_096
@@ -39,19 +39,28 @@ class Trail:
     """Where labels are held: the latest run of events whose own labels were still booked at once."""
 
 
-class Join(Saved):
-    """The waiting events and labels of one partition. `now` is that partition's event time."""
+class Earlier(NamedTuple):
+    """What the first reader of some events did with them, for a rebuild to do the same."""
 
-    SAVED = ("events_waiting", "labels_waiting", "came_unlabelled")
+    unheld: OffsetRun | None
+    cohorts_from: float
+    """The offset from which events were drawn into cohorts."""
+
+
+class Join(Saved):
+    """The waiting events and labels of one partition."""
+
+    SAVED = ("events_waiting", "labels_waiting", "came_unlabelled", "cohorts")
 
     def __init__(self, config: Config, store: WaitingStore) -> None:
         settings = config.labels
         self._wait, self._costs, self._store = settings.wait, CostRules(config), store
         self.max_waiting = settings.max_waiting
         self._silent_negative = np.array([settings.silence_is_negative(flagged=f) for f in (False, True)])
-        # Where silence means 0, positives come early and negatives late. Taken as they come they would
-        # skew the model and flatter the ledger, so each label is held until its event's wait ends.
-        self._holds_labels = bool(self._silent_negative.any())
+        # Where silence means 0, positives come early and negatives late. Booked as they come they would
+        # flatter the ledger, so each label is held until its event's wait ends. Learning goes by cohorts.
+        self._holds_labels = settings.has_silent_negatives
+        self.cohorts = Cohorts(config.seed)
         self.events_waiting = self.labels_waiting = 0
         self.came_unlabelled = 0
         """How many of the waiting events did."""
@@ -60,11 +69,11 @@ class Join(Saved):
         self.trail = Trail()
 
     @property
-    def strays(self) -> int:
+    def stray_count(self) -> int:
         """How many labels really wait for their event."""
         return max(0, self.labels_waiting - self.excused)
 
-    def sort(self, batch: Batch, now: float | None) -> Arrivals:
+    def classify(self, batch: Batch, now: float | None) -> Arrivals:
         """Tell events from labels. A labelled record is a label if it has no features or its id waits."""
         keys = batch.keys.tolist()
         known = self._store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
@@ -98,39 +107,43 @@ class Join(Saved):
             batch.where(is_event),
             is_new[is_event],
             early + _labels_at(batch, labels, now),
+            list(zip(batch.sources[labels].tolist(), is_event.cumsum()[labels].tolist(), strict=True)),
             dead_letters,
             tally,
         )
 
-    def admit(
-        self,
-        events: Batch,
-        scored: Scored,
-        now: float | None,
-        weights: AuditWeights,
-        unheld: OffsetRun | None = None,
-    ) -> Joined:
-        """Let new events wait. Those that brought their own label are settled, unless that is held.
-
-        A rebuild gives `unheld`, to hold the same labels as the first reader did.
-        """
+    def admit(self, events: Batch, scored: Scored, moment: Moment, earlier: Earlier | None = None) -> Joined:
+        """Let new events wait. Those that brought their own label are settled, unless that is held."""
         labelled = scored["came_labelled"] = events.labels != NO_LABEL
         scored["label"], scored["costs"] = events.labels, events.labelled_costs
         joined = Joined(tally=Counter(labels=int(labelled.sum())))
-        if (at_once := self._unheld(scored, unheld) if self._holds_labels else labelled).any():
-            settled = events.where(at_once)
-            scored["weight"][at_once] = weights.of(scored[at_once])
-            joined.settlements.append(Settlement(scored[at_once], settled.keys.tolist(), settled.features))
-
         # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
-        since = np.fmax(scored["time"], math.nan if now is None else now).tolist()
+        began = np.fmax(scored["time"], math.nan if moment.now is None else moment.now)
+        at_once = self._unheld(scored, earlier and earlier.unheld) if self._holds_labels else labelled
+        early = self._holds_labels & ~at_once & ~np.isnan(began)
+        if earlier:
+            early &= scored["offset"] >= earlier.cohorts_from
+        scored["cohort"] = self.cohorts.draw(events, early)
+
+        reports = early & (scored["label"] == 1)
+        if (taught := at_once | reports).any():
+            some, rows = events.where(taught), weighed(scored[taught], moment.weights)
+            delays = np.where(reports, 0.0, math.nan)[taught]
+            joined.teachings.append(
+                Teaching(rows, some.keys.tolist(), some.features, some.counts, began[taught], delays)
+            )
+            joined.has_report = bool(reports.any())
+        _book(scored, at_once, moment, joined)
+
         bodies = waiting.bodies(scored, events.features, events.cost_inputs.tolist())
-        self._store.add(zip(events.counts.tolist(), events.keys.tolist(), since, bodies, strict=True))
+        self._store.add(
+            zip(events.counts.tolist(), events.keys.tolist(), began.tolist(), bodies, strict=True)
+        )
         self.events_waiting += len(events)
         self.came_unlabelled += len(events) - joined.tally["labels"]
         return joined
 
-    def match(self, labels: Sequence[Label], now: float | None, weights: AuditWeights) -> Joined:
+    def match(self, labels: Sequence[Label], moment: Moment) -> Joined:
         """Give labels to their events, and keep those whose event has not come."""
         joined = Joined()
         for distinct in _rounds(labels):
@@ -140,38 +153,53 @@ class Join(Saved):
                 self.labels_waiting += len(strays)
                 joined.strays += strays
             if matched := [label for label in distinct if label.key in found]:
-                self._relabel([found[label.key] for label in matched], matched, now, weights, joined)
+                self._relabel([found[label.key] for label in matched], matched, moment, joined)
         return joined
 
-    def begin_waits(self, now: float) -> None:
-        """For labels that came before any event had told the time."""
-        self._store.date_labels(now)
+    def teach_silence(self, moment: Moment) -> Joined:
+        """Teach the negatives whose cohort has become due. Their events wait on."""
+        if moment.now is None or not (events := self.cohorts.take_due(self._store, moment.now)):
+            return Joined()
+        scored = waiting.scored_of(events)
+        silent = scored["label"] == NO_LABEL
+        self._read_silence(scored)
+        weights = self.cohorts.weights_of(scored, silent)
+        return Joined(teachings=teachings(events, scored, scored["label"] == 0, moment, weights))
 
-    def end_waits(self, now: float | None, weights: AuditWeights) -> Joined:
-        """End the waits that are over by `now`, and the oldest beyond `max_waiting`."""
-        joined, begun_by = Joined(), None if now is None else now - self._wait
-        events = [] if begun_by is None else self._store.pop_begun_by(begun_by, ROWS_AT_ONCE)
+    def end_waits(self, until: float | None, moment: Moment) -> Joined:
+        """End the waits that are over by `until`, and the oldest beyond `max_waiting`."""
+        joined = Joined()
+        events = [] if until is None else self._store.pop_begun_by(until - self._wait, ROWS_AT_ONCE)
         if (excess := min(self.events_waiting - len(events) - self.max_waiting, ROWS_AT_ONCE)) > 0:
             events += self._store.pop_oldest(excess)
             joined.tally["evicted_events"] = excess
-        if self.labels_waiting:
-            dropped = self._store.drop_labels(begun_by, max(0, self.labels_waiting - self.max_waiting))
-            excused = min(self.excused, dropped)
-            self.labels_waiting, self.excused = self.labels_waiting - dropped, self.excused - excused
-            joined.tally["unmatched_labels"] = dropped - excused
         if not events:
             return joined
 
         scored = waiting.scored_of(events)
         self.count_out(scored)
-        silent = scored["label"] == NO_LABEL
-        joined.tally["silent_events"] = int(silent.sum())
-        # Under an earlier config, the cost of a negative may have needed a label.
-        costed = ~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN])
-        scored["label"][silent & costed & self._silent_negative[waiting.is_flagged(scored).astype(int)]] = 0
-        if (due := (scored["label"] != NO_LABEL) & ~waiting.is_booked(scored)).any():
-            joined.settlements.append(_settle(events, scored, due, weights))
+        joined.silent = chosen(events, scored["label"] == NO_LABEL)
+        joined.tally["silent_events"] = len(joined.silent)
+        self._read_silence(scored)
+        due = (scored["label"] != NO_LABEL) & ~waiting.is_booked(scored)
+        reported = (scored["cohort"] != NO_COHORT) & (scored["label"] == 1)
+        taught = reported | self.cohorts.were_taught(scored, waiting.began(events))
+        joined.teachings += teachings(events, scored, due & ~taught, moment)
+        _book(scored, due, moment, joined)
         return joined
+
+    def drop_strays(self, begun_by: float | None) -> Joined:
+        """Give up on labels that have waited since then, and on the oldest beyond `max_waiting`."""
+        if not self.labels_waiting:
+            return Joined()
+        dropped = self._store.drop_labels(begun_by, max(0, self.labels_waiting - self.max_waiting))
+        excused = min(self.excused, dropped)
+        self.labels_waiting, self.excused = self.labels_waiting - dropped, self.excused - excused
+        return Joined(tally=Counter(unmatched_labels=dropped - excused))
+
+    def redate(self, counts: range, later_than: float, now: float) -> Joined:
+        """Let those of these records wait from `now` that had no time, or one that has proved too late."""
+        return Joined(tally=Counter(misdated_events=self._store.redate(counts, later_than, now)))
 
     def count_out(self, scored: Scored) -> None:
         """For events that have been taken out of the store."""
@@ -197,13 +225,17 @@ class Join(Saved):
         self.trail.unheld = start, end
         return unheld
 
+    def _read_silence(self, scored: Scored) -> None:
+        """Give the label 0 to the silent events for which the config says so."""
+        scored["label"][(scored["label"] == NO_LABEL) & self._silence_is_negative(scored)] = 0
+
+    def _silence_is_negative(self, scored: Scored) -> Mask:
+        # Under an earlier config, the cost of a negative may have needed a label.
+        costed = ~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN])
+        return np.asarray(costed & self._silent_negative[waiting.is_flagged(scored).astype(int)])
+
     def _relabel(
-        self,
-        events: list[StoredEvent],
-        labels: list[Label],
-        now: float | None,
-        weights: AuditWeights,
-        joined: Joined,
+        self, events: list[StoredEvent], labels: list[Label], moment: Moment, joined: Joined
     ) -> None:
         before = waiting.scored_of(events)
         scored = before.copy()
@@ -212,68 +244,49 @@ class Join(Saved):
         changed = scored["label"] != before["label"]
         joined.tally["duplicate_labels"] += int((~changed).sum())
         joined.tally["early_labels"] += int((scored["latest_record"] < [event[0] for event in events]).sum())
-        for row, dead_letter in self._add_outcomes(events, labels, scored, changed).items():
+        for row, dead_letter in add_outcomes(self._costs, events, labels, scored, changed).items():
             changed[row] = False
             joined.dead_letters.append(dead_letter)
 
         reversed_labels = changed & (before["label"] != NO_LABEL)
         scored["reversals"] += reversed_labels
         joined.tally["reversed_labels"] += int(reversed_labels.sum())
-        if now is not None and not np.isnan(scored["time"]).any():
-            joined.label_age = max(0.0, now - float(np.median(scored["time"])))
-        rebooked = changed & waiting.is_booked(before)
-        if (due := rebooked if self._holds_labels else changed).any():
-            joined.settlements.append(_settle(events, scored, due, weights, withdrawn=before[rebooked]))
-        self._store.replace(waiting.with_scored(_chosen(events, changed), scored[changed]))
+        if moment.now is not None and not np.isnan(scored["time"]).any():
+            joined.label_age = max(0.0, moment.now - float(np.median(scored["time"])))
 
-    def _add_outcomes(
-        self, events: list[StoredEvent], labels: list[Label], scored: Scored, changed: Mask
-    ) -> dict[int, DeadLetter]:
-        """Complete the costs that wait for a field of the label. Returns the labels that fail, by row."""
-        inputs = waiting.cost_inputs_of(events, scored)
-        if not (rows := [row for row in np.flatnonzero(changed).tolist() if inputs[row]]):
-            return {}
-        outcomes = {row: msgspec.json.decode(labels[row].outcome) for row in rows}
-        scored["costs"][rows], faults = self._costs.with_outcome(
-            scored["costs"][rows],
-            scored["label"][rows],
-            [msgspec.json.decode(inputs[row]) | outcomes[row] for row in rows],
-        )
-        dead_letters = {}
-        for index in sorted(faults):
-            label = labels[row := rows[index]]
-            record = Record(
-                label.source, label.offset, {"id": label.key, "label": label.value} | outcomes[row]
-            )
-            dead_letters[row] = faults[index].dead_letter(record)
-        return dead_letters
+        if (rebooked := changed & waiting.is_booked(before)).any():
+            withdrawn = before[rebooked]
+            withdrawn["weight"] *= -1
+            joined.bookings.append(withdrawn)
+        booked = rebooked if self._holds_labels else changed
+        # In a cohort, a report is taught at once. A 0 goes with its cohort, unless that has gone without it.
+        began, in_cohort = waiting.began(events), scored["cohort"] != NO_COHORT
+        taken_for_0 = (before["label"] == NO_LABEL) & self._silence_is_negative(before)
+        left_behind = self.cohorts.were_taught(scored, began) & ~taken_for_0
+        taught = np.where(in_cohort, changed & ((scored["label"] == 1) | left_behind), booked)
+        reports = taught & (scored["label"] == 1) & ~waiting.is_booked(before)
+        delays = np.where(reports, (math.nan if moment.arrival is None else moment.arrival) - began, math.nan)
+        joined.teachings += teachings(events, scored, taught, moment, delays=delays)
+        joined.has_report |= bool((reports & in_cohort).any())
+        _book(scored, booked, moment, joined)
+        self._store.replace(waiting.with_scored(chosen(events, changed), scored[changed]))
 
 
 def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
     if not rows:
         return []
-    begun = np.fmax(batch.times[rows], math.nan if now is None else now).tolist()
+    begun = np.fmax(batch.own_times[rows], math.nan if now is None else now).tolist()
     since = [None if math.isnan(time) else time for time in begun]
     columns = (batch.counts, batch.keys, batch.labels, batch.sources, batch.offsets, batch.outcomes)
     counts, keys, *rest = (column[rows].tolist() for column in columns)
     return list(map(Label, counts, keys, since, *rest))
 
 
-def _settle(
-    events: list[StoredEvent],
-    scored: Scored,
-    due: Mask,
-    weights: AuditWeights,
-    withdrawn: Scored | None = None,
-) -> Settlement:
-    """Notes in `scored` the weights with which those that are due will be booked."""
-    scored["weight"][due] = weights.of(scored[due])
-    settled = _chosen(events, due)
-    return Settlement(scored[due], [key for _, key, _, _ in settled], StoredFeatures(settled), withdrawn)
-
-
-def _chosen(events: list[StoredEvent], keep: Mask) -> list[StoredEvent]:
-    return [events[row] for row in np.flatnonzero(keep).tolist()]
+def _book(scored: Scored, due: Mask, moment: Moment, joined: Joined) -> None:
+    """Also notes in `scored` the weights with which they go into the ledger."""
+    if due.any():
+        scored["weight"][due] = moment.weights.of(scored[due])
+        joined.bookings.append(scored[due])
 
 
 def _rounds(labels: Sequence[Label]) -> Iterable[list[Label]]:

@@ -5,17 +5,16 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.engine.gate import Passed, in_order
-from streamcost.engine.settlement import Settlement
+from streamcost.engine.settlement import Teaching
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
 
 class LessonRoute(Protocol):
-    def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
+    def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
         """An id for each event's lesson. It seeds the random draws, the gate's among them."""
 
-    def add(self, partition: int, passed: Passed) -> None: ...
+    def add(self, partition: int, lessons: Lessons) -> None: ...
 
     def take_due(self) -> Lessons | None:
         """What the model is to learn at the end of a step."""
@@ -28,20 +27,17 @@ class DirectRoute:
     """Straight to the engine's own model, at the end of the step."""
 
     def __init__(self, saved: Snapshot | None) -> None:
-        self._pending: list[Passed] = []
-        if saved and saved["lessons"]:
-            lessons = Lessons.from_bytes(saved["lessons"])
-            self._pending.append(Passed(lessons, lessons.rows["id"]))
+        self._pending = [Lessons.from_bytes(saved["lessons"])] if saved and saved["lessons"] else []
 
-    def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
-        return np.asarray(settlement.scored["latest_record"])
+    def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
+        return np.asarray(teaching.scored["latest_record"])
 
-    def add(self, partition: int, passed: Passed) -> None:
-        self._pending.append(passed)
+    def add(self, partition: int, lessons: Lessons) -> None:
+        self._pending.append(lessons)
 
     def take_due(self) -> Lessons | None:
         pending, self._pending = self._pending, []
-        return in_order(pending).lessons if pending else None
+        return Lessons.in_order(pending) if pending else None
 
     def snapshot(self) -> Snapshot:
-        return {"lessons": in_order(self._pending).lessons.to_bytes() if self._pending else None}
+        return {"lessons": Lessons.in_order(self._pending).to_bytes() if self._pending else None}

@@ -1,51 +1,128 @@
 """Partitions, and who assigns them to an engine."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from streamcost.config import Config
-from streamcost.engine.clock import EventClock
+from streamcost.engine.coverage import AuditWeights
 from streamcost.engine.decide.budget import Budget, budget_of
+from streamcost.engine.heartbeat import Pulse
 from streamcost.engine.join import Join
+from streamcost.engine.settlement import Joined, Moment
+from streamcost.engine.steps import StepTimer
 from streamcost.engine.waiting import WaitingStore
-from streamcost.model.saved import Snapshot
+from streamcost.engine.watermark import DAY, Watermark
+from streamcost.model.delays import ReportDelays
+from streamcost.model.saved import Saved, Snapshot
 
 WHOLE_STREAM = 0
 """The number of a single daemon's one partition, however many its topics have."""
 
+MOST_WAITS_FOR_AN_EVENT = 4
+"""No label waits longer for its event, unless events are seen to come later than that."""
+_SEVERAL_STRAYS, _STALLED_PRODUCER = 3, 7 * DAY
+"""Several labels without an event suggest that a producer of events has stalled, for up to so long."""
+_LONGEST_LAG = 30 * DAY
 
-@dataclass(eq=False)
-class Partition:
+
+class LabelProgress(NamedTuple):
+    """The event time up to which the sources of labels have been read; infinite once they are caught up."""
+
+    here: float = math.inf
+    """Those that this process reads."""
+    everywhere: float = math.inf
+    """Those of the whole group too, since any of them may hold a label for an event that waits here."""
+
+
+CAUGHT_UP = LabelProgress()
+
+
+class Partition(Saved):
     """A part of the stream with its own waiting events, event time, and share of the budget of flags."""
 
-    number: int
-    join: Join
-    budget: Budget | None
-    clock: EventClock = field(default_factory=EventClock)
-    in_step: bool = False
-    """Whether it has had records in the open step. Only then does its time move on when that closes."""
+    SAVED = ("watermark", "timer", "in_step", "has_report", "arrival", "checked_before")
 
-    def tick(self) -> None:
-        """Move its time on, at the end of a step."""
-        had_no_time = self.clock.now is None
-        self.clock.tick()
-        if had_no_time and self.clock.now is not None:
-            self.join.begin_waits(self.clock.now)
+    def __init__(self, number: int, config: Config, store: WaitingStore, budget: Budget | None) -> None:
+        self.number, self.budget, self._wait = number, budget, config.labels.wait
+        self.join = Join(config, store)
+        self.watermark, self.timer = Watermark(self._wait), StepTimer(self._wait)
+        self.in_step = False
+        """Whether it has had records in the open step. Only then does its time move on when that closes."""
+        self.has_report = False
+        """Whether the engine has taught a report since this partition's cohorts last kept pace."""
+        self.arrival: float | None = None
+        """See `Moment.arrival`."""
+        self.checked_before = 0
+        """The count of the first record whose date may still turn out wrong."""
+
+    @property
+    def now(self) -> float | None:
+        return self.watermark.now
+
+    def moment(self, weights: AuditWeights) -> Moment:
+        return Moment(self.now, self.arrival, weights)
+
+    def close_step(
+        self, labels: LabelProgress, pulse: Pulse, delays: ReportDelays, weights: AuditWeights
+    ) -> list[Joined]:
+        """Silence is learned as far as reports have come, and waits end once no label can be missing."""
+        join, redated, self.in_step = self.join, self.move_time_on(), False
+        heard_until = self._heard_until(labels.here)
+        self.arrival = None if pulse is Pulse.OUTAGE else heard_until
+        if self.has_report and heard_until is not None and delays.count:
+            join.cohorts.keep_pace(heard_until, delays)
+            self.has_report = False
+        if self.budget:
+            self.budget.close_step(self.now)
+        return [
+            redated,
+            join.teach_silence(self.moment(weights)),
+            self.end_waits(labels, pulse, weights),
+            join.drop_strays(self._strays_begun_by()),
+        ]
+
+    def end_waits(self, labels: LabelProgress, pulse: Pulse, weights: AuditWeights) -> Joined:
+        until = min(self.now, labels.everywhere) if self.now is not None and pulse is Pulse.USUAL else None
+        return self.join.end_waits(until, self.moment(weights))
+
+    def move_time_on(self) -> Joined:
+        """Events whose dates have now proved wrong begin their waits anew."""
+        watermark = self.watermark
+        watermark.tick()
+        self.timer.restart()
+        if watermark.now is None or watermark.leap:
+            return Joined()
+        # The very latest events may be the first of a leap.
+        counts = range(self.checked_before, max(self.checked_before, watermark.unsure_from))
+        self.checked_before = counts.stop
+        return self.join.redate(counts, watermark.now + watermark.tolerance, watermark.now)
+
+    def _heard_until(self, labels_read_until: float) -> float | None:
+        """The time up to which reports have had their chance to come."""
+        if self.now is None or labels_read_until == -math.inf:
+            return None
+        return min(max(self.now, self.timer.time_of_labels), labels_read_until)
+
+    def _strays_begun_by(self) -> float | None:
+        """A label that has waited for its event since then is given up on."""
+        if self.now is None:
+            return None
+        patience = self._wait + min(self.watermark.lag, _LONGEST_LAG)
+        if self.join.stray_count >= _SEVERAL_STRAYS:
+            patience = max(patience, min(_STALLED_PRODUCER, MOST_WAITS_FOR_AN_EVENT * self._wait))
+        return self.now - patience
 
     def snapshot(self) -> Snapshot:
-        return self.join.snapshot() | {"clock": self.clock.snapshot(), "in_step": self.in_step}
+        return super().snapshot() | self.join.snapshot()
 
     def restore(self, state: Snapshot) -> None:
+        super().restore(state)
         self.join.restore(state)
-        self.clock.restore(state["clock"])
-        self.in_step = state.get("in_step", False)
 
 
 def latest_time(partitions: Iterable[Partition]) -> float | None:
-    return max(
-        (partition.clock.now for partition in partitions if partition.clock.now is not None), default=None
-    )
+    return max((partition.now for partition in partitions if partition.now is not None), default=None)
 
 
 class Assignment(Protocol):
@@ -56,7 +133,7 @@ class Assignment(Protocol):
 
     @property
     def budget(self) -> Budget | None:
-        """That of all of them together."""
+        """The budget of flags that all of them share."""
 
     @property
     def reread(self) -> int:
@@ -73,7 +150,7 @@ class WholeStream:
 
     def __init__(self, config: Config, store: WaitingStore, saved: Snapshot | None) -> None:
         self.budget = budget_of(config, saved)
-        self.partitions = {WHOLE_STREAM: Partition(WHOLE_STREAM, Join(config, store), self.budget)}
+        self.partitions = {WHOLE_STREAM: Partition(WHOLE_STREAM, config, store, self.budget)}
         if saved:
             self.partitions[WHOLE_STREAM].restore(saved["join"])
 

@@ -1,17 +1,22 @@
 """The values that the join returns."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from streamcost.engine.waiting import Label, Scored, StoredFeatures
+import numpy as np
+
+from streamcost.engine import waiting
+from streamcost.engine.coverage import AuditWeights
+from streamcost.engine.waiting import NO_COHORT, Label, Scored, StoredEvent, StoredFeatures
 from streamcost.events.batch import Batch
-from streamcost.events.features import Features, Mask
+from streamcost.events.features import Features, Floats, Indices, Mask
 from streamcost.events.records import DeadLetter
 
 TALLIES = (
     "labels", "duplicate_events", "duplicate_labels", "early_labels", "reversed_labels", "unmatched_labels",
-    "silent_events", "evicted_events",
+    "silent_events", "evicted_events", "misdated_events",
 )  # fmt: skip
 """What the join counts. Part of the state format."""
 
@@ -26,37 +31,88 @@ class Arrivals:
     """For each of `events`: false if it repeats one that is waiting already."""
     labels: list[Label]
     """Those in the batch, and those that had been waiting for one of its events."""
+    heard: list[tuple[str, int]]
+    """For each label in the batch: its source, and how many of `events` came before it."""
     dead_letters: list[DeadLetter]
     tally: Counter[str]
 
 
 @dataclass(frozen=True)
-class Settlement:
-    """Events whose label is now known, each with the weight that it has in the ledger."""
+class Teaching:
+    """Events for the gate, each with the label and the weight that it is to be learned with."""
 
     scored: Scored
     keys: Sequence[str]
     features: Features | StoredFeatures
-    withdrawn: Scored | None = None
-    """Those among them that are in the ledger under another label, as they were booked."""
-
-    def ledger_entries(self) -> Iterator[Scored]:
-        """First those that take the withdrawn events out, by negative weights."""
-        if self.withdrawn is not None and len(self.withdrawn):
-            reversal = self.withdrawn.copy()
-            reversal["weight"] *= -1
-            yield reversal
-        yield self.scored
+    counts: Indices
+    """What orders them among the lessons of a step."""
+    began: Floats
+    """When their waits did."""
+    delays: Floats
+    """How long each report took. NaN for any other label, and where that says nothing about its source."""
 
 
 @dataclass
 class Joined:
     """What one call of the join brought about."""
 
-    settlements: list[Settlement] = field(default_factory=list)
+    bookings: list[Scored] = field(default_factory=list)
+    """Entries for the ledger. One with negative weights takes events out that were booked otherwise."""
+    teachings: list[Teaching] = field(default_factory=list)
+    has_report: bool = False
+    """Whether a report was taught before its wait ended, so that silence has to keep pace."""
     strays: list[Label] = field(default_factory=list)
     """Labels that met no event, and now wait for it."""
+    silent: list[StoredEvent] = field(default_factory=list)
+    """Events whose wait ended without a label."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     label_age: float | None = None
     """How long the latest labels took to come, in seconds of event time."""
+
+
+class Moment(NamedTuple):
+    """What stands still for the join during a step."""
+
+    now: float | None
+    """The partition's watermark."""
+    arrival: float | None
+    """The time at which reports are taken to arrive. None if their delays cannot be trusted."""
+    weights: AuditWeights
+
+
+def teachings(
+    events: Sequence[StoredEvent],
+    scored: Scored,
+    due: Mask,
+    moment: Moment,
+    weights: Floats | None = None,
+    delays: Floats | None = None,
+) -> list[Teaching]:
+    """Of the stored events that are due: one, or none. `weights` multiply those of audits."""
+    if not due.any():
+        return []
+    events, rows = chosen(events, due), weighed(scored[due], moment.weights)
+    if weights is not None:
+        rows["weight"] *= weights[due]
+    # Among its cohorts' negatives, a report takes its event's place. Last of all, it would look like a burst.
+    counts = np.where(rows["cohort"] == NO_COHORT, rows["latest_record"], [event[0] for event in events])
+    return [
+        Teaching(
+            rows,
+            [key for _, key, _, _ in events],
+            StoredFeatures(events),
+            counts.astype(np.int64),
+            waiting.began(events),
+            np.full(len(events), np.nan) if delays is None else delays[due],
+        )
+    ]
+
+
+def weighed(scored: Scored, weights: AuditWeights) -> Scored:
+    scored["weight"] = weights.of(scored)
+    return scored
+
+
+def chosen(events: Sequence[StoredEvent], keep: Mask) -> list[StoredEvent]:
+    return [events[row] for row in np.flatnonzero(keep).tolist()]

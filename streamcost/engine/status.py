@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED
 from streamcost.engine.engine import Engine
+from streamcost.engine.lateness import DelayStatus
 from streamcost.engine.ledger import OURS, Account
 from streamcost.engine.partition import latest_time
 from streamcost.model.voters.bmpm import BmpmVoter
@@ -53,6 +54,8 @@ class Status:
     labels_waiting: int
     label_age: float | None
     event_time: float | None
+    delays: DelayStatus | None
+    sources_dried_up: int
     coverage: dict[str, tuple[int, int]]
     """For "passed", "audited" and "flagged" events: how many are in the ledger, of how many."""
 
@@ -96,9 +99,11 @@ def status_of(engine: Engine) -> Status:
         typical_importances=list(engine.checkup.typical_stakes),
         tally=dict(counters.tally),
         events_waiting=sum(partition.join.events_waiting for partition in partitions),
-        labels_waiting=sum(partition.join.strays for partition in partitions),
+        labels_waiting=sum(partition.join.stray_count for partition in partitions),
         label_age=None if math.isnan(counters.label_age) else counters.label_age,
         event_time=latest_time(partitions),
+        delays=engine.lateness.status(),
+        sources_dried_up=engine.heartbeat.count_dried_up(counters.events),
         coverage={
             name: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for name, g in groups.items()
         },

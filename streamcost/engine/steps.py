@@ -1,12 +1,20 @@
 """Steps: the runs of records within which the model stands still.
 
-A step's length depends only on counts, so a stream falls into the same steps however it is polled. Short
-steps let the model learn sooner, and long ones cost less time for each record.
+A step ends after a count of records or a span of their own time, whichever comes first. So a stream falls
+into the same steps however it is polled. Short steps let the model learn sooner, and long ones cost less time
+for each record.
 """
 
 import math
+import statistics
 
+import numpy as np
+
+from streamcost.engine.watermark import SAMPLE
+from streamcost.events.batch import Batch
+from streamcost.events.features import Floats
 from streamcost.model.model import Model
+from streamcost.model.saved import Saved
 
 LONGEST_STEP = 500
 _SHORTEST_MATURE_STEP = 100
@@ -20,6 +28,49 @@ _SPARSE_STEP, _MOST_SPARSE_SPEEDUP = 400, 4
 """Where it takes more than 400 records to meet those rare labels, steps grow up to 4 times as fast."""
 _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES = 4, 32
 """With one class seen nobody votes, and tiny steps would only make a start lag. They grow with lessons."""
+_LONGEST_SPAN, _SPANS_IN_A_WAIT = 45 * 60.0, 8
+_RECENT_TIMES = 16
+"""A span begins at the second latest of these, so that neither a lagging producer nor a wild date sets it."""
+
+
+class StepTimer(Saved):
+    """Tells when the open step has lasted long enough by the records of one partition."""
+
+    SAVED = ("deadline", "recent", "labels_in_a_row")
+
+    def __init__(self, wait: float) -> None:
+        self._span = min(_LONGEST_SPAN, wait / _SPANS_IN_A_WAIT)
+        self.deadline = math.inf
+        self.recent: list[float] = []
+        self.labels_in_a_row = 0
+
+    @property
+    def time_of_labels(self) -> float:
+        """How far time has come by the labels alone, while no events come to tell."""
+        return statistics.median(self.recent[-SAMPLE:]) if self.labels_in_a_row >= SAMPLE else -math.inf
+
+    def fitting(self, times: Floats) -> int:
+        """How many records with these `step_times` come before the deadline."""
+        late = times > self.deadline
+        return int(late.argmax()) if late.any() else len(times)
+
+    def observe(self, batch: Batch) -> None:
+        times = step_times(batch)
+        timed = ~np.isnan(times)
+        self.recent = [*self.recent, *times[timed][-_RECENT_TIMES:].tolist()][-_RECENT_TIMES:]
+        is_event = batch.scorable[timed][::-1]
+        self.labels_in_a_row = (
+            int(is_event.argmax()) if is_event.any() else self.labels_in_a_row + len(is_event)
+        )
+
+    def restart(self) -> None:
+        if len(self.recent) > 1:
+            self.deadline = sorted(self.recent)[-2] + self._span
+
+
+def step_times(batch: Batch) -> Floats:
+    """Kafka's timestamp does not stand in for a label's time, since the events may have their own."""
+    return np.where(batch.scorable, batch.times, np.where(batch.usable, batch.own_times, np.nan))
 
 
 def step_length(records: int, model: Model) -> int:

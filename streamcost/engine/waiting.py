@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.settings import VOTERS
-from streamcost.events.features import ENTRY_BYTES, Features, Indices, Mask
+from streamcost.events.features import ENTRY_BYTES, Features, Floats, Indices, Mask
 
 SCORED = np.dtype(
     [
@@ -31,9 +31,14 @@ SCORED = np.dtype(
         ("label", "i1"),
         ("reversals", "u1"),  # Of its label.
         ("weight", "<f8"),  # With which it is in the ledger; see `is_booked`.
+        ("cohort", "i1"),  # See cohorts.py.
     ]
 )
-"""How one event was scored, and what has become of it since. Part of the state format."""
+"""How one event was scored, and what has become of it since. The names are part of the state format."""
+NO_COHORT = -1
+"""Such an event is learned when it is booked. Part of the state format."""
+ABSENT = {"votes": np.nan, "cohort": NO_COHORT}
+"""For what a row lacks that an earlier release stored."""
 Scored = NDArray[Any]
 """Rows of dtype SCORED."""
 
@@ -75,7 +80,9 @@ class WaitingStore(Protocol):
     def pop_begun_by(self, time: float, limit: int) -> list[StoredEvent]: ...
     def keep_labels(self, labels: Iterable[Label]) -> None: ...
     def pop_labels(self, keys: Sequence[str]) -> list[Label]: ...
-    def date_labels(self, now: float) -> None: ...
+    def of_cohort(self, cohort: int, start: float, end: float) -> list[StoredEvent]: ...
+    def nth_of_cohort(self, cohort: int, start: float, n: int) -> float | None: ...
+    def redate(self, counts: range, later_than: float, now: float) -> int: ...
     def drop_labels(self, begun_by: float | None, at_least: int) -> int: ...
 
 
@@ -93,6 +100,10 @@ def with_scored(events: Sequence[StoredEvent], scored: Scored) -> list[StoredEve
 
 def scored_of(events: Sequence[StoredEvent]) -> Scored:
     return np.frombuffer(bytearray().join([body[: SCORED.itemsize] for _, _, _, body in events]), SCORED)
+
+
+def began(events: Sequence[StoredEvent]) -> Floats:
+    return np.array([since for _, _, since, _ in events], float)
 
 
 def cost_inputs_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:

@@ -199,3 +199,12 @@ def _not_a_time(value: object) -> ValueError:
     return ValueError(
         f"{reprlib.repr(value)} is not a time in ISO 8601, in epoch seconds, or as event.time_format states"
     )
+
+
+def shown_time(seconds: float | None) -> str:
+    if seconds is None:
+        return "none"
+    try:
+        return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+    except (ValueError, OverflowError):
+        return f"{seconds:.0f} s"

@@ -1,4 +1,4 @@
-"""All that a worker adds to the engine, short of Kafka itself: partitions that move, and the shared log."""
+"""The part of a worker that needs no broker: it opens and closes partitions, and reads the group's log."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from streamcost.group.forwarding import Forwarding
 from streamcost.group.handover import Handover
 from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.lesson_log import LessonLog
-from streamcost.group.messages import decode_entry, encode_news
+from streamcost.group.messages import News, decode_entry, encode_news
 from streamcost.group.rebuild import Rebuild
 from streamcost.state.forwarded import ForwardedTable
 
@@ -47,6 +47,10 @@ class WorkerCore:
         rebuild.forget_ended_waits()
         self.forwarding.restore(rebuild)
         join.excused = max(join.excused, join.labels_waiting - rebuild.handover.strays)
+        # Those that are older than every waiting event were not read again. Their offers still stand.
+        self.engine.counters.tally["unmatched_labels"] += max(
+            0, rebuild.handover.strays - join.labels_waiting
+        )
         if holding.period_budget:
             holding.period_budget.adopt(rebuild.handover.periods)
         self.holdings.partitions[holding.partition.number] = holding.partition
@@ -65,11 +69,10 @@ class WorkerCore:
         if partition := self.holdings.partitions.pop(number, None):
             partition.in_step = False
 
-    def take_messages(self, progress: Mapping[str, int] = {}, group: str = "") -> list[bytes]:
-        """What is to be published to the log. See `News` for the arguments."""
-        lessons, news = self.log.take_messages(), self.forwarding.take_news()
-        news.progress, news.group = dict(progress), group
-        others = list(encode_news(news))
+    def take_messages(self, standing: News | None = None) -> list[bytes]:
+        """What is to be published to the log, perhaps with news of how far this worker has come."""
+        lessons = self.log.take_messages()
+        others = list(encode_news(self.forwarding.take_news(), standing))
         if None in lessons:
             self.engine.checkup.warn(
                 "an event was too large to be sent as a lesson; it is in the ledger, but not learned"
@@ -94,6 +97,7 @@ class WorkerCore:
             if entry.news:
                 outputs += self.forwarding.read(entry.news, record.offset)
                 self.log.progress |= entry.news.progress
+                self.log.read_until |= entry.news.read_until
                 self.log.committed_group = entry.news.group or self.log.committed_group
         return outputs
 

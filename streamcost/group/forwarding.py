@@ -9,14 +9,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamcost.engine import Engine, Outputs, waiting
+from streamcost.engine.partition import MOST_WAITS_FOR_AN_EVENT
 from streamcost.engine.waiting import Label
 from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.messages import News
 from streamcost.group.rebuild import Rebuild
 from streamcost.state.forwarded import Claim, Forwarded, ForwardedTable, LabelId, Offer
 
-_WAITS_KEPT = 2
-"""An offer waits for its event for one wait, and a rebuild needs it for as long as that event then waits."""
+_WAITS_KEPT = MOST_WAITS_FOR_AN_EVENT + 1
+"""An offer waits for its event like any label, and a rebuild needs it while that event then waits."""
 
 
 class _Match(NamedTuple):
@@ -42,6 +43,8 @@ class Forwarding:
     def read(self, news: News, log_offset: int) -> list[Outputs]:
         offered = self._table.add(news.offers, log_offset)
         self._table.claim(news.claims, log_offset)
+        if foreign := [f.offer for f in offered if f.offer.home not in self._holdings.partitions]:
+            self._engine.overhear([self._as_label(offer) for offer in foreign])
         outputs = []
         for number in sorted(self._holdings.partitions):
             holding = self._holdings.held[number]
@@ -114,20 +117,19 @@ class Forwarding:
     def _restore(self, holding: Holding, matches: Sequence[_Match]) -> None:
         """Give events their labels without booking or learning them, which has been done."""
         partition = holding.partition
-        partition.join.match(
-            self._claim(holding, matches), partition.clock.now, self._engine.coverage.weights
-        )
+        partition.join.match(self._claim(holding, matches), partition.moment(self._engine.coverage.weights))
 
     def _claim(self, holding: Holding, matches: Sequence[_Match]) -> list[Label]:
         labels = []
         for (offer, _, claimed_at, *_), event_offset in matches:
             if claimed_at is None:
                 self._news.claims.append(Claim(offer.id, offer.home, holding.partition.number, event_offset))
-            key, source, offset = offer.id
-            labels.append(
-                Label(self._engine.next_count, key, offer.since, offer.value, source, offset, offer.outcome)
-            )
+            labels.append(self._as_label(offer))
         return labels
+
+    def _as_label(self, offer: Offer) -> Label:
+        key, source, offset = offer.id
+        return Label(self._engine.next_count, key, offer.since, offer.value, source, offset, offer.outcome)
 
     def _drop_claimed(self, holding: Holding, candidates: Iterable[Forwarded]) -> None:
         number = holding.partition.number
@@ -143,7 +145,7 @@ class Forwarding:
 
     def _expire(self) -> None:
         labels = self._engine.config.labels
-        times = [holding.partition.clock.now for holding in self._holdings.held.values()]
+        times = [holding.partition.now for holding in self._holdings.held.values()]
         slowest = None if None in times else min(filter(None, times), default=None)
         self._table.expire(
             None if slowest is None else slowest - _WAITS_KEPT * labels.wait, labels.max_waiting

@@ -35,6 +35,10 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
     log_offset: int | None = None
     """Labels that were forwarded before this offset of the log have been applied. None from a release that
     did not forward labels."""
+    cohorts_from: int | None = None
+    """The offset of the first event that was drawn into a cohort."""
+    taught_before: list[float] = []
+    """See `Cohorts`."""
 
     @property
     def is_from_worker(self) -> bool:

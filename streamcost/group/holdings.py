@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from streamcost.config import Config
 from streamcost.engine import waiting
 from streamcost.engine.decide.budget import PeriodBudget, Periods, budget_of
-from streamcost.engine.join import Join
 from streamcost.engine.partition import Partition, latest_time
 from streamcost.group.handover import Handover
 from streamcost.group.marks import Marks
@@ -44,10 +43,12 @@ class Holding:
             partition_count,
             next_to_end=(int(waiting.scored_of([ending])["offset"][0]), ending[2]) if ending else None,
             unheld=join.trail.unheld,
-            strays=join.strays,
-            periods=self.period_budget.current(self.partition.clock.now) if self.period_budget else {},
+            strays=join.stray_count,
+            periods=self.period_budget.current(self.partition.now) if self.period_budget else {},
             recall_threshold=recall_threshold,
             log_offset=self.log_offset,
+            cohorts_from=join.cohorts.first_offset,
+            taught_before=[] if join.cohorts.first_offset is None else join.cohorts.taught_before.tolist(),
         )
 
     def snapshot(self) -> Snapshot:
@@ -61,7 +62,7 @@ class Holding:
 
     def restore(self, state: Snapshot) -> None:
         self.partition.restore(state)
-        self.marks, self.log_offset = Marks(state["marks"]), state.get("log_offset", 0)
+        self.marks, self.log_offset = Marks(state["marks"]), state["log_offset"]
         self.partition.join.excused, self.partition.join.trail.unheld = (
             state["excused"],
             tuple(state["unheld"]),
@@ -83,21 +84,24 @@ class Holdings:
         self.reread = 0
         self.inherited_time: float | None = None
         """Where a single daemon or a replay left off, if the state is theirs."""
+        self.inherited_cohorts: Snapshot | None = None
         self._inherited_periods: Periods = {}
         if saved and "group" in saved:
             self.reread = saved["group"]["reread"]
-            for number, state in saved["group"]["lanes"].items():
+            for number, state in saved["group"]["partitions"].items():
                 self.add(int(number)).restore(state)
         elif saved:
             store.waiting.clear()  # They are rebuilt from Kafka, each in its partition.
-            self.inherited_time = saved["join"]["clock"]["now"]
+            self.inherited_time = saved["join"]["watermark"]["now"]
+            if saved["join"]["cohorts"]["first_offset"] is not None:
+                self.inherited_cohorts = saved["join"]["cohorts"]
             if isinstance(self.budget, PeriodBudget):
                 self._inherited_periods = self.budget.current(self.inherited_time)
 
     def add(self, number: int) -> Holding:
         tables = self._store.partition(number)
         budget = budget_of(self._config) if isinstance(self.budget, PeriodBudget) else self.budget
-        holding = self.held[number] = Holding(Partition(number, Join(self._config, tables), budget), tables)
+        holding = self.held[number] = Holding(Partition(number, self._config, tables, budget), tables)
         self._give_share(holding)
         return holding
 
@@ -124,12 +128,12 @@ class Holdings:
         return {
             "join": {
                 "events_waiting": sum(partition.join.events_waiting for partition in live),
-                "labels_waiting": sum(partition.join.strays for partition in live),
-                "clock": {"now": latest_time(live)},
+                "labels_waiting": sum(partition.join.stray_count for partition in live),
+                "watermark": {"now": latest_time(live)},
             },
             "group": {
                 "reread": self.reread,
-                "lanes": {str(number): holding.snapshot() for number, holding in self.held.items()},
+                "partitions": {str(number): holding.snapshot() for number, holding in self.held.items()},
             },
         }
 

@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.engine.gate import Passed, in_order
 from streamcost.engine.lesson_route import DirectRoute
-from streamcost.engine.settlement import Settlement
+from streamcost.engine.settlement import Teaching
 from streamcost.group.messages import LogEntry, encode_lessons
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
 WINDOW = 32_768
 """So many of each partition's latest lessons are recognised. A crash repeats only those since a commit."""
-_LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP = 64, 128
+_LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 128
 """A step of learning takes one lesson for every 64 that the model has. All workers have to agree on these."""
 
 
@@ -31,10 +30,11 @@ class LessonLog:
         self.offset: int = state.get("offset", 0)
         """After the last message read."""
         self.progress: dict[str, int] = state.get("progress", {})
-        """See `News.progress`."""
+        self.read_until: dict[str, float] = {}
+        """See `News`. The times are announced again as soon as they change, so they are not saved."""
         # A worker of a release that kept no such name has committed offsets if it has had a partition.
         presumed = (
-            config.consumer_group if config.kafka and state and saved and saved["group"]["lanes"] else ""
+            config.consumer_group if config.kafka and state and saved and saved["group"]["partitions"] else ""
         )
         self.committed_group: str = state.get("committed_group", presumed)
         """The last consumer group that was known to have offsets in Kafka."""
@@ -44,25 +44,33 @@ class LessonLog:
         """What a single daemon or a replay had not learned yet, if the state is theirs."""
         self._seen: dict[str, NDArray[np.uint64]] = state.get("seen", {})
         self._step = [Lessons.from_bytes(part) for part in state.get("step", ())]
-        self._outbox: dict[int, list[Passed]] = defaultdict(list)
+        self._outbox: dict[int, list[Lessons]] = defaultdict(list)
+        self._published: dict[int, tuple[int, int]] = {}
+        """By partition: the id of the last lesson published, and how many have not come back."""
+
+    @property
+    def on_their_way(self) -> int:
+        """About how many of this worker's lessons it has yet to read in the log."""
+        unpublished = sum(len(part) for parts in self._outbox.values() for part in parts)
+        return unpublished + sum(count for _, count in self._published.values())
 
     @property
     def pending(self) -> int:
         """Lessons that have been read, and wait for their step to fill."""
         return sum(map(len, self._step))
 
-    def ids(self, settlement: Settlement) -> NDArray[np.uint64]:
+    def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
         """The same for an event and its label, whichever worker joins them and however often.
 
         An id that is used again, or a label that is reversed and then restored, makes another lesson.
         """
-        columns = (settlement.scored[name].tolist() for name in ("offset", "label", "reversals"))
-        identities = map(msgspec.msgpack.encode, zip(*columns, settlement.keys, strict=True))
+        columns = (teaching.scored[name].tolist() for name in ("offset", "label", "reversals"))
+        identities = map(msgspec.msgpack.encode, zip(*columns, teaching.keys, strict=True))
         digests = [hashlib.blake2b(identity, digest_size=8).digest() for identity in identities]
         return np.frombuffer(b"".join(digests), "<u8")
 
-    def add(self, partition: int, passed: Passed) -> None:
-        self._outbox[partition].append(passed)
+    def add(self, partition: int, lessons: Lessons) -> None:
+        self._outbox[partition].append(lessons)
 
     def take_due(self) -> None:
         """A worker learns from the log alone."""
@@ -71,8 +79,10 @@ class LessonLog:
         outbox, self._outbox = self._outbox, defaultdict(list)
         messages: list[bytes | None] = []
         for partition, parts in sorted(outbox.items()):
-            lessons = in_order(parts).lessons
+            lessons = Lessons.in_order(parts)
             self.unsaved[partition] += len(lessons)
+            _, earlier = self._published.get(partition, (0, 0))
+            self._published[partition] = int(lessons.rows["id"][-1]), earlier + len(lessons)
             messages += encode_lessons(partition, lessons)
         return messages
 
@@ -81,13 +91,17 @@ class LessonLog:
         if not len(lessons := entry.lessons):
             return None
         ids, seen = lessons.rows["id"], self._seen.get(str(entry.partition), np.empty(0, np.uint64))
+        if awaited := self._published.pop(entry.partition, None):
+            last_id, count = awaited
+            if last_id != ids[-1]:
+                self._published[entry.partition] = last_id, max(0, count - len(ids))
         _, first = np.unique(ids, return_index=True)
         new = np.sort(first[~_among(ids[first], seen)])
         self.repeats += len(ids) - len(new)
         self._seen[str(entry.partition)] = np.concatenate([seen, ids[new]])[-WINDOW:]
         if len(new):
             self._step.append(lessons if len(new) == len(ids) else lessons.take(new))
-        if self.pending < min(1 + model_version // _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP):
+        if self.pending < min(1 + model_version // _LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP):
             return None
         step, self._step = Lessons.concatenate(self._step), []
         return step

@@ -16,12 +16,14 @@ MAX_MESSAGE_BYTES = 900_000
 
 
 class News(msgspec.Struct, omit_defaults=True):
-    """What workers tell each other beside lessons. A release that does not know it skips it."""
+    """What workers tell each other beside lessons."""
 
     offers: list[Offer] = []
     claims: list[Claim] = []
     progress: dict[str, int] = {}
     """For partitions of labels: before this offset, every label has met its event or been offered."""
+    read_until: dict[str, float] = {}
+    """The same in event time, for those that have more to read."""
     group: str = ""
     """The sender's consumer group, once Kafka holds offsets of it."""
 
@@ -60,16 +62,16 @@ def encode_lessons(partition: int, lessons: Lessons) -> Iterator[bytes | None]:
     )
 
 
-def encode_news(news: News) -> Iterator[bytes | None]:
-    """The progress comes last, since it vouches for the offers. None stands for an offer too large."""
+def encode_news(news: News, standing: News | None) -> Iterator[bytes | None]:
+    """`standing` comes last, since its progress vouches for the offers. None is an offer too large."""
 
     def of(part: News) -> _Encoded:
         return _Encoded(FORMAT, 0, _NO_LESSONS, part)
 
     yield from _within_limit(len(news.offers), lambda rows: of(News(offers=[news.offers[i] for i in rows])))
     yield from _within_limit(len(news.claims), lambda rows: of(News(claims=[news.claims[i] for i in rows])))
-    if news.progress or news.group:
-        yield msgspec.msgpack.encode(of(News(progress=news.progress, group=news.group)))
+    if standing is not None and standing != News():
+        yield msgspec.msgpack.encode(of(standing))
 
 
 def _within_limit(count: int, message_of: Callable[[Indices], _Encoded]) -> Iterator[bytes | None]:

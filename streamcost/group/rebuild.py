@@ -10,8 +10,9 @@ import numpy as np
 
 from streamcost.engine import Engine, waiting
 from streamcost.engine.decide.budget import PeriodBudget, budget_of
-from streamcost.engine.join import ROWS_AT_ONCE
+from streamcost.engine.join import ROWS_AT_ONCE, Earlier
 from streamcost.engine.predictions import scored_rows
+from streamcost.engine.steps import step_times
 from streamcost.engine.waiting import StoredEvent
 from streamcost.events.batch import Batch
 from streamcost.events.features import Mask
@@ -28,7 +29,8 @@ class Rebuild:
         self.holding, self.handover = holding, handover
         self.first_offset = next(iter(holding.marks.positions.values()))
         """Of the first event that is read again."""
-        self._join, self._clock = holding.partition.join, holding.partition.clock
+        self._partition, self._join = holding.partition, holding.partition.join
+        self._earlier = self._adopt_cohorts()
         # The flags of the past are granted again from a budget of their own.
         self._budget = budget_of(engine.config)
         if isinstance(self._budget, PeriodBudget) and holding.period_budget:
@@ -37,20 +39,23 @@ class Rebuild:
     def read(self, batch: Batch) -> None:
         """Records before the handover's positions."""
         engine, holding, inherited_time = self._engine, self.holding, self._holdings.inherited_time
-        for start in range(0, len(batch), STEP):
-            step = batch.take(slice(start, start + STEP)).counted_from(engine.next_count)
+        partition, times, start = self._partition, step_times(batch), 0
+        while start < len(batch):
+            end = start + 1 + partition.timer.fitting(times[start + 1 : start + STEP])
+            step, start = batch.take(slice(start, end)).counted_from(engine.next_count), end
             self._holdings.reread += len(step)
+            partition.timer.observe(step)
             for part in _cut_at_repeats(step):
                 self._make_room(part)
                 self._advance(part)
-            holding.partition.tick()
+            partition.move_time_on()
             if self._budget:
-                self._budget.close_step(self._clock.now)
+                self._budget.close_step(partition.now)
             reached = dict(zip(step.sources.tolist(), (step.offsets + 1).tolist(), strict=True))
             holding.mark(engine.next_count, holding.marks.positions | reached)
             if not self.handover.is_from_worker:
-                now = self._clock.now if inherited_time is None else inherited_time
-                self._join.end_waits(now, engine.coverage.weights)
+                now = partition.now if inherited_time is None else inherited_time
+                self._join.end_waits(now, partition.moment(engine.coverage.weights))
 
     def forget_ended_waits(self) -> None:
         """Once everything has been read: take out the events that the last owner had finished with."""
@@ -62,20 +67,32 @@ class Rebuild:
                 break
 
     def _advance(self, batch: Batch) -> None:
-        engine, now, weights = self._engine, self._clock.now, self._engine.coverage.weights
-        arrivals = self._join.sort(batch, now)
+        engine, moment = self._engine, self._partition.moment(self._engine.coverage.weights)
+        arrivals = self._join.classify(batch, moment.now)
         if len(arrivals.events):
             events = engine.with_category_stats(arrivals.events)
             decisions = engine.decider.decide(events, engine.model.score(events.features, events.importances))
             if self._budget:
-                decisions = self._budget.spend(decisions, events.times, now)
+                decisions = self._budget.spend(decisions, events.times, moment.now)
             scored = scored_rows(events, decisions, engine.model, engine.ledger, engine.config)[
                 arrivals.is_new
             ]
-            self._clock.observe(scored["time"])
-            unheld = self.handover.unheld if self.handover.is_from_worker else None
-            self._join.admit(events.where(arrivals.is_new), scored, now, weights, unheld)
-        self._join.match(arrivals.labels, now, weights)
+            self._partition.watermark.observe(new := events.where(arrivals.is_new))
+            self._join.admit(new, scored, moment, self._earlier)
+        self._join.match(arrivals.labels, moment)
+
+    def _adopt_cohorts(self) -> Earlier:
+        """What the last owner has taught must not be taught again."""
+        handover, cohorts = self.handover, self._join.cohorts
+        if not handover.is_from_worker:
+            if inherited := self._holdings.inherited_cohorts:
+                cohorts.taught_before = inherited["taught_before"].copy()
+            return Earlier(None, 0 if inherited else math.inf)
+        if handover.cohorts_from is None:
+            return Earlier(handover.unheld, math.inf)
+        cohorts.first_offset = handover.cohorts_from
+        cohorts.taught_before = np.maximum(cohorts.taught_before, handover.taught_before)
+        return Earlier(handover.unheld, handover.cohorts_from)
 
     def _make_room(self, batch: Batch) -> None:
         """End the waits that were over by these records, which may use an id again."""
@@ -83,7 +100,7 @@ class Rebuild:
             return
         store, may_be_event = self.holding.store, _may_be_event(batch)
         keys, times = batch.keys[may_be_event].tolist(), batch.times[may_be_event].tolist()
-        known, latest = store.known(keys), -math.inf if self._clock.now is None else self._clock.now
+        known, latest = store.known(keys), -math.inf if self._partition.now is None else self._partition.now
         for key, time in zip(keys, times, strict=True):
             if key in known and time > latest:
                 latest = time

@@ -1,6 +1,7 @@
-"""A worker's transport: Kafka's consumer group assigns its partitions, and its commits are the truth."""
+"""A worker's transport: it reads the partitions that Kafka's group assigns, from their committed offsets."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,7 +11,9 @@ from streamcost.engine import Outputs
 from streamcost.events.batch import EMPTY, Batch
 from streamcost.group.core import WorkerCore
 from streamcost.group.lesson_log import WINDOW
+from streamcost.group.messages import News
 from streamcost.group.transitions import Transitions
+from streamcost.kafka.backlog import MOST_RELEASED
 from streamcost.kafka.clients.base import Commit, TopicPartition
 from streamcost.kafka.gaps import require_consent_to_start_over
 from streamcost.kafka.group import LOG_POLL_SECONDS, GroupConnection
@@ -26,6 +29,9 @@ REPEAT_PROGRESS_EVERY = 60.0
 REREAD_POLL_SECONDS = 0.005
 REREAD_AT_ONCE = 250
 """The engine is held for so many records of a rebuild at a time."""
+LESSONS_PATIENCE = 0.5
+_SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 100, 16
+"""A fetch is at most a 16th of what has been read, and so are the lessons on their way of those learned."""
 
 
 class Worker(GroupConnection):
@@ -37,8 +43,9 @@ class Worker(GroupConnection):
         """It takes effect with the next checkpoint."""
         self._commits: Mapping[TopicPartition, Commit] = {}
         self._expects_offsets = False
-        self._announced: tuple[dict[str, int], str] = ({}, "")
+        self._announced = News()
         self._next_publication = self._next_repeat = 0.0
+        self._fetched_in_full = -math.inf
 
     def poll(self, timeout: float) -> Batch:
         self._count_partitions()
@@ -46,15 +53,18 @@ class Worker(GroupConnection):
         self._follow_the_group()
         if self._transitions.under_way and not self._revoked:
             self._rebuild()
-        if time.monotonic() >= self._next_publication:
+        outruns = self._outruns_its_lessons()
+        if outruns or time.monotonic() >= self._next_publication:
             self._publish()
-        if self.checkpoint_due:
+        if outruns:
+            self._read_log(wait=True)
+        if self.checkpoint_due or outruns:
             return EMPTY
         busy = (self._transitions.rebuilds or self.log_behind()) and self.survey.reachable()
         batch = super().poll(0 if busy else LOG_POLL_SECONDS)
-        # A label in any partition may be for an event in ours. Asked after the poll, since a process
-        # that was suspended during it gets records that are much newer than what it knew before.
-        self.labels_behind = self.survey.has_unread(self.label_topics, self._core.log.progress)
+        self._fetched_in_full = time.monotonic() if len(batch) >= self.backlog.most_released else -math.inf
+        # Asked after the poll: a process that was suspended during it gets records newer than what it knew.
+        self.label_progress = self.label_progress._replace(everywhere=self._labels_read_by_all())
         return batch
 
     def split(self, batch: Batch) -> Iterator[tuple[int, Batch]]:
@@ -87,14 +97,36 @@ class Worker(GroupConnection):
             self._revoked.last_commits.set_result(self._commits)
         self._revoked, self.checkpoint_due = None, False
 
+    def _outruns_its_lessons(self) -> bool:
+        """A young model on a backlog would score days of events while its first lessons are on their way.
+
+        So it fetches little at a time, and lets them come back first, though never for long.
+        """
+        engine = self._core.engine
+        young = engine.counters.records // _FETCHES_IN_THE_PAST
+        self.backlog.most_released = min(max(young, _SMALLEST_FETCH), MOST_RELEASED)
+        has_backlog = time.monotonic() - self._fetched_in_full < LESSONS_PATIENCE
+        return has_backlog and self._core.log.on_their_way > engine.model.version // _FETCHES_IN_THE_PAST
+
+    def _labels_read_by_all(self) -> float:
+        """By the log, which has by then brought the labels that were not in their event's partition."""
+        log = self._core.log
+        times = (
+            log.read_until.get(str(partition), -math.inf)
+            if self.survey.has_unread(partition, log.progress.get(str(partition)))
+            else self.labels.surveyed_until
+            for partition in self.survey.partitions(*self.label_topics)
+        )
+        return min(times, default=math.inf)
+
     def _count_partitions(self) -> None:
         count = self.partition_count()
         if count not in (0, self._core.holdings.partition_count):
             with self._stored.changing():
                 self._core.holdings.divide_among(count)
 
-    def _read_log(self) -> None:
-        for message in self.poll_log():
+    def _read_log(self, *, wait: bool = False) -> None:
+        for message in self.poll_log(wait=wait):
             with self._stored.changing():
                 outputs = self._core.read_log([message])
             self._send_own(outputs)
@@ -136,10 +168,17 @@ class Worker(GroupConnection):
         progress = {
             str(p): offset for p, offset in self.reader.offsets().items() if p.topic in self.label_topics
         }
-        state = progress, self.group if self.membership and self.membership.has_offsets else ""
+        # Of a partition that is caught up, the offset says it all, and changes less often.
+        read_until = {
+            str(p): until
+            for p, until in self.labels.read_until.items()
+            if str(p) in progress and self.survey.has_unread(p, progress[str(p)])
+        }
+        group = self.group if self.membership and self.membership.has_offsets else ""
+        state = News(progress=progress, read_until=read_until, group=group)
         announce = state != self._announced or now >= self._next_repeat
         with self._stored.reading():
-            messages = self._core.take_messages(*state) if announce else self._core.take_messages()
+            messages = self._core.take_messages(state if announce else None)
         self.publish(messages)
         if announce:
             self._announced, self._next_repeat = state, now + REPEAT_PROGRESS_EVERY

@@ -1,19 +1,21 @@
 """Decodes fetched records, and puts a backlog of them into the order in which it happened.
 
-Partitions are fetched a megabyte at a time. Left in that order, one partition would move the clock days
+Partitions are fetched a megabyte at a time. Left in that order, one partition would move the watermark days
 past the others, and a small topic of labels would be read long before the events that it is about.
 """
 
 import math
+import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.events.batch import Batch
+from streamcost.engine.watermark import DAY
+from streamcost.events.batch import EMPTY, Batch
 from streamcost.events.decoder import Decoder
 from streamcost.events.features import Floats
 from streamcost.events.records import Record
@@ -22,11 +24,20 @@ from streamcost.kafka.clients.base import TopicPartition
 Fetched = Mapping[TopicPartition, list[Record]]
 Released = TypeVar("Released", covariant=True)
 
+MOST_RELEASED = 1_000
+"""Events of one partition at a time."""
+LABELS_PATIENCE = 1.0
+"""The longest that events are held for labels which are in Kafka, but have yet to be fetched."""
+ENOUGH_BYTES = 1_000_000
+"""Of one partition, held ahead of the others. At twice that, it is paused."""
 _RECORD_OVERHEAD_BYTES = 100
 
 
 class Buffer(Protocol[Released]):
     """Stands between a consumer and whoever polls a reader."""
+
+    has_more: bool
+    """Whether the next release will give records without any fetch."""
 
     def add(self, fetched: Fetched) -> None: ...
 
@@ -39,26 +50,38 @@ class Buffer(Protocol[Released]):
         """Of the records that are held back."""
 
     def bytes_held(self, partition: TopicPartition) -> int:
-        """At most: what has come since nothing of that partition was held."""
+        """Roughly."""
 
     def forget(self, partition: TopicPartition) -> None: ...
 
 
-class _Time(NamedTuple):
-    own: float
-    written: float
+class _Clock(NamedTuple):
+    """For each of some events, the time that has surely come by then: by their own times, and by Kafka's."""
+
+    own: Floats
+    written: Floats
 
 
 class Backlog:
-    """The buffer for events and labels. Events never wait for labels."""
+    """The buffer for events and labels. A label is held until the events have reached its time."""
 
     def __init__(self, config: Config) -> None:
         self._label_sources = {source.topic: source for source in config.labels.sources}
+        self._wait = config.labels.wait
         self._decoder = Decoder(config)
         self._held: dict[TopicPartition, Batch] = {}
         self._bytes: Counter[TopicPartition] = Counter()
         self._reached: dict[TopicPartition, float] = {}
-        self._last_event: _Time | None = None
+        self._awaited_since: dict[TopicPartition, float] = {}
+        self.most_released, self.has_more = MOST_RELEASED, False
+        self._last_event = _Clock(np.array([math.nan]), np.array([math.nan]))
+        self._own_time, self._leap_from = -math.inf, math.inf
+        self.event_time = -math.inf
+        """How far the released events have come."""
+        self.labels_released_until: dict[TopicPartition, float] = {}
+        """For each partition of labels, the event time of the last one released."""
+        self.unplaced: set[TopicPartition] = set()
+        """Those whose labels in the last release could not be put among the events by time."""
 
     def add(self, fetched: Fetched) -> None:
         for partition, records in fetched.items():
@@ -76,25 +99,33 @@ class Backlog:
             self._bytes[partition] += sum(sizes) + _RECORD_OVERHEAD_BYTES * len(records)
 
     def release(self, unfetched: Collection[TopicPartition]) -> Batch:
+        self.unplaced, self.has_more = set(), False
+        if self._awaits_labels(unfetched):
+            return self.nothing()
         reached = [self._reached.get(p, -math.inf) for p in unfetched if not self._is_labels(p)]
-        horizon = min(reached, default=math.inf)
-        runs = []
-        for partition, held in list(self._held.items()):
-            if not self._is_labels(partition):
-                whole = self._reached[partition] <= horizon
-                runs.append(
-                    self._take(
-                        partition, len(held) if whole else int(_written(held).searchsorted(horizon, "right"))
-                    )
-                )
-        events = _merged(runs)
-        if len(events):
-            self._last_event = _Time(float(events.own_times[-1]), float(_written(events)[-1]))
-        runs = [events]
-        for partition, held in list(self._held.items()):
-            if self._is_labels(partition):
-                runs.append(self._take(partition, self._count_due(held) if reached else len(held)))
-        return _merged(runs)
+        events = self._release_events(horizon=min(reached, default=math.inf))
+        clock = self._follow_time(events if self._label_sources else EMPTY)
+        runs, places, dues = [events], [np.arange(len(events)) + 0.5], [np.zeros(len(events))]
+        for partition in [p for p in self._held if self._is_labels(p)]:
+            due, times = self._due_times(self._held[partition], clock)
+            count = int(due.searchsorted(times[-1], "right")) if reached or self.has_more else len(due)
+            if count and self._can_be_placed(self._held[partition]):
+                self.labels_released_until[partition] = min(float(due[count - 1]), self.event_time)
+            elif count:
+                self.unplaced.add(partition)
+            if count < len(due):
+                self._awaited_since.pop(partition, None)
+            runs.append(self._take(partition, count))
+            places.append(times[1:].searchsorted(due[:count]).astype(float))
+            dues.append(due[:count])
+        whole = Batch.concatenate(runs)
+        if len(whole) == len(events):
+            return events
+        return whole.take(np.lexsort((np.concatenate(dues), np.concatenate(places))))
+
+    def is_ahead(self, partition: TopicPartition) -> bool:
+        """Whether these labels have been released as far as the events, and the rest are of a later time."""
+        return partition in self._held and self._can_be_placed(self._held[partition])
 
     def nothing(self) -> Batch:
         return Batch.concatenate([])
@@ -108,18 +139,80 @@ class Backlog:
     def forget(self, partition: TopicPartition) -> None:
         self._held.pop(partition, None)
         self._reached.pop(partition, None)
+        self.labels_released_until.pop(partition, None)
         del self._bytes[partition]
 
     def _is_labels(self, partition: TopicPartition) -> bool:
         return partition.topic in self._label_sources
 
-    def _count_due(self, labels: Batch) -> int:
-        """Labels are due once the events have passed them: by their own times, or else by Kafka's."""
-        if (last := self._last_event) is None:
-            return 0
-        untimed = np.isnan(labels.own_times) | math.isnan(last.own)
-        ahead = np.where(untimed, _written(labels) > last.written, labels.own_times > last.own)
-        return int(ahead.argmax()) if ahead.any() else len(labels)
+    def _awaits_labels(self, unfetched: Collection[TopicPartition]) -> bool:
+        """A client hands over one partition's fetch after another, and one of events can span days.
+
+        Labels that have used up their patience get no more until they have once been ahead of the events.
+        """
+        now = time.monotonic()
+        self._awaited_since = {p: self._awaited_since.get(p, now) for p in unfetched if self._is_labels(p)}
+        return any(
+            self._bytes[p] < ENOUGH_BYTES and now - since < LABELS_PATIENCE
+            for p, since in self._awaited_since.items()
+        )
+
+    def _release_events(self, horizon: float) -> Batch:
+        """Up to that timestamp, at most."""
+        most = self.most_released
+        written = {
+            partition: np.maximum.accumulate(_written(held)[: most + 1])
+            for partition, held in self._held.items()
+            if not self._is_labels(partition)
+        }
+        crowded_at = min((times[-1] for times in written.values() if len(times) > most), default=math.inf)
+        self.has_more = crowded_at <= horizon and crowded_at < math.inf
+        runs = []
+        for partition, times in written.items():
+            until = crowded_at if self._reached[partition] <= horizon else min(crowded_at, horizon)
+            runs.append(self._take(partition, int(times[:most].searchsorted(until, "right"))))
+        self.has_more |= any(p in self._held and self._reached[p] <= horizon for p in written)
+        return _merged(runs)
+
+    def _follow_time(self, events: Batch) -> _Clock:
+        """Its first entries are for the last event before these."""
+        usable = np.where(events.usable, events.own_times, math.nan)
+        own = np.append(self._last_event.own, usable)
+        written = np.append(self._last_event.written, _written(events))
+        self._last_event = _Clock(np.append(math.nan, own[~np.isnan(own)])[-1:], written[-1:])
+        # It takes two events to move time on, or one dated 2999 would release every label.
+        own = np.fromiter(self._believed(np.minimum(own[:-1], own[1:]).tolist()), float)
+        clock = _Clock(own, np.maximum.accumulate(np.fmax(written, -math.inf)))
+        self.event_time = float(own[-1] if own[-1] > -math.inf else clock.written[-1])
+        return clock
+
+    def _believed(self, times: list[float]) -> Iterator[float]:
+        """The latest time so far, first before these. Like the watermark, it takes only a leap that lasts."""
+        yield self._own_time
+        for claimed in times:
+            if claimed - self._wait > self._own_time > -math.inf:
+                self._leap_from = min(self._leap_from, claimed)
+                if claimed - self._leap_from >= min(self._wait, DAY):
+                    self._own_time = claimed
+            else:
+                self._own_time, self._leap_from = max(self._own_time, claimed), math.inf
+            yield self._own_time
+
+    def _due_times(self, labels: Batch, clock: _Clock) -> tuple[Floats, Floats]:
+        """When each label is due, and the events' times to compare that with: their own, or else Kafka's."""
+        by_own = self._have_own_times(labels)
+        times = labels.own_times if by_own else _written(labels)
+        # No label is due later than one behind it, so that one dated 2999 holds up nothing.
+        due = np.fmax(np.fmin.accumulate(times[::-1])[::-1], -math.inf)
+        return np.maximum.accumulate(due), clock.own if by_own else clock.written
+
+    def _have_own_times(self, labels: Batch) -> bool:
+        return not (math.isnan(self._last_event.own[0]) or np.isnan(labels.own_times).all())
+
+    def _can_be_placed(self, labels: Batch) -> bool:
+        """Kafka's timestamps say nothing about history that was loaded long after it happened."""
+        own, written = self._last_event
+        return self._have_own_times(labels) or not abs(written[0] - own[0]) > self._wait
 
     def _take(self, partition: TopicPartition, count: int) -> Batch:
         held = self._held[partition]
@@ -127,11 +220,14 @@ class Backlog:
             del self._held[partition], self._bytes[partition]
             return held
         self._held[partition] = held.take(slice(count, None))
+        self._bytes[partition] -= self._bytes[partition] * count // len(held)
         return held.take(slice(count))
 
 
 class NoBacklog:
     """The buffer for a single partition whose records are wanted as they are."""
+
+    has_more = False
 
     def __init__(self) -> None:
         self._records: list[Record] = []

@@ -8,11 +8,13 @@ import msgspec
 
 from streamcost.config import Config
 from streamcost.engine import Outputs
+from streamcost.engine.partition import LabelProgress
 from streamcost.events.batch import EMPTY, Batch
 from streamcost.kafka.backlog import Backlog
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import Message, TopicPartition
 from streamcost.kafka.gaps import require_consent
+from streamcost.kafka.label_progress import LabelFollower
 from streamcost.kafka.reader import Reader
 from streamcost.kafka.survey import STALE_AFTER, survey_of
 from streamcost.kafka.writer import Writer
@@ -34,7 +36,9 @@ class KafkaConnection(Transport):
         self.label_topics = config.labels.topics
         self.client = client_for(config)
         self.survey = survey_of(self.client, config)
-        self.reader = Reader(self.client, self.survey, Backlog(config), require_consent)
+        self.backlog = Backlog(config)
+        self.reader = Reader(self.client, self.survey, self.backlog, require_consent)
+        self.labels = LabelFollower(self.survey, self.backlog, self.label_topics)
         self.writer = Writer(self.client)
         self._last_room = time.monotonic()
         self._next_complaint = time.monotonic() + STALE_AFTER
@@ -49,7 +53,10 @@ class KafkaConnection(Transport):
         if not self.writer.has_room(timeout):
             return EMPTY
         self._last_room = time.monotonic()
-        return self.reader.poll(timeout)
+        batch = self.reader.poll(timeout)
+        read_until = self.labels.follow(self.reader.offsets())
+        self.label_progress = LabelProgress(read_until, read_until)
+        return batch
 
     def send(self, outputs: Outputs) -> None:
         topic = self.settings.predictions

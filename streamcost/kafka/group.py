@@ -56,7 +56,7 @@ class GroupConnection(KafkaConnection):
         for number in sorted(set(numbers.values())):
             yield number, batch.where(of_rows == number)
 
-    def poll_log(self) -> list[Record]:
+    def poll_log(self, *, wait: bool) -> list[Record]:
         if self._log not in self.survey.ranges:
             return []
         self._retention.raise_if_refused()
@@ -64,10 +64,10 @@ class GroupConnection(KafkaConnection):
             check_partitions(self._config, self.survey.topics)
             self._retention.start()
             self._log_reader.add({self._log: saved_position(self._saved, self._log, 0)})
-        if not self.log_behind() and time.monotonic() < self._next_log_poll:
+        if not (wait or self.log_behind()) and time.monotonic() < self._next_log_poll:
             return []
         self._next_log_poll = time.monotonic() + LOG_POLL_SECONDS
-        return self._log_reader.poll(0 if self.membership else LOG_POLL_SECONDS)
+        return self._log_reader.poll(0 if self.membership and not wait else LOG_POLL_SECONDS)
 
     def log_behind(self) -> bool:
         """Whether there is more of the log that can be read now."""

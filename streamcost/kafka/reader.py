@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import Generic
 
-from streamcost.kafka.backlog import Buffer, Released
+from streamcost.kafka.backlog import ENOUGH_BYTES, Buffer, Released
 from streamcost.kafka.clients.base import (
     Client,
     Consumer,
@@ -22,8 +22,6 @@ from streamcost.kafka.survey import Survey
 log = logging.getLogger(__name__)
 
 RECORDS_PER_FETCH = 1_000
-HELD_BYTES = 2_000_000
-"""A partition that is this far ahead of the others is paused."""
 MORE_REFUSALS_SECONDS = 1.0
 """One failure often truncates several partitions. Waiting for the others lets one consent cover them all."""
 
@@ -81,7 +79,7 @@ class Reader(Generic[Released]):
             if self._consumer is None:
                 self._survey.wait(timeout)
                 return self._backlog.nothing()
-            fetched = self._consumer.poll(timeout, RECORDS_PER_FETCH)
+            fetched = self._consumer.poll(0 if self._backlog.has_more else timeout, RECORDS_PER_FETCH)
             self._backlog.add(fetched)
             for partition, records in fetched.items():
                 self._fetched[partition] = self._fetched[partition]._replace(offset=records[-1].offset + 1)
@@ -185,10 +183,10 @@ class Reader(Generic[Released]):
 
     def _pause_those_ahead(self, consumer: Consumer) -> None:
         held = self._backlog.first_offsets()
-        for partition in self._paused - held.keys():
+        for partition in [p for p in self._paused if self._backlog.bytes_held(p) < ENOUGH_BYTES]:
             consumer.resume(partition)
             self._paused.remove(partition)
         for partition in held.keys() - self._paused:
-            if self._backlog.bytes_held(partition) > HELD_BYTES:
+            if self._backlog.bytes_held(partition) > 2 * ENOUGH_BYTES:
                 consumer.pause(partition)
                 self._paused.add(partition)

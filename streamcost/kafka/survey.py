@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -82,14 +82,12 @@ class Survey:
             raise self._refusal
         return any(map(self.available, self.ranges))
 
-    def has_unread(self, topics: Collection[str], offsets: Mapping[str, int]) -> bool:
-        """Whether these topics may hold records from the given offsets on, which are by partition name."""
-        return any(
-            not self.available(partition)
-            or offsets.get(str(partition), self.ranges[partition].start)
-            < self.ranges[partition].high_watermark
-            for partition in self.partitions(*topics)
-        )
+    def has_unread(self, partition: TopicPartition, offset: int | None) -> bool:
+        """Whether the partition may hold records from that offset on, or from its start."""
+        if not self.available(partition):
+            return True
+        held = self.ranges[partition]
+        return (held.start if offset is None else offset) < held.high_watermark
 
     def configured_start(self, partition: TopicPartition) -> int:
         """Where kafka.start points. A partition that was added since the first answer is new throughout."""

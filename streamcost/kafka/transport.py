@@ -28,11 +28,7 @@ class KafkaTransport(KafkaConnection):
             self.reader.add({p: saved_position(self._saved, p, self._first_offset(p)) for p in new})
             self.checkpoint_due = True  # Or "latest" would mean something else after a crash.
             return EMPTY
-        batch = super().poll(timeout)
-        # Asked after the poll, during which the process may have been suspended. The batch counts as unread.
-        by_name = {str(partition): offset for partition, offset in offsets.items()}
-        self.labels_behind = self.survey.has_unread(self.label_topics, by_name)
-        return batch
+        return super().poll(timeout)
 
     def obstacle(self) -> str | None:
         return super().obstacle() or (None if self.reader.offsets() else "starting")

@@ -77,7 +77,8 @@ class Blend(Saved):
         """The blended log-odds of each event; NaN where no voter voted."""
         return self.regression.scores(_inputs(votes, surges))
 
-    def learn(self, votes: Floats, surges: Floats, labels: Mask, weights: Floats) -> None:
+    def learn(self, votes: Floats, surges: Floats, labels: Mask, weights: Floats, ages: Floats) -> None:
+        """`ages` say by how many lessons each label was late."""
         if not (voted := ~np.isnan(votes).all(axis=1)).any():
             return
         inputs, likelihood = _inputs(votes[voted], surges[voted]), logistic(labels[voted], weights[voted])
@@ -86,6 +87,8 @@ class Blend(Saved):
         elapsed = np.cumsum(np.abs(without_surge.residuals))
         errors = float(elapsed[-1])
         kept, recency = np.exp(-errors / SURGE_MEMORY), np.exp((elapsed - errors) / SURGE_MEMORY)
+        # A late label tells of a burst that was then, so it has decayed already.
+        recency *= np.exp(-ages[voted] * errors / len(elapsed) / SURGE_MEMORY)
         self.excess = float(kept * self.excess + recency @ without_surge.residuals)
         self.evidence = float(kept * self.evidence + recency @ without_surge.curvature)
         residuals = without_surge.residuals / weights[voted]

@@ -13,6 +13,7 @@ from streamcost.events.features import Features, Floats
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
+from streamcost.model.delays import ReportDelays
 from streamcost.model.drift import DriftDetector
 from streamcost.model.importance import ImportanceEstimate
 from streamcost.model.lessons import Lessons
@@ -32,8 +33,8 @@ CATEGORY_HALF_LIFE = 3_000
 _MAX_BATCH = 1_024
 _BATCH_DIVISOR = 8
 """At most about one lesson is applied at once for this many that the model already has."""
-_STALE_VOTE_GROWTH = 4
-"""A vote is stale once the model has more than this many times the lessons that it had then."""
+_STALE_VOTE_GROWTH, _STALE_VOTE_AGE = 4, 500
+"""A vote is stale once the model has so many times the lessons that it had then, or so many more."""
 _LOG_ODDS_LIMIT_SLOPE = 2
 """Log-odds are compressed beyond this multiple of the log of the number of lessons."""
 _BALANCE_KEPT_ON_DRIFT = 0.25
@@ -61,7 +62,7 @@ class Model(Saved):
     label, `watch` is the drift detector, and `drifts` counts its detections.
     """
 
-    SAVED = ("balance", "scale", "encoder", "salience", "blend", "watch", "drifts")
+    SAVED = ("balance", "scale", "encoder", "salience", "blend", "watch", "drifts", "drifted_at", "delays")
 
     def __init__(self, config: Config, executor: Executor, timer: Callable[[], float]) -> None:
         self._config, self._executor, self._timer = config, executor, timer
@@ -75,7 +76,8 @@ class Model(Saved):
         self._vote_columns = [VOTERS.index(name) for name in chosen]
         self.blend = Blend(len(chosen))
         self.watch = DriftDetector()
-        self.drifts = 0
+        self.drifts = self.drifted_at = 0
+        self.delays = ReportDelays(config.labels.wait)
 
     @property
     def version(self) -> int:
@@ -96,18 +98,21 @@ class Model(Saved):
         return Scores(votes, within + np.arcsinh(log_odds - within), view.class_importances)
 
     def learn(self, lessons: Lessons) -> None:
+        self.delays.add(lessons.rows["began"], lessons.rows["delay"], lessons.weights)
         # Thousands can come at once, as when a long wait ends. A young model needs them in small batches.
-        start = 0
+        start, version = 0, self.version
         while start < len(lessons):
             end = min(len(lessons), start + min(1 + self.version // _BATCH_DIVISOR, _MAX_BATCH))
-            self._apply(lessons if end - start == len(lessons) else lessons.take(np.arange(start, end)))
+            some = lessons if end - start == len(lessons) else lessons.take(np.arange(start, end))
+            self._apply(some, ages=(version - some.rows["version"].astype(float)).clip(0))
             start = end
 
-    def _apply(self, lessons: Lessons) -> None:
-        votes = self._out_of_sample_votes(lessons)
+    def _apply(self, lessons: Lessons, ages: Floats) -> None:
+        """`ages` are the lessons that the model has learned since it scored each of these."""
+        votes = self._out_of_sample_votes(lessons, ages)
         if self._drifted(votes, lessons):
             self._adapt()
-        self.blend.learn(votes, lessons.rows["surge"], lessons.labels, lessons.weights)
+        self.blend.learn(votes, lessons.rows["surge"], lessons.labels, lessons.weights, ages)
 
         age = self.balance.age
         self.balance.learn(lessons)
@@ -122,10 +127,14 @@ class Model(Saved):
         for voter in self.voters.values():
             voter.learn(view, lessons)
 
-    def _out_of_sample_votes(self, lessons: Lessons) -> Floats:
-        """The votes cast at scoring time. Stale ones are cast again, before these labels are learned."""
+    def _out_of_sample_votes(self, lessons: Lessons, ages: Floats) -> Floats:
+        """The votes cast at scoring time. Stale ones are cast again, before these labels are learned.
+
+        From stale votes, the blend would correct errors that the voters have since corrected themselves.
+        """
         votes: Floats = lessons.rows["votes"].take(self._vote_columns, axis=1)
-        if len(stale := np.flatnonzero(lessons.rows["version"] * _STALE_VOTE_GROWTH < self.version)):
+        outgrown = lessons.rows["version"] * _STALE_VOTE_GROWTH < self.version
+        if len(stale := np.flatnonzero(outgrown | (ages > _STALE_VOTE_AGE))):
             rescored = self.score(lessons.features.take(stale), lessons.rows["class_importances"][stale])
             votes[stale] = rescored.votes.take(self._vote_columns, axis=1)
         return votes
@@ -137,10 +146,12 @@ class Model(Saved):
         fair = ~np.isnan(errors) & (
             uniforms(lessons.rows["id"], self._config.seed, *_DRIFT_DRAW) * usual < lessons.weights
         )
+        # An event that was scored before the last drift can only show that same drift again.
+        fair &= lessons.rows["version"] >= self.drifted_at
         return self.watch.update(errors[fair], lessons.labels[fair])
 
     def _adapt(self) -> None:
-        self.drifts += 1
+        self.drifts, self.drifted_at = self.drifts + 1, self.version
         if self._config.model.adapt_to_drift:
             self.blend.on_drift()
             self.balance.forget(_BALANCE_KEPT_ON_DRIFT)

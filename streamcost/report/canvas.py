@@ -53,8 +53,7 @@ def along_time(axes: Axes, timeline: Timeline) -> tuple[Floats, list[Floats]]:
         _date_axis(axes)
     elif timeline.timed:
         start, span = timeline.edges[0], np.ptp(timeline.edges)
-        units = ((_DAY, "days"), (3_600, "hours"), (60, "minutes"))
-        unit, name = next((each for each in units if span >= _MIN_UNITS * each[0]), (1, "seconds"))
+        unit, name = unit_for(span)
         axes.set_xlabel(f"{name} since the first event")
     else:
         count_axis(axes, "records read")
@@ -62,6 +61,12 @@ def along_time(axes: Axes, timeline: Timeline) -> tuple[Floats, list[Floats]]:
     axes.set_xlim(edges[0], edges[-1])
     axes.grid(False, axis="x")
     return edges, [(drift - start) / unit for drift in timeline.drifts]
+
+
+def unit_for(span: float) -> tuple[int, str]:
+    """The seconds in a unit that suits so many, and its name."""
+    units = ((_DAY, "days"), (3_600, "hours"), (60, "minutes"))
+    return next((each for each in units if span >= _MIN_UNITS * each[0]), (1, "seconds"))
 
 
 def _date_axis(axes: Axes) -> None:

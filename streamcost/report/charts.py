@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
+from streamcost.engine.lateness import DelayStatus
 from streamcost.engine.ledger import OURS
 from streamcost.engine.status import BmpmStatus
 from streamcost.events.features import Floats
@@ -22,6 +23,7 @@ from streamcost.report.canvas import (
     new_axes,
     per_cent,
     picture,
+    unit_for,
 )
 from streamcost.report.timeline import Timeline
 
@@ -100,6 +102,19 @@ def calibration(by_probability: Bins) -> str | None:
     axes.set(xlim=(0, top), xlabel="predicted chance of a positive", ylabel="share that were positive")
     axes.xaxis.set_major_formatter(per_cent)
     _share_axis(axes, top)
+    return picture(axes)
+
+
+def delays(learned: DelayStatus | None) -> str | None:
+    if learned is None or not learned.within(99):
+        return None
+    axes, end = new_axes(_FULL_WIDTH, 2.6), _SHARE_AXIS_TOP * max(learned.within(99), learned.wait)
+    unit, name = unit_for(end)
+    seconds = np.array([0, *learned.percentiles, max(end, learned.within(100))])
+    axes.step(seconds / unit, [*np.arange(101) / 100, 1], where="post", color=BLUE, linewidth=1.8)
+    axes.axvline(learned.wait / unit, color=ORANGE, linewidth=1.4)
+    axes.set(xlim=(0, end / unit), xlabel=f"{name} after the event")
+    _share_axis(axes, top=_SHARE_AXIS_TOP)
     return picture(axes)
 
 

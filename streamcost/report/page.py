@@ -24,6 +24,7 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
     with canvas.house_style():
         pictures = {
             "calibration": charts.calibration(totals.by_probability),
+            "delays": charts.delays(status.delays),
             "frontier": charts.frontier(status.bmpm),
         }
         if timeline:
@@ -37,6 +38,7 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         rival=wording.rival(summary),
         rows=list(wording.policy_rows(summary)),
         typical_costs=wording.typical_costs(summary),
+        report_delays=wording.report_delays(summary),
         pictures=pictures,
         baseline_colours=baselines,
         voter_colours=voters,

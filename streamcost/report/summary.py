@@ -11,7 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamcost.config.duration import Duration
 from streamcost.engine import Outputs
+from streamcost.engine.lateness import WAIT_TOO_SHORT, DelayStatus
 from streamcost.engine.ledger import OURS, Account
 from streamcost.engine.status import Status
 from streamcost.escaping import printable
@@ -65,6 +67,7 @@ def summarize(status: Status, findings: Findings) -> Summary:
         "baselines": {name: _figures(account) for name, account in status.baselines.items()},
         "typical_costs": _typical_costs(status),
         "label_delay": findings.label_delay,
+        "report_delays": status.delays and _report_delays(status.delays),
         "unlabelled_share": 1 - booked / distinct if distinct else None,
         "label_coverage": {name: seen / of if of else None for name, (seen, of) in status.coverage.items()},
         **status.tally,
@@ -75,7 +78,7 @@ def summarize(status: Status, findings: Findings) -> Summary:
         "dead_letters": status.dead_letters,
         "resumed": findings.resumed,
         "notes": findings.notes + _notes(status, findings),
-        "warnings": findings.warnings + _warnings(status, findings),
+        "warnings": _warnings(status, findings),
     }
 
 
@@ -89,8 +92,8 @@ def show(summary: Summary, console: Console) -> None:
     say(f"{summary['events']:,} events, {summary['flagged']:,} flagged, {summary['lessons']:,} learned from.")
     unlabelled = percent(summary["unlabelled_share"])
     say(f"Labels arrived {summary['label_delay']}; {unlabelled} of events have none yet.")
-    if costs := typical_costs(summary):
-        say(costs)
+    for line in filter(None, (report_delays(summary), typical_costs(summary))):
+        say(line)
     for note in summary["notes"]:
         say(f"Note: {note}")
     for warning in summary["warnings"]:
@@ -120,6 +123,16 @@ def distinct_voters(summary: Summary) -> Summary:
     """The voters' figures, without the blend's if they only repeat streamcost's own."""
     voters = summary["voters"].items()
     return {name: own for name, own in voters if name != "blend" or own["spent"] != summary["spent"]}
+
+
+def report_delays(summary: Summary) -> str | None:
+    if not (delays := summary["report_delays"]) or not delays["p99"]:
+        return None
+    median, p90, p99 = (Duration.rounded_up(delays[key]) for key in ("median", "p90", "p99"))
+    return (
+        f"Half of the reports came within {median}, 90% within {p90} and 99% within {p99}; "
+        f"the wait is too short for {percent(delays['late_share'])}."
+    )
 
 
 def typical_costs(summary: Summary) -> str | None:
@@ -183,6 +196,11 @@ def _figures(account: Account) -> Summary:
     return asdict(account) | {"saved": account.saved} | shares
 
 
+def _report_delays(delays: DelayStatus) -> Summary:
+    seconds = {"median": delays.within(50), "p90": delays.within(90), "p99": delays.within(99)}
+    return {"reports": delays.reports, **seconds, "late_share": delays.late_share}
+
+
 def _typical_costs(status: Status) -> Summary | None:
     false_alarm, miss = status.typical_importances
     if math.isnan(miss):
@@ -207,7 +225,11 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _warnings(status: Status, findings: Findings) -> list[str]:
-    warnings = [
+    # The share that the engine warned of on the way gives way to the final one.
+    warnings = [warning for warning in findings.warnings if not warning.startswith(WAIT_TOO_SHORT)]
+    if status.delays and status.delays.warning:
+        warnings.append(status.delays.warning)
+    warnings += [
         f"{_counted(status.dead_letters[reason], 'dead letter')} for {reason}, "
         f"the first at {letter.source}: {letter.detail}"
         for reason, letter in findings.examples.items()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from streamcost.engine import Outputs
+from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.errors import GapError, TransportError
 from streamcost.events.batch import Batch
 from streamcost.serve.vitals import Vitals
@@ -51,6 +52,8 @@ class Loop:
         self._next_checkpoint = 0.0 if live else math.inf
         self._next_patient_flush = 0.0
         self._slice_size = _FIRST_SLICE
+        self._idle_progress: LabelProgress | None = CAUGHT_UP
+        """The labels' progress up to which no wait is being held."""
         self._stopping = False
         transport.start(stored.positions)
 
@@ -79,17 +82,29 @@ class Loop:
     def _turn(self) -> None:
         transport = self._transport
         if not len(polled := transport.poll(POLL_SECONDS)):
+            self._end_held_waits()
             return
+        self._idle_progress = None if transport.label_progress != CAUGHT_UP else self._idle_progress
         polled_at = time.time()
         for partition, records in transport.split(polled):
             for batch in self._slices(records) if self._live else [records]:
                 with self.stored.changing() as engine:
-                    outputs = engine.process(batch, partition, labels_behind=transport.labels_behind)
+                    outputs = engine.process(batch, partition, transport.label_progress)
                 transport.send(outputs)
                 self._observe(outputs)
                 written_at = np.where(np.isnan(batch.timestamps), polled_at, batch.timestamps)
                 self.vitals.latency.observe((time.time() - written_at).clip(0))
                 self.vitals.beat(self.vitals.obstacle)
+
+    def _end_held_waits(self) -> None:
+        """Waits end with a step. Without records none closes, though the labels may have been read by now."""
+        if (progress := self._transport.label_progress) != self._idle_progress:
+            with self.stored.changing() as engine:
+                ended = engine.end_held_waits(progress)
+            for outputs in ended:
+                self._transport.send(outputs)
+                self._observe(outputs)
+            self._idle_progress = None if ended else progress
 
     def _slices(self, records: Batch) -> Iterator[Batch]:
         """Parts that each take about TURN_SECONDS of this thread's time, be they payments or books."""

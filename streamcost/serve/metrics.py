@@ -31,6 +31,7 @@ _TALLIES = {
     "unmatched_labels": "Labels given up on, since no event with their id was waiting.",
     "silent_events": "Events whose wait ended without a label.",
     "evicted_events": "Events whose wait was cut short by labels.max_waiting.",
+    "misdated_events": "Events dated far ahead of the stream, which wait from the stream's time instead.",
 }
 
 Samples = float | Mapping[Any, float] | None
@@ -74,6 +75,7 @@ class _Collector(Collector):
             yield from _ledger(now)
             yield from _decisions(now, self._start)
             yield from _input(now, self._start)
+            yield from _times(now, self._start)
             yield from _model(now, self._start)
 
     def _status(self) -> Status:
@@ -146,6 +148,20 @@ def _input(now: Status, start: Status) -> Iterator[Metric]:
     yield _gauge("events_waiting", "Events whose wait has not ended.", now.events_waiting)
     yield _gauge("labels_waiting", "Labels whose event has not come.", now.labels_waiting)
     yield _gauge("label_age_seconds", "How long the latest labels took, in event time.", now.label_age)
+
+
+def _times(now: Status, start: Status) -> Iterator[Metric]:
+    yield _gauge("watermark_timestamp_seconds", "The event time that has been reached.", now.event_time)
+    delays = now.delays
+    quantiles = {percent / 100: delays.within(percent) for percent in (50, 90, 99)} if delays else None
+    yield _gauge("report_delay_seconds", "Within which this share of reports comes.", quantiles, "share")
+    late_share = delays.late_share if delays else None
+    yield _gauge("late_report_share", "The share of reports that labels.wait is too short for.", late_share)
+    late = [status.delays.late_reports if status.delays else 0 for status in (now, start)]
+    yield _counter("late_reports", "Reports seen to come after their event's wait.", late[0] - late[1])
+    yield _gauge(
+        "label_sources_dried_up", "Sources whose pause is far longer than usual.", now.sources_dried_up
+    )
 
 
 def _model(now: Status, start: Status) -> Iterator[Metric]:

@@ -30,7 +30,7 @@ class LabelId(NamedTuple):
 
 
 class Offer(msgspec.Struct, frozen=True, array_like=True):
-    """A label that met no event in the partition where it was read, its `home`."""
+    """A label that met no event in the partition where it was read, its `home`. Part of the state format."""
 
     id: LabelId
     home: int
@@ -42,7 +42,7 @@ class Offer(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Claim(msgspec.Struct, frozen=True, array_like=True):
-    """Says that an offered label has met its event."""
+    """Says that an offered label has met its event. Part of the state format."""
 
     id: LabelId
     home: int

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -10,13 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from streamcost.errors import StateError
-from streamcost.state import codec, waiting
+from streamcost.state import codec
 from streamcost.state.forwarded import ForwardedTable
+from streamcost.state.migration import from_format_1
+from streamcost.state.queries import change_schema
+from streamcost.state.row_formats import RowFormats
 from streamcost.state.waiting import PartitionTables, WaitingTables
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "state.sqlite"
 
+_LOG_BYTES_KEPT, _CACHE_KIB = 64 * 2**20, 32 * 1_024
 _APPLICATION_ID = int.from_bytes(b"stco")
 _SCHEMA = f"""
 BEGIN;
@@ -24,7 +29,6 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE checkpoint (saved_at REAL NOT NULL, document BLOB NOT NULL, digest BLOB NOT NULL);
 CREATE TABLE pages (digest BLOB PRIMARY KEY, content BLOB NOT NULL);
-{waiting.SCHEMA}
 COMMIT;
 """
 
@@ -41,7 +45,8 @@ class Store:
 
     def __init__(self, database: sqlite3.Connection, *, is_durable: bool = True) -> None:
         self._database, self.is_durable = database, is_durable
-        self.waiting = WaitingTables(database)
+        self.format: int = database.execute("PRAGMA user_version").fetchone()[0]
+        """That of the last checkpoint. The next one is written in FORMAT."""
         self._pages = {digest for (digest,) in database.execute("SELECT digest FROM pages")}
         self.saved_at: float | None = database.execute("SELECT max(saved_at) FROM checkpoint").fetchone()[0]
 
@@ -62,9 +67,8 @@ class Store:
             database = stack.enter_context(_connect(path))
             _check_format(database, directory)
             # A backup comes without WAL mode, in which alone a reader does not block a checkpoint.
-            database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"
-            )
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
             store, held = cls(database), stack.pop_all()
         with _explained(directory), held:
             yield store
@@ -92,8 +96,14 @@ class Store:
             database.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; {_SCHEMA}")
             yield cls(database, is_durable=False)
 
+    @functools.cached_property
+    def waiting(self) -> WaitingTables:
+        tables = WaitingTables(self._database, self._row_formats)
+        tables.create()
+        return tables
+
     def partition(self, number: int) -> PartitionTables:
-        tables = PartitionTables(self._database, number)
+        tables = PartitionTables(self._database, self._row_formats, number)
         tables.create()
         return tables
 
@@ -101,12 +111,13 @@ class Store:
         return ForwardedTable(self._database)
 
     def drop_partition(self, number: int) -> None:
-        PartitionTables(self._database, number).drop()
+        PartitionTables(self._database, self._row_formats, number).drop()
 
     def load(self) -> Checkpoint | None:
         if (row := self._database.execute("SELECT document, digest FROM checkpoint").fetchone()) is None:
             return None
-        return Checkpoint(**codec.decode(_verified(*row), self._page))
+        saved = Checkpoint(**codec.decode(_verified(*row), self._page))
+        return Checkpoint(from_format_1(saved.engine), saved.positions) if self.format == 1 else saved
 
     def save(self, checkpoint: Checkpoint) -> None:
         document, pages = codec.encode(vars(checkpoint))
@@ -117,13 +128,19 @@ class Store:
         )
         database.execute("DELETE FROM checkpoint")
         database.execute("INSERT INTO checkpoint VALUES (?, ?, ?)", (now, document, codec.digest(document)))
+        if self.format != FORMAT:
+            change_schema(database, [f"PRAGMA user_version = {FORMAT}"])
         database.commit()
-        self._pages, self.saved_at = set(pages), now
+        self._pages, self.saved_at, self.format = set(pages), now, FORMAT
 
     def size(self) -> int:
         """In bytes, free pages included."""
         query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
         return int(self._database.execute(query).fetchone()[0])
+
+    @functools.cached_property
+    def _row_formats(self) -> RowFormats:
+        return RowFormats(self._database)
 
     def _page(self, digest: bytes) -> bytes:
         row = self._database.execute("SELECT content FROM pages WHERE digest = ?", (digest,)).fetchone()
@@ -135,7 +152,7 @@ def _connect(target: Path | str) -> Iterator[sqlite3.Connection]:
     """Closing rolls back whatever no checkpoint has committed."""
     uri = isinstance(target, str) and bool(target)
     with contextlib.closing(sqlite3.connect(target, uri=uri, check_same_thread=False)) as database:
-        database.execute("PRAGMA cache_size = -32768")
+        database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         yield database
 
 

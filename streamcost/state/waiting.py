@@ -1,6 +1,5 @@
 """Waiting events and early labels in SQLite, written in the transaction that a checkpoint commits."""
 
-import re
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from streamcost.engine.waiting import Label, StoredEvent
+from streamcost.engine.waiting import NO_COHORT, Label, StoredEvent, scored_of
 from streamcost.errors import StateError
 from streamcost.state.queries import change_schema, select_by_key
+from streamcost.state.row_formats import RowFormats
 
-_TABLES = """
+_TABLES_OF_FORMAT_1 = """
 CREATE TABLE {events} (
     count INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, since REAL, body BLOB NOT NULL, crc INTEGER NOT NULL
 );
@@ -21,18 +21,33 @@ CREATE TABLE {labels} (
     count INTEGER PRIMARY KEY, key TEXT NOT NULL, since REAL, body BLOB NOT NULL, crc INTEGER NOT NULL
 );
 CREATE INDEX {labels}_by_key ON {labels} (key);
-CREATE INDEX {labels}_by_time ON {labels} (since) WHERE since IS NOT NULL;
+CREATE INDEX {labels}_by_time ON {labels} (since) WHERE since IS NOT NULL
 """
-SCHEMA = _TABLES.format(events="events", labels="labels")
+_TO_FORMAT_2 = """
+ALTER TABLE {events} ADD COLUMN cohort INTEGER;
+ALTER TABLE {events} ADD COLUMN row_format INTEGER;
+CREATE INDEX {events}_by_cohort ON {events} (cohort, since) WHERE cohort IS NOT NULL
+"""
+"""No row is rewritten, so this takes a moment even for millions."""
 
+_ROWS_IN_AN_INSERT = (100, 10, 1)
+"""Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
 _LABELS_AT_ONCE = 4_096
 _COLUMNS = "count, key, since, body, crc"
 
 
 class WaitingTables:
-    def __init__(self, database: sqlite3.Connection, suffix: str = "") -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, formats: RowFormats, suffix: str = "") -> None:
+        self._database, self._formats = database, formats
         self._events, self._labels = f"events{suffix}", f"labels{suffix}"
+        self._select_events = f"SELECT {_COLUMNS}, row_format FROM {self._events}"
+
+    def create(self) -> None:
+        """Or bring them up to date."""
+        columns = [name for _, name, *_ in self._database.execute(f"PRAGMA table_info({self._events})")]
+        scripts = [_TABLES_OF_FORMAT_1] * (not columns) + [_TO_FORMAT_2] * ("cohort" not in columns)
+        for script in scripts:
+            change_schema(self._database, script.format(events=self._events, labels=self._labels).split(";"))
 
     def known(self, keys: Sequence[str]) -> set[str]:
         query, few = f"SELECT key FROM {self._events}", len(keys) // 4
@@ -45,33 +60,56 @@ class WaitingTables:
         return {key for (key,) in select_by_key(self._database, query, keys)}
 
     def add(self, events: Iterable[StoredEvent]) -> None:
-        self._insert(self._events, events)
+        events, cells = list(events), list[object]()
+        for event, cohort in zip(events, scored_of(events)["cohort"].tolist(), strict=True):
+            cells += event
+            cells += zlib.crc32(event[3]), cohort
+        self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {NO_COHORT}), {self._formats.current})", cells)
 
     def get(self, keys: Sequence[str]) -> list[StoredEvent]:
-        return _verified(select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._events}", keys))
+        return self._as_events(select_by_key(self._database, self._select_events, keys))
 
     def replace(self, events: Iterable[StoredEvent]) -> None:
-        changes = [(body, zlib.crc32(body), count) for count, _, _, body in events]
-        self._database.executemany(f"UPDATE {self._events} SET body = ?, crc = ? WHERE count = ?", changes)
+        changes = [(body, zlib.crc32(body), self._formats.current, count) for count, _, _, body in events]
+        statement = f"UPDATE {self._events} SET body = ?, crc = ?, row_format = ? WHERE count = ?"
+        self._database.executemany(statement, changes)
 
     def pop_oldest(self, limit: int) -> list[StoredEvent]:
-        return self._pop(self._events, self._select(self._events, "ORDER BY count LIMIT ?", limit))
+        return self._pop(self._events, self._where("ORDER BY count LIMIT ?", limit))
 
     def pop_begun_by(self, time: float, limit: int) -> list[StoredEvent]:
-        due = self._select(self._events, "WHERE since <= ? ORDER BY since, count LIMIT ?", time, limit)
-        return self._pop(self._events, due)
+        return self._pop(
+            self._events, self._where("WHERE since <= ? ORDER BY since, count LIMIT ?", time, limit)
+        )
+
+    def of_cohort(self, cohort: int, start: float, end: float) -> list[StoredEvent]:
+        return self._where("WHERE cohort = ? AND since >= ? AND since < ?", cohort, start, end)
+
+    def nth_of_cohort(self, cohort: int, start: float, n: int) -> float | None:
+        """When the wait began of the cohort's nth event from that time on."""
+        query = f"SELECT since FROM {self._events} WHERE cohort = ? AND since >= ?"
+        query += " ORDER BY since LIMIT 1 OFFSET ?"
+        return next((since for (since,) in self._database.execute(query, (cohort, start, n))), None)
+
+    def redate(self, counts: range, later_than: float, now: float) -> int:
+        """Returns how many events were dated too late. A label keeps its date, since it may be early."""
+        # The plus keeps SQLite to the range of counts.
+        update = "UPDATE {} SET since = ? WHERE count >= ? AND count < ? AND +since {}"
+        values = (now, counts.start, counts.stop)
+        for table in (self._events, self._labels):
+            self._database.execute(update.format(table, "IS NULL"), values)
+        return self._database.execute(update.format(self._events, "> ?"), (*values, later_than)).rowcount
 
     def keep_labels(self, labels: Iterable[Label]) -> None:
-        self._insert(self._labels, [(*row[:3], msgspec.msgpack.encode(row[3:])) for row in labels])
+        cells: list[object] = []
+        for label in labels:
+            body = msgspec.msgpack.encode(label[3:])
+            cells += (*label[:3], body, zlib.crc32(body))
+        self._insert(self._labels, "(?, ?, ?, ?, ?)", cells)
 
     def pop_labels(self, keys: Sequence[str]) -> list[Label]:
-        rows = self._pop(
-            self._labels, select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._labels}", keys)
-        )
-        return _as_labels(rows)
-
-    def date_labels(self, now: float) -> None:
-        self._database.execute(f"UPDATE {self._labels} SET since = ? WHERE since IS NULL", (now,))
+        rows = select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._labels}", keys)
+        return _as_labels(self._pop(self._labels, _verified(rows)))
 
     def drop_labels(self, begun_by: float | None, at_least: int) -> int:
         dropped = self._database.execute(f"DELETE FROM {self._labels} WHERE since <= ?", (begun_by,)).rowcount
@@ -83,37 +121,33 @@ class WaitingTables:
         for table in (self._events, self._labels):
             self._database.execute(f"DELETE FROM {table}")
 
-    def _insert(self, table: str, rows: Iterable[StoredEvent]) -> None:
-        cells: list[object] = []
-        for row in rows:
-            cells += row
-            cells.append(zlib.crc32(row[3]))
-        # Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements.
-        done = 0
-        for size in (100, 10, 1):
-            statement = f"INSERT INTO {table} VALUES {','.join(['(?, ?, ?, ?, ?)'] * size)}"
-            while len(cells) - done >= 5 * size:
-                self._database.execute(statement, cells[done : (done := done + 5 * size)])
+    def _insert(self, table: str, row: str, cells: list[object]) -> None:
+        done, width = 0, row.count("?")
+        for size in _ROWS_IN_AN_INSERT:
+            statement = f"INSERT INTO {table} VALUES {','.join([row] * size)}"
+            while len(cells) - done >= width * size:
+                self._database.execute(statement, cells[done : (done := done + width * size)])
 
-    def _select(self, table: str, clause: str, *values: float) -> list[Any]:
-        return self._database.execute(f"SELECT {_COLUMNS} FROM {table} {clause}", values).fetchall()
+    def _where(self, clause: str, *values: float) -> list[StoredEvent]:
+        return self._as_events(self._database.execute(f"{self._select_events} {clause}", values).fetchall())
 
-    def _pop(self, table: str, rows: list[Any]) -> list[StoredEvent]:
+    def _as_events(self, rows: list[Any]) -> list[StoredEvent]:
+        events, current = _verified(rows), self._formats.current
+        for index, row in enumerate(rows):
+            if row[5] != current:
+                events[index] = (row[0], row[1], row[2], self._formats.updated(row[3], row[5]))
+        return events
+
+    def _pop(self, table: str, rows: list[StoredEvent]) -> list[StoredEvent]:
         self._database.executemany(f"DELETE FROM {table} WHERE count = ?", [row[:1] for row in rows])
-        return _verified(rows)
+        return rows
 
 
 class PartitionTables(WaitingTables):
     """Those of one partition, in a worker of a group."""
 
-    def __init__(self, database: sqlite3.Connection, number: int) -> None:
-        super().__init__(database, f"_{number:d}")
-
-    def create(self) -> None:
-        tables = _TABLES.format(events=self._events, labels=self._labels)
-        change_schema(
-            self._database, re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", tables).split(";")
-        )
+    def __init__(self, database: sqlite3.Connection, formats: RowFormats, number: int) -> None:
+        super().__init__(database, formats, f"_{number:d}")
 
     def drop(self) -> None:
         change_schema(
@@ -121,24 +155,21 @@ class PartitionTables(WaitingTables):
         )
 
     def oldest(self) -> StoredEvent | None:
-        return next(iter(_verified(self._select(self._events, "ORDER BY count LIMIT 1"))), None)
+        return next(iter(self._where("ORDER BY count LIMIT 1")), None)
 
     def next_to_end(self) -> StoredEvent | None:
-        rows = self._select(self._events, "WHERE since IS NOT NULL ORDER BY since, count LIMIT 1")
-        return _verified(rows)[0] if rows else self.oldest()
+        rows = self._where("WHERE since IS NOT NULL ORDER BY since, count LIMIT 1")
+        return rows[0] if rows else self.oldest()
 
     def scan_labels(self) -> Iterator[list[Label]]:
         """All waiting labels, a few at a time."""
-        count = -1
-        while rows := self._select(
-            self._labels, "WHERE count > ? ORDER BY count LIMIT ?", count, _LABELS_AT_ONCE
-        ):
+        count, query = -1, f"SELECT {_COLUMNS} FROM {self._labels} WHERE count > ? ORDER BY count LIMIT ?"
+        while rows := self._database.execute(query, (count, _LABELS_AT_ONCE)).fetchall():
             count = rows[-1][0]
             yield _as_labels(_verified(rows))
 
     def pop_after(self, count: int, limit: int) -> list[StoredEvent]:
-        rows = self._select(self._events, "WHERE count > ? ORDER BY count LIMIT ?", count, limit)
-        return self._pop(self._events, rows)
+        return self._pop(self._events, self._where("WHERE count > ? ORDER BY count LIMIT ?", count, limit))
 
 
 def _as_labels(rows: list[StoredEvent]) -> list[Label]:

@@ -10,8 +10,8 @@ from streamcost.events.decoder import Decoder
 from streamcost.group.handover import Handover
 from streamcost.group.messages import decode_entry
 from tests.support.payments import label_of, payments, unlabelled
-from tests.support.peer import booked, in_order, positions_after
-from tests.support.streams import assert_same, unruly_stream
+from tests.support.peer import assert_each_taught_once, booked, in_order, positions_after, taught
+from tests.support.streams import NOTHING_READ, assert_same, unruly_stream
 
 PARTITIONS = range(3)
 
@@ -135,7 +135,8 @@ def test_every_label_meets_its_event_once_through_moves_and_crashes(new_worker, 
     frauds = sum(event["label"] for event in events)
     assert len(cluster.workers) > 2
     assert booked(cluster.workers) == (frauds, len(events) - frauds)
-    assert {worker.lessons for worker in cluster.workers} == {len(events)}
+    assert_each_taught_once(cluster.log, events)
+    assert {worker.lessons for worker in cluster.workers} == {len(taught(cluster.log))}
     assert (cluster.total("unmatched_labels"), cluster.total("duplicate_labels")) == (10, 0)
     assert sum(worker.status.labels_waiting for worker in cluster.workers) == 0
 
@@ -174,7 +175,7 @@ def test_a_group_keeps_the_labels_that_a_single_daemon_had_joined(new_worker, tm
     with open_engine(worker.config, tmp_path) as daemon:
         with daemon.changing() as engine:
             records = [record for partition in cluster.records for record in partition]
-            engine.process(Decoder(worker.config).decode(records), labels_behind=True)
+            engine.process(Decoder(worker.config).decode(records), labels=NOTHING_READ)
         daemon.save({})
     worker.restart(tmp_path)
     for number in PARTITIONS:

@@ -7,12 +7,13 @@ import msgspec
 import pytest
 
 from streamcost.api import open_engine
+from streamcost.engine.cohorts import COHORTS
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.group.handover import MAX_NOTE_BYTES, Handover
 from tests.support.payments import label_of, payments, unlabelled
-from tests.support.peer import STARTS, booked, in_order, positions_after
+from tests.support.peer import STARTS, assert_each_taught_once, booked, in_order, positions_after
 
 
 def partition(events, config, seed):
@@ -109,17 +110,18 @@ def test_a_move_neither_books_nor_teaches_anything_twice_or_not_at_all(new_worke
         workers[-1].process(records[done - 50 : done])
         log += workers[-1].messages()
         handover = workers[-1].core.checkpoint(0, positions_after(records[:done]))
-        assert len(msgspec.json.encode(handover)) < 500
+        assert len(msgspec.json.encode(handover)) < 500 + 20 * COHORTS
         if done % 350 == 0:
             workers.append(make())
             workers[-1].take_over(handover, records)
             assert workers[-1].status.labels_waiting == 0
     workers[-1].let_time_pass()
-    (reader := make()).read(log + workers[-1].messages())
+    (reader := make()).read(log := log + workers[-1].messages())
 
     frauds = sum(event["label"] for event in events)
     assert booked(workers) == (frauds, len(events) - frauds)
-    assert (reader.lessons, reader.core.log.repeats) == (len(events), 0)
+    assert_each_taught_once(log, events)
+    assert reader.core.log.repeats == 0
 
 
 def test_a_label_that_is_reversed_and_restored_is_learned_each_time(new_worker):
@@ -224,8 +226,8 @@ def test_a_foreign_record_among_the_lessons_is_skipped_and_a_newer_format_stops_
     worker = new_worker()
     worker.read([b'{"id": 1}', None, b"\xc1"])
     assert "not lessons" in worker.engine.finish().warnings[0]
-    with pytest.raises(StateError, match="format 2; upgrade this one"):
-        worker.read([msgspec.msgpack.encode({"format": 2})])
+    with pytest.raises(StateError, match="format 3; upgrade this one"):
+        worker.read([msgspec.msgpack.encode({"format": 3})])
 
 
 def test_the_budget_of_flags_holds_for_the_group_and_moves_with_a_partition(new_worker):

@@ -40,8 +40,8 @@ def test_the_survivor_of_two_workers_takes_over_alone(broker, client, tmp_path, 
 
 def test_a_group_mixes_the_clients_and_each_rebuilds_from_the_others_notes(broker, client, tmp_path, stack):
     group = Group(broker, tmp_path, stack, client, partitions=2)
-    # Two a day, so that only the last 60 still wait.
-    events = [event | {"time": START + 43_200 * number} for number, event in enumerate(payments(2_000))]
+    # Two a day, so that only the last 60 still wait. None may be dated after Kafka's timestamp.
+    events = [event | {"time": START + 43_200 * n} for n, event in enumerate(payments(2_000), -2_000)]
     a = group.start("a")
     # In parts, since a note can point back only to where there was a checkpoint.
     for start in range(0, 2_000, 500):

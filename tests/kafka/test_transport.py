@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from streamcost.engine.partition import CAUGHT_UP
 from streamcost.errors import ConfigError, TransportError
 from streamcost.events.records import DeadLetter
 from streamcost.kafka import reader, writer
@@ -197,7 +198,7 @@ def test_a_lasting_refusal_stops_it_with_the_topics_name(faulty, client):
 
 
 def test_a_backlog_of_partitions_is_read_in_step(broker, client, monkeypatch):
-    monkeypatch.setattr(reader, "HELD_BYTES", 50_000)
+    monkeypatch.setattr(reader, "ENOUGH_BYTES", 25_000)
     kafka = broker.kafka_section(client=client, partitions=3)
     producer = broker.producer(**{"batch.num.messages": 100})
     for number in range(6000):
@@ -231,10 +232,11 @@ def test_labels_do_not_outrun_their_events(broker, client, clock):
             seen.update(ids(records.where(records.scorable)))
             due = ids(records.where(records.labels == 1))
             assert seen >= set(due)
-            assert link.labels_behind
+            # Labels that are held back hold up no wait.
+            assert not due or link.label_progress.here >= link.backlog.event_time
             label_counts += [len(seen)] * len(due)
             assert link.positions()[f"{topic}[0]"] == len(label_counts)
             held_back |= len(label_counts) < len(labelled)
         assert held_back
         assert label_counts[0] < 2500, "labels are learned on the way, not after the backlog"
-        eventually(lambda: not link.poll(0.05) and not link.labels_behind)
+        eventually(lambda: not link.poll(0.05) and link.label_progress == CAUGHT_UP)

@@ -10,7 +10,7 @@ from tests.support.streams import PAYMENT_COSTS, payments
 
 CHARTS = {
     "saved", "voters", "flag_rate", "precision_and_recall", "saved_by_flags", "recall_by_flags",
-    "calibration", "frontier", "drift",
+    "calibration", "frontier", "drift", "delays",
 }  # fmt: skip
 
 

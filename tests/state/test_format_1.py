@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streamcost.state.store import FILE_NAME
+from streamcost.state.store import FILE_NAME, Store
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, savings, unlabelled
 
 CONFIG = '[event]\ntext = ["note"]\n' + PAYMENT_COSTS + "[decision]\nmax_flag_rate = 0.5"
@@ -55,3 +55,24 @@ def test_the_stream_goes_on_from_it(driver):
     assert driver.status.tally["early_labels"] == 1
     driver.restart()
     assert driver.status.events == 901
+
+
+def test_it_stays_format_1_until_a_checkpoint_is_taken(driver, tmp_path):
+    driver.send([{"id": "waits", "label": 1}])
+    with Store.read(tmp_path) as store:
+        assert store.format == 1
+    driver.save()
+    with Store.read(tmp_path) as store:
+        assert store.format == 2
+
+
+def test_its_waiting_events_end_their_waits_among_those_of_format_2(driver):
+    before = driver.status
+    driver.restart(CONFIG + '\n[labels]\nwait = "6h"\nsilence = "negative"')
+    later = [unlabelled(event) for event in noted(payments(1_000, seed=1, start=301))]
+    driver.send([*later[:10], {"id": "t7", "label": 1 - history()[7]["label"]}, *later[10:]])
+    status = driver.status
+    assert status.tally["reversed_labels"] == 1
+    assert 360 <= status.events_waiting < 420
+    counted = [sum(booked for booked, _ in each.coverage.values()) for each in (before, status)]
+    assert counted == [300, 1_301 - status.events_waiting]

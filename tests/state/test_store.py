@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from streamcost.cli import main
+from streamcost.engine.waiting import SCORED
 from streamcost.errors import ConfigError, StateError
 from streamcost.state.store import FILE_NAME, Checkpoint, Store
 from tests.support.payments import write_lines
@@ -52,7 +53,7 @@ def test_a_checkpoint_writes_only_what_changed(tmp_path):
 @pytest.mark.parametrize("asked", [range(990, 1_100), range(10, 2_000, 20), range(999, 1_001)])
 def test_it_knows_which_ids_wait_whether_few_or_many_others_lie_among_them(asked):
     with Store.temporary() as store:
-        store.waiting.add([(count, f"é{count:04d}", None, b"") for count in range(1_000)])
+        store.waiting.add([(count, f"é{count:04d}", None, bytes(SCORED.itemsize)) for count in range(1_000)])
         known = store.waiting.known([f"é{number:04d}" for number in asked])
     assert known == {f"é{number:04d}" for number in asked if number < 1_000}
 
@@ -134,7 +135,7 @@ def test_inspect_reads_a_state_that_is_in_use(saved, capsys):
     with Store.open(saved):
         assert main(["inspect", str(saved)]) == 0
     shown = dict(line.split("  ", 1) for line in capsys.readouterr().out.splitlines() if "  " in line)
-    assert shown["format"].strip() == "1"
+    assert shown["format"].strip() == "2"
     assert shown["waiting"].strip() == "301 events, 0 labels"
 
 

@@ -6,6 +6,7 @@ from streamcost.api import open_worker
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.group.handover import Handover
+from streamcost.group.messages import decode_entry
 from tests.support.payments import payments, unlabelled
 
 STARTS = {"events": 0, "labels": 0}
@@ -60,7 +61,9 @@ class Peer:
         return outputs
 
     def let_time_pass(self, number=0):
-        """By events that never get a label, and are still waiting at the end."""
+        """Years, with no source of labels left. The events that close the steps still wait at the end."""
+        self.engine.heartbeat.restore({})
+        self.engine.assignment.partitions[number].watermark.now = 2e9
         later = (unlabelled(event) | {"time": 2e9} for event in payments(600, first=90_000 + 600 * number))
         self.process([Record("events", offset, event) for offset, event in enumerate(later, 10_000)], number)
 
@@ -106,6 +109,23 @@ def in_order(timed, config, suffix=""):
 
 def positions_after(records, starts=STARTS):
     return starts | {record.source: record.offset + 1 for record in records}
+
+
+def taught(messages):
+    """The numbers of each lesson's event, which tell it from others, with its label."""
+    pairs = {}
+    for lessons in (decode_entry(message).lessons for message in messages):
+        taught = zip(lessons.features.numbers.pack(), lessons.labels.tolist(), strict=True)
+        pairs.update(zip(lessons.rows["id"].tolist(), taught, strict=True))
+    return list(pairs.values())
+
+
+def assert_each_taught_once(messages, events):
+    """A fraud may also have been taught as a 0, before its report came."""
+    pairs = taught(messages)
+    assert len(set(pairs)) == len(pairs)
+    assert len({event for event, _ in pairs}) == len(events)
+    assert sum(label for _, label in pairs) == sum(event["label"] for event in events)
 
 
 def booked(workers):

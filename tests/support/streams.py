@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import random
 from pathlib import Path
@@ -10,11 +11,13 @@ import pytest
 
 from streamcost.api import open_engine
 from streamcost.config import parse_config
+from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.engine.status import status_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.state.store import Checkpoint
 
+NOTHING_READ = LabelProgress(-math.inf, -math.inf)
 PAYMENT_COSTS = """
 [costs]
 false_negative = "amount"
@@ -91,7 +94,8 @@ class Driver:
 
     def send(self, values, labels=None, *, labels_behind=False):
         """Process dicts (as JSON) or raw values in one poll, and return that poll's predictions."""
-        outputs = self.engine.process(self.batch(values, labels), labels_behind=labels_behind)
+        progress = NOTHING_READ if labels_behind else CAUGHT_UP
+        outputs = self.engine.process(self.batch(values, labels), labels=progress)
         self.offset += len(values)
         self.predictions += outputs.predictions
         self.dead_letters += outputs.dead_letters

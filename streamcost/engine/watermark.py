@@ -1,0 +1,96 @@
+"""The watermark: how far a partition has come in event time, whatever some of its events claim."""
+
+import math
+import statistics
+
+import numpy as np
+
+from streamcost.events.batch import Batch
+from streamcost.model.saved import Saved
+
+DAY = 86_400.0
+_MIN_SAMPLE, SAMPLE = 3, 5
+"""The time that counts is the median of the latest events' times, so that one or two move nothing."""
+_TOLERATED_SHARE_OF_WAIT = 0.25
+_BROKER_SLACK = DAY
+"""How far an event may be dated after Kafka's timestamp. A local time without its zone is up to 14 h."""
+_LONGEST_PROOF = DAY
+"""No leap has to last longer than this."""
+_LONGEST_USUAL_GAP, _GAP_MARGIN = 4 * DAY, 1.5
+"""A night or a weekend without events is a leap only the first time."""
+
+
+class Watermark(Saved):
+    """It moves only between steps.
+
+    A jump of more than `tolerance` is a leap. That is taken once the new times have gone on for as long as
+    the leap is wide, or for a wait, or for a day. Until then, the watermark moves on at their pace.
+    """
+
+    SAVED = (
+        "now", "recent", "recent_counts", "latest", "leap", "leap_reached", "leap_lasted", "usual_gap", "lag",
+        "lag_seen",
+    )  # fmt: skip
+
+    def __init__(self, wait: float) -> None:
+        self._wait = wait
+        self.now: float | None = None
+        self.recent: list[float] = []
+        self.recent_counts: list[int] = []
+        self.latest = -math.inf
+        self.leap = 0.0
+        """The width of the leap that has not lasted yet, negative for one back in time."""
+        self.leap_reached = self.leap_lasted = self.usual_gap = 0.0
+        self.lag = self.lag_seen = 0.0
+        """How far an event was behind at most, within the last wait, and the watermark at that moment."""
+
+    @property
+    def tolerance(self) -> float:
+        return max(_TOLERATED_SHARE_OF_WAIT * self._wait, _GAP_MARGIN * self.usual_gap)
+
+    @property
+    def unsure_from(self) -> int:
+        """The count of the first event that is too recent to have moved the median."""
+        return min(self.recent_counts[-(SAMPLE // 2) :], default=0)
+
+    def observe(self, events: Batch) -> int:
+        """Returns how many are dated before the event ahead of them."""
+        times = np.where(events.times > events.timestamps + _BROKER_SLACK, events.timestamps, events.times)
+        timed = ~np.isnan(times)
+        if not len(times := times[timed]):
+            return 0
+        self.recent_counts = [*self.recent_counts, *events.counts[timed][-SAMPLE:].tolist()][-SAMPLE:]
+        out_of_order = int(np.count_nonzero(times[1:] < times[:-1])) + bool(times[0] < self.latest)
+        self.latest = float(times[-1])
+        self.recent = [*self.recent, *times[-SAMPLE:].tolist()][-SAMPLE:]
+        if self.now is not None and (lag := self.now - float(times.min())) > self.lag:
+            self.lag, self.lag_seen = lag, self.now
+        return out_of_order
+
+    def tick(self) -> None:
+        if len(self.recent) < _MIN_SAMPLE:
+            return
+        agreed = statistics.median_low(self.recent)
+        if self.now is None:
+            self.now = agreed
+        elif abs(agreed - self.now) <= self.tolerance:
+            self.now, self.leap = max(self.now, agreed), 0.0
+        else:
+            self.now = self._during_leap(self.now, agreed)
+        if abs(self.now - self.lag_seen) > self._wait:
+            self.lag = 0.0
+
+    def _during_leap(self, now: float, agreed: float) -> float:
+        if self.leap * (agreed - now) <= 0:
+            self.leap, self.leap_reached, self.leap_lasted = agreed - now, agreed, 0.0
+            return now
+        passed = min(max(agreed - self.leap_reached, 0.0), self.tolerance)
+        self.leap_reached = max(self.leap_reached, agreed)
+        self.leap_lasted += passed
+        if self.leap_lasted < min(abs(self.leap), self._wait, _LONGEST_PROOF):
+            # A backfill of old events runs fast, and must not hurry the waits of the present ones.
+            return now + passed if self.leap > 0 else now
+        if self.leap <= _LONGEST_USUAL_GAP:
+            self.usual_gap = max(self.usual_gap, self.leap)
+        self.leap = 0.0
+        return agreed

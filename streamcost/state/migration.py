@@ -1,0 +1,41 @@
+"""Brings a checkpoint of format 1 to format 2. The tables are changed in `store` and `waiting`."""
+
+from streamcost.engine.cohorts import Cohorts
+from streamcost.engine.lateness import Lateness
+from streamcost.engine.steps import StepTimer
+from streamcost.engine.watermark import SAMPLE, Watermark
+from streamcost.model.delays import ReportDelays
+from streamcost.model.saved import Snapshot
+
+
+def from_format_1(engine: Snapshot) -> Snapshot:
+    """What format 1 did not know starts afresh. No snapshot depends on the settings that are given here."""
+    engine |= {"step_start": 0, "lateness": Lateness(wait=0).snapshot(), "heartbeat": {}}
+    engine["model"] |= {"delays": ReportDelays(horizon=0).snapshot(), "drifted_at": 0}
+    if "group" in engine:
+        engine["group"]["partitions"] = {
+            number: _partition(lane) | {"log_offset": lane.get("log_offset", 0)}
+            for number, lane in engine["group"].pop("lanes").items()
+        }
+    joined = engine["join"]
+    engine["counters"] |= {
+        "tally": joined.pop("tally") | {"misdated_events": 0},
+        "label_age": joined.pop("label_age"),
+        "out_of_order": joined["clock"]["out_of_order"],
+    }
+    engine["join"] = _partition(joined)
+    return engine
+
+
+def _partition(state: Snapshot) -> Snapshot:
+    clock = state.pop("clock")
+    known = {name: clock[name] for name in ("now", "latest") if name in clock}
+    return state | {
+        "watermark": Watermark(wait=0).snapshot() | known | {"recent": clock.get("recent", [])[-SAMPLE:]},
+        "timer": StepTimer(wait=0).snapshot(),
+        "cohorts": Cohorts(seed=0).snapshot(),
+        "in_step": False,
+        "has_report": False,
+        "arrival": None,
+        "checked_before": 0,
+    }
