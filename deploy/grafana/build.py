@@ -177,6 +177,34 @@ def stream():
         "s",
     )
     yield chart(
+        "Delays of reports",
+        "Within which each share of the reports comes, as learned. Empty until one has come.",
+        {"{{share}}": "max by (share) (streamcost_report_delay_seconds)"},
+        "s",
+    )
+    yield chart(
+        "Reports after the wait",
+        "The share that labels.wait is too short for. Their events count as negatives, or not at all.",
+        {"too late": "avg(streamcost_late_report_share)"},
+        SHARE,
+    )
+    yield chart(
+        "Sources dried up",
+        "Sources of reports whose pause is far longer than usual. Meanwhile no wait ends.",
+        {"sources": "max(streamcost_label_sources_dried_up)"},
+    )
+    yield chart(
+        "Disorder in time",
+        "Events a second that are dated before the one ahead of them, or far ahead of the stream.",
+        {"out of order": rate("out_of_order_events_total"), "far ahead": rate("misdated_events_total")},
+    )
+    yield chart(
+        "Watermark behind the clock",
+        "Waits end by the watermark. If this grows, events have stopped, are delayed, or are wrongly dated.",
+        {"{{instance}}": "time() - streamcost_watermark_timestamp_seconds"},
+        "s",
+    )
+    yield chart(
         "POST /score",
         "The time to answer. Empty while nobody asks.",
         quantiles("score_duration_seconds", 0.5, 0.99),

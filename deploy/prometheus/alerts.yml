@@ -121,6 +121,39 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: events come, but no label has for over a day"
 
+      - alert: StreamcostReportsDriedUp
+        expr: max by (job) (streamcost_label_sources_dried_up) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: a source of reports has paused for far longer than usual"
+
+      - alert: StreamcostWaitTooShort
+        expr: |
+          avg by (job) (streamcost_late_report_share) > 0.05
+          and sum by (job) (increase(streamcost_late_reports_total[7d])) >= 5
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: {{ $value | humanizePercentage }} of reports come after the wait"
+
+      - alert: StreamcostLabelsUnmatched
+        expr: |
+          sum by (job) (increase(streamcost_unmatched_labels_total[1d]))
+          > 0.1 * sum by (job) (increase(streamcost_labels_total[1d])) + 5
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: over a tenth of the labels meet no event"
+
+      - alert: StreamcostEventsMisdated
+        # Events that are merely out of order are usual on a topic with several partitions.
+        expr: sum by (job) (increase(streamcost_misdated_events_total[1h])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: events are dated far ahead of the stream"
+
       - alert: StreamcostBmpmUnsolved
         expr: |
           max by (job) (increase(streamcost_bmpm_failures_total[6h])) > 0

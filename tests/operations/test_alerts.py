@@ -55,6 +55,11 @@ HEALTHY = LEDGER | {
     "labels_total": rising(100),
     "flags_total": rising(5),
     'dead_letters_total{reason="bad_cost"}': rising(0.01),
+    "unmatched_labels_total": rising(1),
+    "label_sources_dried_up": level(0),
+    "late_report_share": level(0.01),
+    "late_reports_total": rising(0.1),
+    "misdated_events_total": rising(0.01),
     "bmpm_solves_total": rising(1),
     "bmpm_failures_total": rising(0.1),
 }
@@ -98,12 +103,29 @@ CASES = {
         4 * HOUR,
         None,
     ),
-    "labels stop": ({"labels_total": rising(100, (30, 0))}, 27 * HOUR, "LabelsDriedUp"),
+    "labels stop": (
+        {"labels_total": rising(100, (30, 0)), "unmatched_labels_total": rising(0)},
+        27 * HOUR,
+        "LabelsDriedUp",
+    ),
     "the first label is not due yet": (
-        {"labels_total": rising(0), "coverage_labelled_events": level(0)},
+        {
+            "labels_total": rising(0),
+            "unmatched_labels_total": rising(0),
+            "coverage_labelled_events": level(0),
+        },
         3 * HOUR,
         None,
     ),
+    "reports dry up": ({"label_sources_dried_up": level(0, (10, 1))}, 22, "ReportsDriedUp"),
+    "a quarter of the reports are late": ({"late_report_share": level(0.25)}, 3 * HOUR, "WaitTooShort"),
+    "one report in four is late": (
+        {"late_report_share": level(0.25), "late_reports_total": level(0, (5, 1))},
+        3 * HOUR,
+        None,
+    ),
+    "labels meet no event": ({"unmatched_labels_total": rising(30)}, 2 * HOUR, "LabelsUnmatched"),
+    "a producer's clock is wrong": ({"misdated_events_total": rising(0, (10, 50))}, 20, "EventsMisdated"),
     "every solve fails": ({"bmpm_failures_total": rising(1)}, 30, "BmpmUnsolved"),
 }
 
