@@ -15,6 +15,12 @@ def pytest_configure(config):
         config.add_cleanup(stack.close)
 
 
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
 @pytest.fixture(scope="session")
 def _java():
     if missing := missing_programs("openssl"):

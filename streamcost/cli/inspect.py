@@ -33,6 +33,7 @@ def main(arguments: argparse.Namespace) -> None:
         "labels": f"{counters['tally']['labels']:,}",
         "dead letters": f"{sum(counters['dead_letters'].values()):,}",
         "waiting": f"{join['events_waiting']:,} events, {join['labels_waiting']:,} labels",
+        "history": f"{engine['history']['entities']:,} entities",
         "model version": f"{negatives + positives:,} lessons, of which {positives:,} positive",
         "drifts": model["drifts"],
         "spent": money(ours.spent),

@@ -1,5 +1,6 @@
 """Validation across settings: finds those that are each valid but contradict one another."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ RESERVED_POLICIES = frozenset({"streamcost", "never", "always", "blend", *VOTERS
 
 def conflicts(config: Config) -> Iterator[str]:
     """An error message for each conflict in the config."""
-    for check in (_event, _costs, _labels, _decision, _service):
+    for check in (_event, _costs, _labels, _history, _decision, _service):
         yield from check(config)
 
 
@@ -20,16 +21,23 @@ def _event(config: Config) -> Iterator[str]:
     event = config.event
     if both := {str(w).casefold() for w in event.positive} & {str(w).casefold() for w in event.negative}:
         yield f"event.positive and event.negative both hold {min(both)!r}"
-    if both := set(map(canonical, event.text)) & set(map(canonical, event.categories)):
-        yield f"event.text and event.categories both hold {min(both)!r}"
+    for one, other in itertools.combinations(("text", "categories", "dates"), 2):
+        if both := set(map(canonical, getattr(event, one))) & set(map(canonical, getattr(event, other))):
+            yield f"event.{one} and event.{other} both hold {min(both)!r}"
     if len({canonical(name) for name in (event.id, event.time, event.label)}) < 3:
         yield "event.id, event.time and event.label must name three different fields"
 
     hidden = {canonical(name) for name in (event.label, event.label_time, *event.outcome) if name}
-    scored = {"features": event.features or (), "text": event.text}
+    scored = {
+        "event.features": event.features or (),
+        "event.text": event.text,
+        "event.dates": event.dates,
+        "history.keys": config.history.key_fields,
+        "history.values": config.history.values,
+    }
     for key, names in scored.items():
         if leaks := hidden.intersection(map(canonical, names)):
-            yield f"event.{key} holds {min(leaks)!r}, which is known only with the label"
+            yield f"{key} holds {min(leaks)!r}, which is known only with the label"
     if taken := RESERVED_POLICIES.intersection(config.baselines):
         yield f"baselines.{min(taken)}: the ledger uses this name itself; choose another"
 
@@ -74,6 +82,22 @@ def _labels(config: Config) -> Iterator[str]:
                 f'labels.silence = "negative" cannot cost a silent event: the cost of a negative '
                 f"needs {min(late)!r}, which comes only with a label"
             )
+
+
+def _history(config: Config) -> Iterator[str]:
+    history = config.history
+    if any(not isinstance(key, str) and len(key) != 2 for key in history.keys):
+        yield 'history.keys: a list within it is a pair, and needs two fields, as in ["device", "card"]'
+    keys = [(canonical(key),) if isinstance(key, str) else tuple(map(canonical, key)) for key in history.keys]
+    values: list[tuple[str, ...]] = [(canonical(value),) for value in history.values]
+    for name, entries in (("keys", keys), ("values", values)):
+        for entry in entries:
+            if entries.count(entry) > 1 or len(set(entry)) < len(entry):
+                yield f"history.{name} holds {entry[0]!r} twice"
+    if values and not any(len(key) == 1 for key in keys):
+        yield 'history.values are compared with the past of an entity; name one, as in keys = ["card"]'
+    if len({span.counts_events for span in history.spans}) > 1:
+        yield "history.spans mixes durations and counts of events; keep one kind"
 
 
 def _decision(config: Config) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 
 _SECONDS = {"w": 604_800.0, "d": 86_400.0, "h": 3_600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,15})?) ?(ms|[wdhms]) ?")
+_MOST_EVENTS = 2**53
 
 
 class Duration(float):
@@ -35,3 +36,22 @@ class Duration(float):
     def __str__(self) -> str:
         unit = next((unit for unit in "dhm" if self and self % _SECONDS[unit] == 0), "s")
         return f"{self / _SECONDS[unit]:g}{unit}"
+
+
+class Span(float):
+    """A half-life of the history: seconds, or a count of events.
+
+    >>> [(float(span), span.counts_events) for span in map(Span.parse, ("1m", 500))]
+    [(60.0, False), (500.0, True)]
+    """
+
+    counts_events: bool
+
+    @classmethod
+    def parse(cls, value: object) -> "Span":
+        is_count = isinstance(value, int) and not isinstance(value, bool)
+        span = cls(min(value, _MOST_EVENTS) if isinstance(value, int) and is_count else Duration.parse(value))
+        if span <= 0:
+            raise ValueError(f"{value!r} is no half-life; it has to be above 0")
+        span.counts_events = is_count
+        return span

@@ -14,7 +14,7 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from streamcost.config.conflicts import conflicts
-from streamcost.config.duration import Duration
+from streamcost.config.duration import Duration, Span
 from streamcost.config.formula import Formula
 from streamcost.config.names import suggestion
 from streamcost.config.settings import Config
@@ -113,6 +113,8 @@ def _custom_value(kind: type, value: Any) -> object:
         return value
     if kind is Duration:
         return Duration.parse(value)
+    if kind is Span:
+        return Span.parse(value)
     if kind is Formula:
         return Formula(value)
     if not isinstance(value, str) or not value:

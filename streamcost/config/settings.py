@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from streamcost.config.duration import Duration
+from streamcost.config.duration import Duration, Span
 from streamcost.config.formula import Formula
+from streamcost.config.names import canonical
 from streamcost.errors import ConfigError
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
@@ -24,6 +25,9 @@ DEFAULT_COST_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
 MAX_BASELINES = 16
 """Each takes one of the ledger's 64 policies."""
 _LAST_PORT = 65_535
+_MAX_SPANS = 8
+_MAX_ENTITIES = 1_000_000_000
+"""Their rows are numbered in 31 bits."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,6 +46,7 @@ class EventSettings(Section, frozen=True):
     ignore: tuple[Name, ...] = ()
     text: tuple[Name, ...] = ()
     categories: tuple[Name, ...] = ()
+    dates: tuple[Name, ...] = ()
     outcome: tuple[Name, ...] = ()
 
 
@@ -88,6 +93,22 @@ class LabelSettings(Section, frozen=True):
 
     def silence_is_negative(self, *, flagged: bool) -> bool:
         return ((self.silence_flagged if flagged else None) or self.silence) == "negative"
+
+
+class HistorySettings(Section, frozen=True):
+    keys: tuple[Name | tuple[Name, ...], ...] = ()
+    """A pair's length is checked in `conflicts`: msgspec crashes on this union with `tuple[Name, Name]`."""
+    values: tuple[Name, ...] = ()
+    spans: Annotated[tuple[Span, ...], Meta(min_length=1, max_length=_MAX_SPANS)] = tuple(
+        map(Span.parse, ("1h", "1d", "7d", "30d"))
+    )
+    max_entities: Annotated[int, Meta(ge=1, le=_MAX_ENTITIES)] = 5_000_000
+
+    @property
+    def key_fields(self) -> list[str]:
+        """The distinct fields that the keys are made of, in canonical spelling."""
+        names = (name for key in self.keys for name in ([key] if isinstance(key, str) else key))
+        return list(dict.fromkeys(map(canonical, names)))
 
 
 class DecisionSettings(Section, frozen=True):
@@ -190,6 +211,7 @@ class Config(Section, frozen=True):
     costs: CostSettings = field(default_factory=CostSettings)
     baselines: Annotated[dict[str, Name], Meta(max_length=MAX_BASELINES)] = field(default_factory=dict)
     labels: LabelSettings = LabelSettings()
+    history: HistorySettings = HistorySettings()
     decision: DecisionSettings = DecisionSettings()
     model: ModelSettings = ModelSettings()
     costing: CostingSettings = field(default_factory=CostingSettings)

@@ -11,6 +11,10 @@ from typing import Any
 CONFIG = """\
 name = "demo"
 
+[history]  # Remember what each card and each terminal has done.
+keys = ["card", "terminal"]
+values = ["amount"]
+
 [costs]  # A missed fraud costs its amount; every flag costs 5 to look into.
 false_negative = "amount"
 false_positive = 5
@@ -25,13 +29,19 @@ wait = "2d"
 """The config that fits the stream, as TOML."""
 
 DEFAULT_EVENTS = 30_000
-FRAUD_RATE = 0.015
+FRAUD_RATE = 0.01
+"""Apart from the payments at a hacked terminal, which are all frauds."""
 LABEL_HOURS = (1, 8)
 """The least and the most that a label takes to come."""
 
 _START = datetime.datetime(2026, 1, 5, tzinfo=datetime.UTC).timestamp()
 _SECONDS_APART = 60
 _HOUR_SECONDS = 3_600
+_CARDS, _TERMINALS = 800, 120
+_PAYMENTS_IN_A_HACK = 3_000
+"""One terminal at a time is hacked, for about two days."""
+_CARD_SPREAD, _AMOUNT_SPREAD = 0.8, 0.6
+"""Of the log of an amount: between the cards' usual ones, and within one card's."""
 _RULE_LIMIT_AT_HOME, _RULE_LIMIT_ABROAD = 400, 100
 """The baseline, a fixed rule, declines payments above these amounts."""
 _MERCHANTS = ("groceries", "restaurants", "fuel", "clothing", "travel", "electronics", "gift cards")
@@ -75,6 +85,8 @@ _STOLEN_CARD = _Habits(
 _HIJACKED_ACCOUNT = replace(
     _CUSTOMER, merchants=(4, 3, 3, 20, 5, 15, 50), amount=110, minutes_since_last=15, new_device=0.75
 )
+_HACKED_TERMINAL = replace(_CUSTOMER, amount=48)
+"""Nothing in such a payment itself gives it away."""
 
 
 def simulate(events: int, seed: int = 0) -> Iterator[Fields]:
@@ -86,12 +98,19 @@ def simulate(events: int, seed: int = 0) -> Iterator[Fields]:
     """
     rng, now = random.Random(seed), _START
     labels: list[tuple[float, str, int]] = []
+    wealth = [rng.lognormvariate(0, _CARD_SPREAD) for _ in range(_CARDS)]
     for index in range(events):
         now += rng.expovariate(1 / _SECONDS_APART)
         yield from _due(labels, now)
-        fraud = rng.random() < FRAUD_RATE
-        fraudster = _STOLEN_CARD if index < drift_at(events) else _HIJACKED_ACCOUNT
-        payment = _payment(f"p{index}", now, fraudster if fraud else _CUSTOMER, rng)
+        if index % _PAYMENTS_IN_A_HACK == 0:
+            hacked = rng.randrange(_TERMINALS)
+        card, terminal = rng.randrange(_CARDS), rng.randrange(_TERMINALS)
+        habits = _HACKED_TERMINAL if terminal == hacked else _CUSTOMER
+        if rng.random() < FRAUD_RATE:
+            habits = _STOLEN_CARD if index < drift_at(events) else _HIJACKED_ACCOUNT
+        payment = _payment(f"p{index}", now, replace(habits, amount=habits.amount * wealth[card]), rng)
+        payment |= {"card": f"C{card}", "terminal": f"T{terminal}"}
+        fraud = habits is not _CUSTOMER
         heapq.heappush(labels, (now + _HOUR_SECONDS * rng.uniform(*LABEL_HOURS), payment["id"], int(fraud)))
         yield payment
     yield from _due(labels, math.inf)
@@ -110,7 +129,7 @@ def _payment(key: str, time: float, habits: _Habits, rng: random.Random) -> Fiel
     def around(median: float, spread: float) -> float:
         return median * rng.lognormvariate(0, spread)
 
-    amount = round(around(habits.amount, 1.0), 2)
+    amount = round(around(habits.amount, _AMOUNT_SPREAD), 2)
     country = rng.choices(_COUNTRIES, habits.countries)[0]
     return {
         "id": key,

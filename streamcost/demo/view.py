@@ -74,6 +74,6 @@ def _flags(flags: Sequence[Prediction]) -> Table:
     table.add_column("chance", justify="right", min_width=6)
     table.add_column("because", no_wrap=True, max_width=61)
     for flag in reversed(flags):
-        reasons = ", ".join(f"{cause.field} {cause.value}" for cause in flag.reasons[:2])
+        reasons = ", ".join(cause.text or f"{cause.field} {cause.value}" for cause in flag.reasons[:2])
         table.add_row(str(flag.id), percent(flag.probability), reasons)
     return table

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import canonical, suggestion
+from streamcost.config.settings import HistorySettings
 from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
 from streamcost.engine.lateness import Lateness
@@ -104,13 +105,17 @@ class Checkup(Saved):
         self._reviewed += 1
 
     def _fields_that_are_gone(self) -> Iterator[str]:
-        event, present = self._config.event, set(map(canonical, self._fields))
+        event, history, present = self._config.event, self._config.history, set(map(canonical, self._fields))
         parents = {name.rsplit(".", depth)[0] for name in present for depth in (1, 2, 3)}
         if not self._reviewed:
-            for key in ("features", "text", "categories", "ignore"):
+            for key in ("features", "text", "categories", "dates", "ignore"):
                 for name in getattr(event, key) or ():
                     if canonical(name) not in present | parents:
                         yield f"event.{key}: no event has {name!r}{suggestion(name, self._fields)}"
+            for key, names in (("keys", history.key_fields), ("values", history.values)):
+                for name in names:
+                    if canonical(name) not in present:
+                        yield f"history.{key}: no event has {name!r}{suggestion(name, self._fields)}"
         expected = {name for name in self.usual_fields if name != canonical(event.label)}
         usual = [canonical(name) for name, count in self._fields.items() if 2 * count > self._events]
         if gone := sorted(expected - present - set(map(canonical, event.outcome))):
@@ -158,6 +163,11 @@ class Checkup(Saved):
                 "mostly flagged events get labels, so recall and savings look better than they are; "
                 "set decision.audit_rate and label the audited events"
             )
+        if counters.events > _EVENTS_WITHOUT_TIME and now is None:
+            if config.event.dates:
+                yield "event.dates count as ages at the event, but the events have no times; check event.time"
+            if config.history.spans != HistorySettings().spans and not config.history.spans[0].counts_events:
+                yield "history.spans are durations, but the events have no times, so each counts as a minute"
         if counters.tally["evicted_events"] and now is not None:
             yield "events are evicted before labels.wait has passed; raise labels.max_waiting"
         if config.decision.per and now is None and coverage.events.sum() > _EVENTS_WITHOUT_TIME:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from streamcost.config import Config
 from streamcost.engine.checkup import Checkup
 from streamcost.engine.compatibility import binding_settings, check_compatible
@@ -25,12 +27,14 @@ from streamcost.engine.partition import (
     latest_time,
 )
 from streamcost.engine.predictions import predictions_of, scored_rows
+from streamcost.engine.recollection import looked_up, recollect
 from streamcost.engine.settlement import Arrivals, Joined
-from streamcost.engine.steps import step_length, step_times
+from streamcost.engine.steps import RECORDS_WATCHED, WATCHED_AT_ONCE, first_surprise, step_length, step_times
 from streamcost.engine.waiting import Label, Scored
 from streamcost.events.batch import Batch
-from streamcost.events.features import Mask
+from streamcost.events.features import Floats, Mask
 from streamcost.events.records import DeadLetter, Prediction
+from streamcost.history.history import History
 from streamcost.model.lessons import Lessons
 from streamcost.model.model import Model
 from streamcost.model.saved import Saved, Snapshot, merged
@@ -73,6 +77,7 @@ class Engine(Saved):
         "checkup",
         "lateness",
         "heartbeat",
+        "history",
     )
 
     def __init__(
@@ -85,6 +90,7 @@ class Engine(Saved):
     ) -> None:
         self.config, self.assignment, self._route = config, assignment, route
         self.model = Model(config, executor, timer)
+        self.history = History(config.history)
         self.decider = Decider(config, self.model)
         self.ledger = Ledger()
         self.coverage = Coverage(config.decision.audit_rate)
@@ -93,7 +99,7 @@ class Engine(Saved):
         self.lateness, self.heartbeat = Lateness(config.labels.wait), Heartbeat()
         self.step_start, self.step_end = 0, 1
         """The counts of records at which the open step began, and at which it is full."""
-        self._explainer = Explainer(self.model, self.decider, config.decision.reasons)
+        self._explainer = Explainer(config, self.model, self.history, self.decider)
         self._last_served = WHOLE_STREAM
 
     @property
@@ -104,19 +110,29 @@ class Engine(Saved):
     def process(self, batch: Batch, number: int = WHOLE_STREAM, labels: LabelProgress = CAUGHT_UP) -> Outputs:
         """Take in records of one partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
-        self._last_served, counters = number, self.counters
-        batch, times, start = batch.counted_from(self.next_count), step_times(batch), 0
+        self._last_served, start = number, 0
+        batch, times = batch.counted_from(self.next_count), step_times(batch)
         while start < len(batch):
             partition.in_step = True
-            end = min(len(batch), start + self.step_end - counters.records)
-            first = start + (counters.records == self.step_start)  # No step is empty.
-            in_time = first + partition.timer.fitting(times[first:end])
-            if in_time > start:
-                self._advance(partition, batch.take(slice(start, in_time)), outputs)
-            if in_time < end or counters.records == self.step_end:
+            end, closes_step = self._next_cut(partition, batch, times, start)
+            if end > start:
+                self._advance(partition, batch.take(slice(start, end)), outputs)
+            if closes_step:
                 self._close_step(labels, outputs)
-            start = in_time
+            start = end
         return self._finished(outputs)
+
+    def _next_cut(self, partition: Partition, batch: Batch, times: Floats, start: int) -> tuple[int, bool]:
+        """Up to which row the records belong to the open step, and whether that ends there."""
+        records = self.counters.records
+        full = start + self.step_end - records
+        watches = bool(self.config.event.text) and self.step_start < RECORDS_WATCHED
+        end = min(len(batch), full, start + WATCHED_AT_ONCE if watches else full)
+        first = start + (records == self.step_start)  # No step is empty.
+        in_time = first + partition.timer.fitting(times[first:end])
+        if watches and (row := first_surprise(batch.take(slice(start, in_time)), self.model)) is not None:
+            return start + row + 1, True
+        return in_time, in_time < end or end == full
 
     def _advance(self, partition: Partition, batch: Batch, outputs: Outputs) -> None:
         """The main path, for records that all belong to the open step."""
@@ -127,9 +143,12 @@ class Engine(Saved):
         outputs.dead_letters += arrivals.dead_letters
         self._observe_arrivals(partition, batch, arrivals)
 
-        if len(arrivals.events):
+        # The history takes in the events and reports, and gives each event its past.
+        events = self._recollect(partition, arrivals.events, arrivals.is_new, arrivals.labels)
+
+        if len(events):
             # Votes, blend, decision.
-            events = self.with_category_stats(arrivals.events)
+            events = self.with_category_stats(events)
             scores = self.model.score(events.features, events.importances)
             decisions = self.decider.decide(events, scores)
             if partition.budget:
@@ -149,6 +168,11 @@ class Engine(Saved):
 
         # Labels settle the events that wait for them.
         self._settle(partition, join.match(arrivals.labels, moment), outputs)
+
+    def _recollect(self, partition: Partition, events: Batch, is_new: Mask, labels: list[Label]) -> Batch:
+        if not self.config.history.keys:
+            return events
+        return recollect(self.history, partition, events, is_new, labels, self._route.share)
 
     def _settle(self, partition: Partition, joined: Joined, outputs: Outputs) -> None:
         """What the join has settled goes into the ledger, and through the gate to become lessons."""
@@ -182,6 +206,7 @@ class Engine(Saved):
         if self.decider.recall:
             self.decider.recall.close_step()
         self.coverage.close_step()
+        self.history.make_room()
         now = latest_time(partitions)
         self.checkup.warn_of_dry_sources(self.heartbeat.close_step(self.counters.events, now), now)
         self.checkup.review(self.counters, self.coverage, self.lateness, now, final=False)
@@ -195,6 +220,8 @@ class Engine(Saved):
     def match(self, labels: list[Label], number: int) -> Outputs:
         """Take in labels that were read, and counted, in another partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
+        if labels:
+            self._recollect(partition, Batch.blank(0, self.config), np.zeros(0, bool), labels)
         self._settle(
             partition, partition.join.match(labels, partition.moment(self.coverage.weights)), outputs
         )
@@ -226,6 +253,8 @@ class Engine(Saved):
         if len(events := batch.where(batch.scorable).counted_as(self.next_count)):
             partition = self.assignment.partitions.get(self._last_served)
             budget, now = (partition.budget, partition.now) if partition else (self.assignment.budget, None)
+            if self.config.history.keys:
+                events = looked_up(self.history, partition, events)
             events = self.with_category_stats(events)
             decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
             predictions = self._predictions(

@@ -116,6 +116,7 @@ class Join(Saved):
         """Let new events wait. Those that brought their own label are settled, unless that is held."""
         labelled = scored["came_labelled"] = events.labels != NO_LABEL
         scored["label"], scored["costs"] = events.labels, events.labelled_costs
+        scored["reports"] = events.labels == 1
         joined = Joined(tally=Counter(labels=int(labelled.sum())))
         # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
         began = np.fmax(scored["time"], math.nan if moment.now is None else moment.now)
@@ -135,13 +136,16 @@ class Join(Saved):
             joined.has_report = bool(reports.any())
         _book(scored, at_once, moment, joined)
 
-        bodies = waiting.bodies(scored, events.features, events.cost_inputs.tolist())
+        bodies = waiting.bodies(scored, events)
         self._store.add(
             zip(events.counts.tolist(), events.keys.tolist(), began.tolist(), bodies, strict=True)
         )
         self.events_waiting += len(events)
         self.came_unlabelled += len(events) - joined.tally["labels"]
         return joined
+
+    def waiting_for(self, labels: Sequence[Label]) -> list[StoredEvent]:
+        return self._store.get(list({label.key for label in labels}))
 
     def match(self, labels: Sequence[Label], moment: Moment) -> Joined:
         """Give labels to their events, and keep those whose event has not come."""
@@ -242,11 +246,14 @@ class Join(Saved):
         scored["label"] = [label.value for label in labels]
         scored["latest_record"] = [label.count for label in labels]
         changed = scored["label"] != before["label"]
+        scored["reports"] += before["reports"] % 2 != scored["label"]
         joined.tally["duplicate_labels"] += int((~changed).sum())
         joined.tally["early_labels"] += int((scored["latest_record"] < [event[0] for event in events]).sum())
         for row, dead_letter in add_outcomes(self._costs, events, labels, scored, changed).items():
             changed[row] = False
             joined.dead_letters.append(dead_letter)
+            before["reports"][row] = scored["reports"][row]  # The history has no need of the outcome.
+            self._store.replace(waiting.with_scored([events[row]], before[row : row + 1]))
 
         reversed_labels = changed & (before["label"] != NO_LABEL)
         scored["reversals"] += reversed_labels

@@ -1,4 +1,4 @@
-"""Where lessons go once they have passed the gate."""
+"""Where lessons go once they have passed the gate, and with whom the history is shared."""
 
 from typing import Protocol
 
@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.engine.settlement import Teaching
+from streamcost.events.features import Mask
+from streamcost.history.sightings import Sightings
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
@@ -15,6 +17,9 @@ class LessonRoute(Protocol):
         """An id for each event's lesson. It seeds the random draws, the gate's among them."""
 
     def add(self, partition: int, lessons: Lessons) -> None: ...
+
+    def share(self, partition: int, sightings: Sightings) -> Mask:
+        """Pass sightings on to other workers. Returns which of them are new to this engine's history."""
 
     def take_due(self) -> Lessons | None:
         """What the model is to learn at the end of a step."""
@@ -34,6 +39,9 @@ class DirectRoute:
 
     def add(self, partition: int, lessons: Lessons) -> None:
         self._pending.append(lessons)
+
+    def share(self, partition: int, sightings: Sightings) -> Mask:
+        return np.ones(len(sightings), bool)
 
     def take_due(self) -> Lessons | None:
         pending, self._pending = self._pending, []

@@ -59,6 +59,10 @@ class Status:
     coverage: dict[str, tuple[int, int]]
     """For "passed", "audited" and "flagged" events: how many are in the ledger, of how many."""
 
+    entities: int | None
+    """In the history; None without one."""
+    forgotten_entities: int
+
     ours: Account
     voters: dict[str, Account]
     """The blend and each voter, deciding alone and without a budget."""
@@ -107,6 +111,8 @@ def status_of(engine: Engine) -> Status:
         coverage={
             name: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for name, g in groups.items()
         },
+        entities=len(engine.history.table) if engine.config.history.keys else None,
+        forgotten_entities=engine.history.forgotten,
         ours=ledger.account(OURS),
         voters={name: ledger.account(name) for name in ("blend", *model.voters)},
         baselines={name: ledger.account(name) for name in engine.config.baselines},

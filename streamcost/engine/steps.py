@@ -11,9 +11,10 @@ import statistics
 import numpy as np
 
 from streamcost.engine.watermark import SAMPLE
-from streamcost.events.batch import Batch
+from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import Floats
 from streamcost.model.model import Model
+from streamcost.model.regression import sigmoid
 from streamcost.model.saved import Saved
 
 LONGEST_STEP = 500
@@ -28,6 +29,9 @@ _SPARSE_STEP, _MOST_SPARSE_SPEEDUP = 400, 4
 """Where it takes more than 400 records to meet those rare labels, steps grow up to 4 times as fast."""
 _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES = 4, 32
 """With one class seen nobody votes, and tiny steps would only make a start lag. They grow with lessons."""
+RECORDS_WATCHED, WATCHED_AT_ONCE, _SURPRISING_ERROR = 10_000, 32, 0.1
+"""Texts come in runs of near copies, so one mistake is soon made again. In a young stream of texts, a step
+therefore ends at a surprise. Looking for one costs a second scoring, which an older stream is spared."""
 _LONGEST_SPAN, _SPANS_IN_A_WAIT = 45 * 60.0, 8
 _RECENT_TIMES = 16
 """A span begins at the second latest of these, so that neither a lagging producer nor a wild date sets it."""
@@ -71,6 +75,16 @@ class StepTimer(Saved):
 def step_times(batch: Batch) -> Floats:
     """Kafka's timestamp does not stand in for a label's time, since the events may have their own."""
     return np.where(batch.scorable, batch.times, np.where(batch.usable, batch.own_times, np.nan))
+
+
+def first_surprise(batch: Batch, model: Model) -> int | None:
+    """The first event that brings a label which the model does not expect."""
+    if len(rows := np.flatnonzero(batch.scorable & (batch.labels != NO_LABEL))):
+        events = batch.take(rows)
+        scores = model.score(model.encoder.with_category_stats(events.features), events.importances)
+        if (surprises := abs(events.labels - sigmoid(scores.log_odds)) > _SURPRISING_ERROR).any():
+            return int(rows[surprises.argmax()])
+    return None
 
 
 def step_length(records: int, model: Model) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.settings import VOTERS
+from streamcost.events.batch import Batch
 from streamcost.events.features import ENTRY_BYTES, Features, Floats, Indices, Mask
 
 SCORED = np.dtype(
@@ -32,6 +33,11 @@ SCORED = np.dtype(
         ("reversals", "u1"),  # Of its label.
         ("weight", "<f8"),  # With which it is in the ledger; see `is_booked`.
         ("cohort", "i1"),  # See cohorts.py.
+        ("trace_size", "<u4"),
+        (
+            "reports",
+            "u1",
+        ),  # How often the history has taken in or taken out a report of it. Odd while it has one.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""
@@ -53,7 +59,7 @@ def is_booked(scored: Scored) -> Mask:
 
 Body = bytes | bytearray
 StoredEvent = tuple[int, str, float | None, Body]
-"""The engine's count, the key, when its wait began, and a body: SCORED, features, and its cost inputs."""
+"""The engine's count, the key, when its wait began, and a body: SCORED, features, trace and cost inputs."""
 
 
 class Label(NamedTuple):
@@ -86,11 +92,15 @@ class WaitingStore(Protocol):
     def drop_labels(self, begun_by: float | None, at_least: int) -> int: ...
 
 
-def bodies(scored: Scored, features: Features, cost_inputs: Sequence[bytes]) -> list[Body]:
+def bodies(scored: Scored, events: Batch) -> list[Body]:
+    features, traces = events.features, events.traces.tolist()
+    scored["trace_size"] = list(map(len, traces))
     scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
     filled = [bag.pack() for bag in features if len(bag.keys)]
     # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
-    return list(map(bytearray().join, zip(_packed(scored), *filled, cost_inputs, strict=True)))
+    return list(
+        map(bytearray().join, zip(_packed(scored), *filled, traces, events.cost_inputs.tolist(), strict=True))
+    )
 
 
 def with_scored(events: Sequence[StoredEvent], scored: Scored) -> list[StoredEvent]:
@@ -106,9 +116,16 @@ def began(events: Sequence[StoredEvent]) -> Floats:
     return np.array([since for _, _, since, _ in events], float)
 
 
+def traces_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
+    """Empty for an event that was scored without a history."""
+    starts = SCORED.itemsize + scored["sizes"].sum(axis=1)
+    spans = zip(starts.tolist(), (starts + scored["trace_size"]).tolist(), strict=True)
+    return [body[start:end] for (_, _, _, body), (start, end) in zip(events, spans, strict=True)]
+
+
 def cost_inputs_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
     """Empty for an event whose costs, as they were when it was scored, need no outcome."""
-    starts = (SCORED.itemsize + scored["sizes"].sum(axis=1)).tolist()
+    starts = (SCORED.itemsize + scored["sizes"].sum(axis=1) + scored["trace_size"]).tolist()
     return [body[start:] for (_, _, _, body), start in zip(events, starts, strict=True)]
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.config import Config
 from streamcost.events.costs import COST_COLUMNS, FN, FP, TN, TP
-from streamcost.events.features import Features, Floats, Indices, Mask
+from streamcost.events.features import Features, Floats, Hashes, Indices, Mask
 
 Objects = NDArray[np.object_]
 
@@ -66,12 +67,18 @@ class Batch:
     baselines: NDArray[np.int8]
     """For each of the config's baselines: 1, 0, BASELINE_ABSENT or BASELINE_UNREADABLE."""
 
+    key_hashes: Hashes
+    """For each of the history's key fields; 0 where it is missing."""
+    history_values: Floats
+    traces: Objects
+    """What the history needs of an event if a report comes for it. Empty until the history has seen it."""
+
     blocks: Objects
     block_rows: Indices
     """The record's row in its block, which keeps the original values for a flag's reasons to quote."""
 
     @classmethod
-    def blank(cls, count: int = 0, baselines: int = 0) -> "Batch":
+    def blank(cls, count: int, config: Config) -> "Batch":
         """Rows that hold nothing yet, to be filled in with `replace`."""
 
         def column(value: object, dtype: type = object, *width: int) -> NDArray[Any]:
@@ -86,7 +93,10 @@ class Batch:
             ids=nothing, has_id=no, keys=nothing, own_times=unknown,
             labels=column(NO_LABEL, np.int8), scorable=no, faults=column(None),
             features=Features.empty(count), costs=costs, labelled_costs=costs,
-            cost_inputs=column(b""), outcomes=column(NO_OUTCOME), baselines=column(0, np.int8, baselines),
+            cost_inputs=column(b""), outcomes=column(NO_OUTCOME),
+            baselines=column(0, np.int8, len(config.baselines)),
+            key_hashes=column(0, np.uint64, len(config.history.key_fields)),
+            history_values=column(np.nan, float, len(config.history.values)), traces=column(b""),
             blocks=nothing, block_rows=zeros,
         )  # fmt: skip
 
@@ -152,4 +162,4 @@ class Batch:
         return self.blocks[row].value(self.block_rows[row], place)
 
 
-EMPTY = Batch.blank()
+EMPTY = Batch.blank(0, Config())

@@ -23,6 +23,7 @@ from streamcost.events.batch import (
 )
 from streamcost.events.blocks import Block, BlockParser, joined_values
 from streamcost.events.costs import CostRules
+from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.features import Indices
 from streamcost.events.layout import ABSENT, Layout, Roles
@@ -61,7 +62,13 @@ class Decoder:
         self._check_kinds(batch, blocks, faults)
         batch.labels[list(faults)] = NO_LABEL  # Whatever else could be read of them, these are no labels.
         batch = self._with_costs(batch, blocks, faults)
-        batch = replace(batch, features=extract(blocks), baselines=self._baselines(blocks))
+        batch = replace(
+            batch,
+            features=extract(blocks, batch.own_times, self._config.event.time_format),
+            baselines=self._baselines(blocks),
+            key_hashes=key_hashes(blocks, self._config.history),
+            history_values=history_values(blocks, self._config.history),
+        )
         if faults:
             letters = {row: fault.dead_letter(records[int(order[row])]) for row, fault in faults.items()}
             batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
@@ -78,7 +85,7 @@ class Decoder:
     def _with_origins(self, records: Sequence[Record], blocks: list[Block], order: Indices) -> Batch:
         sizes, count = [len(block.rows) for block in blocks], len(records)
         batch = replace(
-            Batch.blank(count),
+            Batch.blank(count, self._config),
             blocks=objects(blocks).repeat(sizes),
             block_rows=np.concatenate(list(map(np.arange, sizes))),
         )

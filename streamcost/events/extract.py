@@ -10,9 +10,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from streamcost.events.ages import Ages, looks_like_date
 from streamcost.events.batch import Batch
 from streamcost.events.blocks import Block
-from streamcost.events.features import Bag, Features, Keys, key_of
+from streamcost.events.derived import derived_numbers
+from streamcost.events.features import LARGEST, Bag, Features, Floats, Keys, key_of
 from streamcost.events.scalars import read_amount, spelled_out
 from streamcost.events.table import Column
 from streamcost.events.text import Text, count_words
@@ -25,21 +27,26 @@ _CATEGORY_CHARACTERS = 1_000
 _CACHED_CHARACTERS = 100
 """What a shorter string stands for is cached, since categories repeat."""
 _CACHED_STRINGS = 8_192
-_LARGEST = float(np.finfo(np.float32).max)
 
 _Category = tuple[int, int, int]
 """Row, the field's key, the value's key."""
 
 
-def extract(blocks: Sequence[Block]) -> Features:
-    """The features of every record, block after block."""
+def extract(blocks: Sequence[Block], times: Floats, time_format: str | None) -> Features:
+    """The features of every record, block after block. `times` are the records' own."""
     numbers, keys = [], []
     categories: list[_Category] = []
     texts: list[Text] = []
     start = 0
     for block in blocks:
         layout, count = block.layout, len(block.rows)
-        columns = [_numbers(block.columns[p], start, layout.keys[p], categories) for p in layout.plain]
+        ages = Ages(times[start : start + count], time_format)
+        columns = [
+            ages.of(block.values(place)).tobytes()
+            if place in layout.dates
+            else _numbers(block.columns[place], start, layout.keys[place], categories, ages)
+            for place in layout.plain
+        ]
         numbers.append(np.frombuffer(b"".join(columns)).reshape(-1, count).T.ravel())
         keys.append(layout.plain_keys * count)
         for place in layout.categories:
@@ -54,14 +61,17 @@ def extract(blocks: Sequence[Block]) -> Features:
     bag = Bag.of_sizes(
         np.repeat([len(block.layout.plain) for block in blocks], [len(block.rows) for block in blocks]),
         np.frombuffer(b"".join(keys), np.uint32),
-        values.clip(-_LARGEST, _LARGEST).astype(np.float32),
+        values.clip(-LARGEST, LARGEST),
     )
     present = np.isfinite(values)
+    bag = bag if present.all() else bag.where(present)
     return Features(
-        bag if present.all() else bag.where(present),
+        bag.with_values(bag.values.astype(np.float32)),
         _category_bag(start, categories),
         count_words(start, sorted(texts, key=lambda text: text.row)),
         category_stats=Bag.empty(start),
+        derived=derived_numbers(times, bag),
+        history=Bag.empty(start),
     )
 
 
@@ -71,7 +81,7 @@ def texts_of(events: Batch) -> Iterator[Text]:
             yield Text(row, block.layout.keys[place], _as_text(events.value(row, place)))
 
 
-def _numbers(column: Column, start: int, field: int, categories: list[_Category]) -> bytes:
+def _numbers(column: Column, start: int, field: int, categories: list[_Category], ages: Ages) -> bytes:
     """A column as doubles, NaN where it holds no number. Values that are categories join `categories`."""
     if isinstance(column, np.ndarray):
         return column.astype(np.float64).tobytes()
@@ -82,8 +92,11 @@ def _numbers(column: Column, start: int, field: int, categories: list[_Category]
     for row, value in enumerate(column, start):
         number = math.nan
         if type(value) is str:
-            number, category = _read(value) if len(value) < _CACHED_CHARACTERS else _read.__wrapped__(value)
-            if category is not None:
+            read = _read if len(value) < _CACHED_CHARACTERS else _read.__wrapped__
+            number, category, may_be_date = read(value)
+            if may_be_date:
+                number = ages.at(row - start, value)
+            if category is not None and math.isnan(number):
                 categories.append((row, field, category))
         elif type(value) is not list:
             number = value if type(value) is float else read_amount(value)
@@ -102,10 +115,10 @@ def _as_text(value: object) -> str:
 
 
 @functools.lru_cache(maxsize=_CACHED_STRINGS)
-def _read(text: str) -> tuple[float, int | None]:
-    """A string's number, or else its key as a category."""
+def _read(text: str) -> tuple[float, int | None, bool]:
+    """A string's number, or else its key as a category and whether it looks like a date."""
     number = read_number(text)
-    return (math.nan, _category_key(text)) if number is None else (number, None)
+    return (math.nan, _category_key(text), looks_like_date(text)) if number is None else (number, None, False)
 
 
 def _categories(row: int, field: int, value: object) -> list[_Category]:

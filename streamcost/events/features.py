@@ -12,13 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Keys = NDArray[np.uint32]
+Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
+LARGEST = float(np.finfo(np.float32).max)
+"""Numbers are clipped to this."""
 _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
 """The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
 ENTRY_BYTES = 8
 """A packed entry is a key and a value of four bytes each. Part of the state format."""
-_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32)
+_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32)
 """Of the bags of `Features`."""
 
 
@@ -33,6 +36,13 @@ def mixed(first: ArrayLike, second: ArrayLike) -> Keys:
     state = (state ^ state >> 31) * np.uint64(_MIX_1)
     state = (state ^ state >> 29) * np.uint64(_MIX_2)
     return np.asarray(state >> 32, np.uint32)
+
+
+def mixed_wide(first: Hashes, second: Hashes | np.uint64) -> Hashes:
+    """The same for 64-bit hashes, whose bits are random already."""
+    state = (first ^ first >> 31) * np.uint64(_MIX_1) + second
+    state = (state ^ state >> 29) * np.uint64(_MIX_2)
+    return np.asarray(state ^ state >> 32)
 
 
 def _offsets(sizes: Indices) -> Indices:
@@ -69,6 +79,18 @@ class Bag:
     def concatenate(cls, bags: Sequence["Bag"]) -> "Bag":
         parts = zip(*((bag.sizes, bag.keys, bag.values) for bag in bags), strict=True)
         return cls.of_sizes(*map(np.concatenate, parts))
+
+    @classmethod
+    def side_by_side(cls, *bags: "Bag") -> "Bag":
+        """Merge bags of the same events into one."""
+        filled = [bag for bag in bags if len(bag.keys)]
+        if len(filled) < 2:
+            return filled[0] if filled else bags[0]
+        rows, keys, values = map(
+            np.concatenate, zip(*((b.rows, b.keys, b.values) for b in filled), strict=True)
+        )
+        order = np.argsort(rows, kind="stable")
+        return cls.of_rows(len(bags[0]), rows[order], keys[order], values[order])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -149,6 +171,14 @@ class Features(NamedTuple):
     """The key of a word or a pair of words within its field, and how often it occurs."""
     category_stats: Bag
     """The risk and frequency of the event's categories at scoring time, as numbers. Empty until then."""
+    derived: Bag
+    """Numbers that are made from its other fields, such as the hour of day."""
+    history: Bag
+    """Numbers about the past of its entities at scoring time. Empty until then."""
+
+    @property
+    def numeric(self) -> tuple[Bag, ...]:
+        return self.numbers, self.category_stats, self.derived, self.history
 
     @classmethod
     def empty(cls, count: int) -> "Features":

@@ -9,6 +9,7 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
+from streamcost.events.derived import remainder_keys
 from streamcost.events.features import key_of
 
 ABSENT = -1
@@ -24,6 +25,7 @@ class Roles:
         event = self.event = config.event
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
+        self.dates = frozenset(map(canonical, event.dates))
         self.baselines = [canonical(name) for name in config.baselines.values()]
         self._chosen = None if event.features is None else frozenset(map(canonical, event.features))
         own = (event.label, event.label_time, *event.ignore)
@@ -35,7 +37,7 @@ class Roles:
         path = {name, *(name[:end] for end, character in enumerate(name[:_LONGEST_PATH]) if character == ".")}
         if not path.isdisjoint(self._never):
             return False
-        if name in self.text or name in self.categories:
+        if name in self.text or name in self.categories or name in self.dates:
             return True
         return name not in self._only_if_chosen if self._chosen is None else bool(path & self._chosen)
 
@@ -74,7 +76,11 @@ class Layout:
                 self.keys[place] = key_of(known if uses[known] == 1 else name)
                 declared = self.categories if known in roles.categories else self.plain
                 (self.text if known in roles.text else declared).append(place)
-        self.place_of = {key: place for place, key in self.keys.items()}
+        self.dates = {place for place in self.plain if canonicals[place] in roles.dates}
+        """Those among `plain` that the config declares to be dates."""
+        remainders = remainder_keys(np.array(list(self.keys.values()), np.uint32)).tolist()
+        self.place_of = dict(zip([*remainders, *self.keys.values()], [*self.keys] * 2, strict=True))
+        """By the key of a field, or of a number that is derived from it."""
         self.has_features = bool(self.keys)
         self.plain_keys = np.array([self.keys[place] for place in self.plain], np.uint32).tobytes()
 

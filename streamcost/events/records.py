@@ -51,6 +51,8 @@ class Cause(Struct, omit_defaults=True, gc=False):
     effect: float
     value: Any = None
     word: str | None = None
+    text: str | None = None
+    """A sentence, where the field's value alone does not say what is wrong with it."""
 
 
 class Prediction(Struct, gc=False):

@@ -8,8 +8,9 @@ from streamcost.group.forwarding import Forwarding
 from streamcost.group.handover import Handover
 from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.lesson_log import LessonLog
-from streamcost.group.messages import News, decode_entry, encode_news
+from streamcost.group.messages import News, decode_entry, encode_news, encode_sightings
 from streamcost.group.rebuild import Rebuild
+from streamcost.history.sightings import Sightings
 from streamcost.state.forwarded import ForwardedTable
 
 
@@ -72,7 +73,10 @@ class WorkerCore:
     def take_messages(self, standing: News | None = None) -> list[bytes]:
         """What is to be published to the log, perhaps with news of how far this worker has come."""
         lessons = self.log.take_messages()
-        others = list(encode_news(self.forwarding.take_news(), standing))
+        others: list[bytes | None] = []
+        for partition, sightings in self.log.sightings.take().items():
+            others += encode_sightings(partition, sightings, self.engine.history.plan)
+        others += encode_news(self.forwarding.take_news(), standing)
         if None in lessons:
             self.engine.checkup.warn(
                 "an event was too large to be sent as a lesson; it is in the ledger, but not learned"
@@ -82,11 +86,14 @@ class WorkerCore:
         return list(filter(None, lessons + others))
 
     def read_log(self, records: Sequence[Record]) -> list[Outputs]:
-        outputs = []
+        outputs, history, elsewhere = [], self.engine.history, []
         for record in records:
             self.log.offset = record.offset + 1
             try:
                 entry = decode_entry(record.value if type(record.value) is bytes else b"")
+                if entry.news and (shared := entry.news.sightings) and history.plan.kinds:
+                    sightings = shared.read(history.plan)
+                    elsewhere.append(sightings.take(self.log.sightings.add(shared.partition, sightings)))
             except ValueError:
                 self.engine.checkup.warn(
                     f"{record.source} holds records that are not lessons; every worker skips them"
@@ -99,6 +106,8 @@ class WorkerCore:
                 self.log.progress |= entry.news.progress
                 self.log.read_until |= entry.news.read_until
                 self.log.committed_group = entry.news.group or self.log.committed_group
+        if any(elsewhere):
+            history.observe_elsewhere(Sightings.concatenate(elsewhere))
         return outputs
 
     def _mark(self, holding: Holding, positions: Mapping[str, int]) -> None:

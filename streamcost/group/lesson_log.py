@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from streamcost.config import Config
 from streamcost.engine.lesson_route import DirectRoute
 from streamcost.engine.settlement import Teaching
+from streamcost.events.features import Mask
 from streamcost.group.messages import LogEntry, encode_lessons
+from streamcost.group.sighting_log import SightingLog
+from streamcost.history.sightings import Sightings
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
@@ -42,6 +45,7 @@ class LessonLog:
         """For each partition, the lessons published since its last checkpoint."""
         self.inherited = DirectRoute(saved).take_due()
         """What a single daemon or a replay had not learned yet, if the state is theirs."""
+        self.sightings = SightingLog(state.get("sightings", {}))
         self._seen: dict[str, NDArray[np.uint64]] = state.get("seen", {})
         self._step = [Lessons.from_bytes(part) for part in state.get("step", ())]
         self._outbox: dict[int, list[Lessons]] = defaultdict(list)
@@ -71,6 +75,9 @@ class LessonLog:
 
     def add(self, partition: int, lessons: Lessons) -> None:
         self._outbox[partition].append(lessons)
+
+    def share(self, partition: int, sightings: Sightings) -> Mask:
+        return self.sightings.share(partition, sightings)
 
     def take_due(self) -> None:
         """A worker learns from the log alone."""
@@ -111,6 +118,7 @@ class LessonLog:
             "repeats": self.repeats,
             "seen": self._seen,
             "step": [part.to_bytes() for part in self._step],
+            "sightings": self.sightings.snapshot(),
             "offset": self.offset,
             "progress": self.progress,
             "committed_group": self.committed_group,

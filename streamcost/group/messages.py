@@ -8,6 +8,9 @@ import numpy as np
 
 from streamcost.errors import StateError
 from streamcost.events.features import Features, Indices
+from streamcost.group.sighting_log import SharedSightings
+from streamcost.history.plan import Plan
+from streamcost.history.sightings import Sightings
 from streamcost.model.lessons import FORMAT, LESSON, Lessons
 from streamcost.state.forwarded import Claim, Offer
 
@@ -20,6 +23,7 @@ class News(msgspec.Struct, omit_defaults=True):
 
     offers: list[Offer] = []
     claims: list[Claim] = []
+    sightings: SharedSightings | None = None
     progress: dict[str, int] = {}
     """For partitions of labels: before this offset, every label has met its event or been offered."""
     read_until: dict[str, float] = {}
@@ -62,16 +66,27 @@ def encode_lessons(partition: int, lessons: Lessons) -> Iterator[bytes | None]:
     )
 
 
+def encode_sightings(partition: int, sightings: Sightings, plan: Plan) -> Iterator[bytes | None]:
+    def message_of(rows: Indices) -> _Encoded:
+        return _of_news(News(sightings=SharedSightings.of(partition, sightings.take(rows), plan)))
+
+    return _within_limit(len(sightings), message_of)
+
+
 def encode_news(news: News, standing: News | None) -> Iterator[bytes | None]:
     """`standing` comes last, since its progress vouches for the offers. None is an offer too large."""
-
-    def of(part: News) -> _Encoded:
-        return _Encoded(FORMAT, 0, _NO_LESSONS, part)
-
-    yield from _within_limit(len(news.offers), lambda rows: of(News(offers=[news.offers[i] for i in rows])))
-    yield from _within_limit(len(news.claims), lambda rows: of(News(claims=[news.claims[i] for i in rows])))
+    yield from _within_limit(
+        len(news.offers), lambda rows: _of_news(News(offers=[news.offers[i] for i in rows]))
+    )
+    yield from _within_limit(
+        len(news.claims), lambda rows: _of_news(News(claims=[news.claims[i] for i in rows]))
+    )
     if standing is not None and standing != News():
-        yield msgspec.msgpack.encode(of(standing))
+        yield msgspec.msgpack.encode(_of_news(standing))
+
+
+def _of_news(news: News) -> _Encoded:
+    return _Encoded(FORMAT, 0, _NO_LESSONS, news)
 
 
 def _within_limit(count: int, message_of: Callable[[Indices], _Encoded]) -> Iterator[bytes | None]:

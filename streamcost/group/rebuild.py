@@ -12,6 +12,7 @@ from streamcost.engine import Engine, waiting
 from streamcost.engine.decide.budget import PeriodBudget, budget_of
 from streamcost.engine.join import ROWS_AT_ONCE, Earlier
 from streamcost.engine.predictions import scored_rows
+from streamcost.engine.recollection import with_traces
 from streamcost.engine.steps import step_times
 from streamcost.engine.waiting import StoredEvent
 from streamcost.events.batch import Batch
@@ -71,6 +72,8 @@ class Rebuild:
         arrivals = self._join.classify(batch, moment.now)
         if len(arrivals.events):
             events = engine.with_category_stats(arrivals.events)
+            if engine.config.history.keys:
+                events = with_traces(engine.history, self._partition, events)
             decisions = engine.decider.decide(events, engine.model.score(events.features, events.importances))
             if self._budget:
                 decisions = self._budget.spend(decisions, events.times, moment.now)

@@ -29,6 +29,8 @@ REPEAT_PROGRESS_EVERY = 60.0
 REREAD_POLL_SECONDS = 0.005
 REREAD_AT_ONCE = 250
 """The engine is held for so many records of a rebuild at a time."""
+MESSAGES_AT_ONCE = 16
+"""Of the log. The history takes their sightings in together, which is much faster."""
 LESSONS_PATIENCE = 0.5
 _SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 100, 16
 """A fetch is at most a 16th of what has been read, and so are the lessons on their way of those learned."""
@@ -126,9 +128,10 @@ class Worker(GroupConnection):
                 self._core.holdings.divide_among(count)
 
     def _read_log(self, *, wait: bool = False) -> None:
-        for message in self.poll_log(wait=wait):
+        messages = self.poll_log(wait=wait)
+        for start in range(0, len(messages), MESSAGES_AT_ONCE):
             with self._stored.changing():
-                outputs = self._core.read_log([message])
+                outputs = self._core.read_log(messages[start : start + MESSAGES_AT_ONCE])
             self._send_own(outputs)
         if not self.membership and self.has_read_log():
             # Known before joining, so that what a new group commits meanwhile is not taken for a past.

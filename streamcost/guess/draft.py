@@ -12,6 +12,7 @@ from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.files.dates import SAMPLE_TIMES, infer_time_format
 from streamcost.guess import roles
+from streamcost.guess.history import guess_dates, guess_keys
 from streamcost.guess.leaks import find_leak
 from streamcost.guess.sample import ColumnProfile, FileSample, read_sample
 
@@ -38,6 +39,8 @@ class ConfigDraft:
         self._labels: list[int | None] = []
         self._blank_is_negative = False
         self._has_times = False
+        self._time: ColumnProfile | None = None
+        self._time_format: str | None = None
         records = len(sample.columns[0].values)
         self._lines = [f"# Guessed from the first {records:,} records. Check each line marked as a guess."]
 
@@ -45,7 +48,8 @@ class ConfigDraft:
         self._id_and_time()
         self._label()
         amount = roles.guess_amount(self._unassigned)
-        self._features()
+        keys = self._features(amount)
+        self._history(keys, amount)
         self._section("costs")
         self._costs(amount)
         self._labels_and_input(sample)
@@ -58,12 +62,13 @@ class ConfigDraft:
         self._assign(
             "id", roles.guess_id(self._unassigned), "it never repeats", "events are numbered by position"
         )
-        time = roles.guess_time(self._unassigned)
+        time = self._time = roles.guess_time(self._unassigned)
         self._assign("time", time, "when the event happened", "the file's order is taken as it is")
         times = [word for word in time.texts if word] if time else []
         self._has_times = bool(times)
         try:
             if time_format := infer_time_format(times[:SAMPLE_TIMES], times):
+                self._time_format = time_format
                 self._set("time_format", time_format, "guess: the only reading that fits")
         except ValueError as error:
             self.warnings.append(f"in the sample, {error}")
@@ -98,7 +103,8 @@ class ConfigDraft:
                 "sort it by time instead"
             )
 
-    def _features(self) -> None:
+    def _features(self, amount: ColumnProfile | None) -> list[ColumnProfile]:
+        """Returns the keys for the history."""
         leaks = {
             column: how
             for column in self._unassigned
@@ -111,12 +117,24 @@ class ConfigDraft:
             )
         self._assign_all("outcome", list(leaks), "gives the label away, so it is never used for scoring")
         self._assign_all("text", [column for column in self._unassigned if column.is_text], "read as words")
+        dates = guess_dates(self._unassigned, self._time, self._time_format)
+        self._assign_all("dates", dates, "each counts as its age at the event")
+        keys = guess_keys([column for column in self._unassigned if column is not amount])
         self._assign_all(
-            "ignore", list(filter(roles.never_recurs, self._unassigned)), "dates, or different in every row"
+            "ignore",
+            list(filter(roles.never_recurs, self._unassigned)),
+            "later dates, or different in every row",
         )
-        self._assign_all(
-            "categories", list(filter(roles.is_category, self._unassigned)), "numbers that are names"
-        )
+        codes = [c for c in self._unassigned if roles.is_category(c) or (c in keys and c.is_numeric)]
+        self._assign_all("categories", codes, "numbers that are names")
+        return keys
+
+    def _history(self, keys: list[ColumnProfile], amount: ColumnProfile | None) -> None:
+        if keys:
+            self._section("history")
+            self._set("keys", [column.name for column in keys], "guess: what each of these did is remembered")
+            if amount in self._unassigned and amount is not None:
+                self._set("values", [amount.name], "guess: compared with each one's own past")
 
     def _costs(self, amount: ColumnProfile | None) -> None:
         if {"cost_fn", "cost_fp"} <= {canonical(column.name) for column in self._columns}:

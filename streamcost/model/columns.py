@@ -71,7 +71,7 @@ class Columns(Saved):
         # A column that has not varied yet has no scale to clip by.
         by_deviation = np.where(self.variance > 0, CLIP * self.deviation, 1.0)
         limit = np.where(self.count < _MIN_COUNT_TO_CLIP, np.inf, by_deviation)
-        axes = np.arcsinh(table).astype(np.float64)
+        axes = np.arcsinh(table, dtype=np.float64)
         return np.minimum(np.maximum(axes, self.mean - limit, out=axes), self.mean + limit, out=axes)
 
     @property

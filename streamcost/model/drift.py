@@ -6,6 +6,7 @@ import numpy as np
 from river.drift import ADWIN
 
 from streamcost.events.features import Floats, Mask
+from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
 DELTA = 0.01
@@ -16,6 +17,7 @@ _CHECK_EVERY = 8
 """ADWIN tests for a change once in this many errors."""
 _RECENT_ERRORS = 20
 """ADWIN also reports a fall, so the mean of this many latest errors tells whether the error rose."""
+_FORESIGHT_MEMORY, _TINY = _RECENT_ERRORS / 2, 1e-300
 _MAX_ERRORS, _ERRORS_KEPT = 8_000, 1_000
 """A detector that has seen more than the first is rebuilt from its latest errors, to bound the state."""
 
@@ -29,10 +31,10 @@ class _ClassDetector:
         for error in errors:
             self.update(error)
 
-    def update(self, error: float) -> bool:
-        """Add an error, and return whether the mean error has risen."""
+    def update(self, error: float, foreseen: float = 0.0) -> bool:
+        """Add an error, and return whether the mean error has risen, beyond what the model foresaw."""
         self.errors.append(error)
-        usual = self._adwin.estimation
+        usual = max(self._adwin.estimation, foreseen)
         self._adwin.update(error)
         return (
             self._adwin.drift_detected and statistics.fmean(self.errors[-_RECENT_ERRORS:]) > usual + MIN_RISE
@@ -40,15 +42,35 @@ class _ClassDetector:
 
 
 class DriftDetector:
-    """One ADWIN detector for each class, since a pooled one would miss a change in the rare class."""
+    """One ADWIN detector for each class, since a pooled one would miss a change in the rare class.
+
+    Errors also rise when harder events come, as they may every morning. That is no change of concept, and
+    the model's own probabilities foresee it. `foreseen` holds, for each class, the decayed sum of the errors
+    that they led one to expect, and of the expected count of such events.
+    """
 
     def __init__(self) -> None:
         self._detectors = [_ClassDetector([]), _ClassDetector([])]
+        self._foreseen = np.zeros((2, 2))
 
-    def update(self, errors: Floats, labels: Mask) -> bool:
-        """Add errors, and return whether either class has drifted. If so, both detectors start afresh."""
-        pairs = zip(errors.tolist(), labels.tolist(), strict=True)
-        if any(self._detectors[label].update(error) for error, label in pairs):
+    def update(self, probabilities: Floats, scores: Floats, lessons: Lessons, sampled: Mask) -> bool:
+        """Return whether either class has drifted. If so, both detectors start afresh.
+
+        `scores` are what the probabilities would be if both classes were equally common. The detectors
+        get the errors of the `sampled` lessons.
+        """
+        labels = lessons.labels
+        for label, chances, errors in ((0, 1 - probabilities, scores), (1, probabilities, 1 - scores)):
+            own = sampled & (labels == label)
+            # Decayed up to the latest lesson, by the errors of this class that came after each.
+            ages = np.cumsum(own[::-1])[::-1] - own
+            expected = np.nan_to_num(lessons.weights * chances) * np.exp(-ages / _FORESIGHT_MEMORY)
+            self._foreseen[label] *= np.exp(-own.sum() / _FORESIGHT_MEMORY)
+            self._foreseen[label] += expected @ np.nan_to_num(errors), expected.sum()
+
+        foreseen = (self._foreseen[:, 0] / np.maximum(self._foreseen[:, 1], _TINY)).tolist()
+        pairs = zip(np.abs(labels - scores)[sampled].tolist(), labels[sampled].tolist(), strict=True)
+        if any(self._detectors[label].update(error, foreseen[label]) for error, label in pairs):
             self._detectors = [_ClassDetector([]), _ClassDetector([])]
             return True
         self._detectors = [
@@ -60,7 +82,9 @@ class DriftDetector:
         return False
 
     def snapshot(self) -> Snapshot:
-        return {"errors": [np.array(detector.errors, np.float64) for detector in self._detectors]}
+        errors = [np.array(detector.errors, np.float64) for detector in self._detectors]
+        return {"errors": errors, "foreseen": self._foreseen}
 
     def restore(self, state: Snapshot) -> None:
         self._detectors = [_ClassDetector(errors.tolist()) for errors in state["errors"]]
+        self._foreseen = state["foreseen"]

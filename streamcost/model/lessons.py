@@ -104,6 +104,7 @@ class Lessons:
         rows = converted(np.frombuffer(encoded.rows, dtype), LESSON, _ABSENT)
         if encoded.format == 1:
             rows["count"] = rows["id"]
-        if [len(bag) for bag in encoded.features] != [len(rows)] * len(Features._fields):
+        features = encoded.features + [[b""] * len(rows)] * (len(Features._fields) - len(encoded.features))
+        if [len(bag) for bag in features] != [len(rows)] * len(Features._fields):
             raise ValueError("the lessons' rows and features do not match")
-        return cls(rows, Features.unpack(encoded.features))
+        return cls(rows, Features.unpack(features))

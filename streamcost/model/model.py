@@ -140,15 +140,15 @@ class Model(Saved):
         return votes
 
     def _drifted(self, votes: Floats, lessons: Lessons) -> bool:
-        errors = np.abs(lessons.labels - sigmoid(self.blend.log_odds(votes, 0.0) - self.balance.log_odds))
+        log_odds = self.blend.log_odds(votes, 0.0)
         # The gate oversamples hard cases. Resampling by weight gives an unbiased sample of each class.
         usual = self.balance.mean_weights[lessons.labels.astype(int)]
-        fair = ~np.isnan(errors) & (
+        fair = ~np.isnan(log_odds) & (
             uniforms(lessons.rows["id"], self._config.seed, *_DRIFT_DRAW) * usual < lessons.weights
         )
         # An event that was scored before the last drift can only show that same drift again.
         fair &= lessons.rows["version"] >= self.drifted_at
-        return self.watch.update(errors[fair], lessons.labels[fair])
+        return self.watch.update(sigmoid(log_odds), sigmoid(log_odds - self.balance.log_odds), lessons, fair)
 
     def _adapt(self) -> None:
         self.drifts, self.drifted_at = self.drifts + 1, self.version

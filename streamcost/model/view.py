@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.events.features import Bag, Features, Floats, key_of
+from streamcost.events.features import Bag, Features, Floats, key_of, mixed
 from streamcost.model.categories import Categories
 from streamcost.model.columns import CLIP, Columns
 from streamcost.model.lessons import Lessons
@@ -21,6 +21,8 @@ CATEGORY_VALUE = 0.2
 
 _IMPORTANCE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32).tobytes()
 """The two importances are numeric features too, under these keys. Part of the state format."""
+_BLANK_KEYS = np.array([4, 5], np.uint32)
+"""Mixed with a field's key for the tokens that say it is blank, or filled. Part of the state format."""
 _OVERFLOW_MIN_COLUMNS, _OVERFLOW_SHRINK = 100, 10
 """Columns that become tokens are scaled to a joint squared norm of about 1 / `_OVERFLOW_SHRINK`, or less
 if they are fewer than `_OVERFLOW_MIN_COLUMNS`. Part of the state format."""
@@ -42,7 +44,7 @@ class View:
     words: Bag
     """TF-IDF vectors of unit norm."""
     tokens: Bag
-    """The sparse features: words, common categories, and the columns that `dense` has no room for."""
+    """The sparse features: words, common categories, blanks, and the columns that `dense` has no room for."""
     class_importances: Floats
     """The importance under label 0 and under label 1."""
 
@@ -76,7 +78,7 @@ class Encoder(Saved):
         return features._replace(category_stats=self.categories.statistics(features.categories))
 
     def view(self, features: Features, class_importances: Floats) -> View:
-        raw = self.columns.table(features.numbers, features.category_stats, _as_numbers(class_importances))
+        raw = self.columns.table(*features.numeric, _as_numbers(class_importances))
         axes = self.columns.axes(raw)
         np.copyto(axes, self.columns.mean, where=np.isnan(axes))
         scaled = axes - self.columns.mean
@@ -84,7 +86,7 @@ class Encoder(Saved):
         scaled.clip(-CLIP, CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
         common = self.categories.tokens(features.categories, CATEGORY_VALUE)
-        tokens = _side_by_side(words, common, self._overflow_tokens(scaled))
+        tokens = Bag.side_by_side(words, common, self._blank_tokens(raw), self._overflow_tokens(scaled))
         return View(
             raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, class_importances
         )
@@ -92,11 +94,22 @@ class Encoder(Saved):
     def learn(self, lessons: Lessons) -> View:
         """Update the encoding, and return the lessons' view from before their labels reach word weights."""
         features, class_importances = lessons.features, lessons.rows["class_importances"]
-        self.columns.learn(features.numbers, features.category_stats, _as_numbers(class_importances))
+        self.columns.learn(*features.numeric, _as_numbers(class_importances))
         view = self.view(features, class_importances)
         self.categories.learn(lessons)
         self.vocabulary.learn(lessons)
         return view
+
+    def _blank_tokens(self, raw: NDArray[np.float32]) -> Bag:
+        """That a number is blank can tell more than its value. A column that is mostly blank gets its token
+        where it is filled, so that tokens stay few."""
+        columns = self.columns
+        is_mostly_blank = 2 * columns.count[:DENSE_COLUMNS] < columns.lessons
+        rows, unusual = np.nonzero(np.isnan(raw[:, :DENSE_COLUMNS]) != is_mostly_blank)
+        if not len(rows):
+            return Bag.empty(len(raw))
+        keys = mixed(columns.keys[unusual], _BLANK_KEYS[is_mostly_blank[unusual].astype(int)])
+        return Bag.of_rows(len(raw), rows, keys, np.full(len(rows), CATEGORY_VALUE))
 
     def _overflow_tokens(self, scaled: Floats) -> Bag:
         overflow = scaled[:, DENSE_COLUMNS:]
@@ -110,13 +123,3 @@ class Encoder(Saved):
 def _as_numbers(class_importances: Floats) -> Bag:
     keys = np.frombuffer(_IMPORTANCE_KEYS * len(class_importances), np.uint32)
     return Bag(np.arange(len(class_importances) + 1) * 2, keys, class_importances.ravel())
-
-
-def _side_by_side(*bags: Bag) -> Bag:
-    """Merge bags of the same events into one."""
-    filled = [bag for bag in bags if len(bag.keys)]
-    if len(filled) < 2:
-        return filled[0] if filled else bags[0]
-    rows, keys, values = map(np.concatenate, zip(*((b.rows, b.keys, b.values) for b in filled), strict=True))
-    order = np.argsort(rows, kind="stable")
-    return Bag.of_rows(len(bags[0]), rows[order], keys[order], values[order])

@@ -157,7 +157,7 @@ class LabelDelays:
     def _as_batch(self, labels: Sequence[DelayedLabel]) -> Batch:
         _, offsets, sources, keys, times, values, outcomes = zip(*labels, strict=True)
         return replace(
-            Batch.blank(len(labels), len(self._config.baselines)),
+            Batch.blank(len(labels), self._config),
             sources=objects(sources),
             offsets=np.array(offsets, np.int64),
             has_id=np.ones(len(labels), bool),

@@ -42,6 +42,6 @@ class Causes:
 def _detail(cause: Cause) -> str | None:
     if cause.word is not None:
         return f"“{cause.word}” in {cause.field}"
-    if isinstance(cause.value, str) and read_number(cause.value) is None:
+    if cause.text is None and isinstance(cause.value, str) and read_number(cause.value) is None:
         return f"{cause.field} is {cause.value}"
     return None

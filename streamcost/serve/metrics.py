@@ -165,6 +165,9 @@ def _times(now: Status, start: Status) -> Iterator[Metric]:
 
 
 def _model(now: Status, start: Status) -> Iterator[Metric]:
+    yield _gauge("history_entities", "Entities that the history holds.", now.entities)
+    forgotten = None if now.entities is None else now.forgotten_entities - start.forgotten_entities
+    yield _counter("history_forgotten_entities", "Entities dropped under history.max_entities.", forgotten)
     yield _gauge("model_version", "Lessons applied over the life of the model.", sum(now.lessons))
     lessons = {label: now.lessons[label] - start.lessons[label] for label in (0, 1)}
     yield _counter("lessons", "Lessons applied.", lessons, "label")

@@ -1,17 +1,24 @@
 """Brings a checkpoint of format 1 to format 2. The tables are changed in `store` and `waiting`."""
 
+import numpy as np
+
 from streamcost.engine.cohorts import Cohorts
 from streamcost.engine.lateness import Lateness
 from streamcost.engine.steps import StepTimer
 from streamcost.engine.watermark import SAMPLE, Watermark
 from streamcost.model.delays import ReportDelays
 from streamcost.model.saved import Snapshot
+from streamcost.model.voters.window import Rows
 
 
 def from_format_1(engine: Snapshot) -> Snapshot:
     """What format 1 did not know starts afresh. No snapshot depends on the settings that are given here."""
     engine |= {"step_start": 0, "lateness": Lateness(wait=0).snapshot(), "heartbeat": {}}
+    engine["history"] = {"events": 0, "forgotten": 0, "entities": 0, "sums": []}
     engine["model"] |= {"delays": ReportDelays(horizon=0).snapshot(), "drifted_at": 0}
+    engine["model"]["watch"]["foreseen"] = np.zeros((2, 2))
+    if trees := engine["model"]["voters"].get("trees"):
+        trees["window"] = _window(trees.pop("windows"), int(engine["model"]["balance"]["lessons"].sum()))
     if "group" in engine:
         engine["group"]["partitions"] = {
             number: _partition(lane) | {"log_offset": lane.get("log_offset", 0)}
@@ -25,6 +32,16 @@ def from_format_1(engine: Snapshot) -> Snapshot:
     }
     engine["join"] = _partition(joined)
     return engine
+
+
+def _window(windows: list[list[Rows]], lessons: int) -> Snapshot:
+    """Format 1 did not number the trees' lessons, so those of each class are spread evenly."""
+    marks = []
+    for blocks in windows:
+        sizes = [len(block) for block in blocks]
+        whole = np.column_stack([np.linspace(0, lessons - 1, sum(sizes)).round(), np.ones(sum(sizes))])
+        marks.append(np.split(whole, np.cumsum(sizes)[:-1]) if blocks else [])
+    return {"rows": windows, "marks": marks, "lessons": lessons}
 
 
 def _partition(state: Snapshot) -> Snapshot:

@@ -12,6 +12,7 @@ from typing import Any
 
 from streamcost.errors import StateError
 from streamcost.state import codec
+from streamcost.state.entities import EntityLog
 from streamcost.state.forwarded import ForwardedTable
 from streamcost.state.migration import from_format_1
 from streamcost.state.queries import change_schema
@@ -41,7 +42,7 @@ class Checkpoint:
 
 
 class Store:
-    """What is written to `waiting` lasts only if `save` follows, so events and model never disagree."""
+    """What is written to `waiting` or `entities` lasts only if `save` follows, so all parts agree."""
 
     def __init__(self, database: sqlite3.Connection, *, is_durable: bool = True) -> None:
         self._database, self.is_durable = database, is_durable
@@ -101,6 +102,10 @@ class Store:
         tables = WaitingTables(self._database, self._row_formats)
         tables.create()
         return tables
+
+    @functools.cached_property
+    def entities(self) -> EntityLog:
+        return EntityLog(self._database)
 
     def partition(self, number: int) -> PartitionTables:
         tables = PartitionTables(self._database, self._row_formats, number)

@@ -41,6 +41,8 @@ class StoredEngine:
         self.changed = False
         """Whether the engine may differ from the last checkpoint."""
         self._lock = FairLock()
+        if saved and (sums := saved.engine["history"]["sums"]):
+            engine.history.adopt(store.entities.load(len(sums)), sums)
 
     @contextmanager
     def reading(self) -> Iterator[Engine]:
@@ -66,5 +68,6 @@ class StoredEngine:
         if self.store.is_durable and (self.changed or merged != self.positions):
             with self._lock:
                 snapshot = self._engine.snapshot()
+            self.store.entities.save(self._engine.history.table)
             self.store.save(Checkpoint(snapshot, merged))
         self.positions, self.changed = merged, False

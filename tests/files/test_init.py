@@ -44,6 +44,25 @@ def guess(tmp_path, capsys):
     return guess
 
 
+def test_keys_values_and_earlier_dates_are_proposed(guess):
+    draw = random.Random(1)
+    rows = [
+        order
+        | {
+            "Terminal": draw.randrange(40),
+            "Card Age": draw.randrange(40),
+            "Opened": f"{draw.randint(1, 28):02}/05/2021",
+            "Signup": 1_600_000_000 + draw.randrange(10**7),
+            "Shipped": f"{draw.randint(1, 28):02}/05/2026",
+        }
+        for order in orders()
+    ]
+    config, _ = guess(rows)
+    assert (config.history.keys, config.history.values) == (("Customer Email", "Terminal"), ("Order Total",))
+    assert (config.event.dates, config.event.categories) == (("Opened", "Signup"), ("Zip", "Terminal"))
+    assert "Shipped" in config.event.ignore
+
+
 def test_every_role_is_found(guess):
     config, warnings = guess(orders())
     event = config.event

@@ -1,5 +1,3 @@
-from contextlib import ExitStack
-
 import pytest
 
 from streamcost.kafka import connection, survey
@@ -15,12 +13,6 @@ def faulty():
 @pytest.fixture(params=["kafka-python", "confluent"])
 def client(request):
     return request.param
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture

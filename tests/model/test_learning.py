@@ -1,5 +1,6 @@
 """What the model must be able to learn, on generated streams."""
 
+import math
 import random
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 from streamcost.errors import ConfigError
+from streamcost.events.features import key_of
+from streamcost.model.voters import window
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, run, savings
 
 EVEN = "[costs]\nfalse_negative = 1\nfalse_positive = 1\n"
@@ -172,6 +175,51 @@ def test_drift_is_noticed_and_adapting_pays():
     assert adapting.status.drifts >= 1
     assert after[0] > max(0.6, after[1] + 0.05)
     assert run(events[:8_000]).status.drifts == 0
+
+
+def test_harder_events_every_morning_are_no_drift():
+    generator, events = random.Random(0), []
+    for number in range(6_000):
+        risk = generator.gauss(0 if number % 1_000 < 500 else -4, 0.5)
+        events.append(
+            {"risk": risk, "amount": 20, "label": int(generator.random() < 1 / (1 + math.exp(-risk)))}
+        )
+    assert run(events).status.drifts == 0
+
+
+def test_a_number_that_only_grows_does_not_tell_the_classes_apart_for_the_trees(monkeypatch):
+    monkeypatch.setattr(window, "WINDOW", 300)
+    events = [event | {"serial": number} for number, event in enumerate(payments(6_000))]
+    with Driver(PAYMENT_COSTS + '[model]\nvoters = ["trees"]') as driver:
+        driver.send(events)
+        negatives, positives = driver.engine.model.voters["trees"].window.sample()
+    serial = 1 + int(driver.engine.model.encoder.columns.find(np.array([key_of("serial")]))[0])
+    means = [np.average(rows[:, serial], weights=rows[:, 0]) for rows in (negatives, positives)]
+    assert means[0] == pytest.approx(means[1], rel=0.05)
+    assert positives[:, 0].sum() / negatives[:, 0].sum() == pytest.approx(1 / 9, rel=0.2)
+
+
+def test_a_telling_blank_is_learned_without_the_trees():
+    generator = random.Random(0)
+    events = [
+        {"income": None if label else generator.gauss(0, 1), "amount": 20, "label": label}
+        for label in (int(generator.random() < 0.2) for _ in range(600))
+    ]
+    assert savings(events, run(events, PAYMENT_COSTS + '[model]\nvoters = ["linear"]').predictions) > 0.7
+
+
+def test_a_mistake_on_a_text_is_learned_before_its_near_copies_come():
+    generator = random.Random(0)
+    words = [f"{a}{b}" for a in "bcdfghjklm" for b in ("ar", "en", "ix", "on", "ut")]
+    events = [
+        {"text": " ".join(generator.sample(words, 8) + ["prize"] * label), "label": label}
+        for label in (int(generator.random() < 0.3) for _ in range(1_500))
+    ]
+    events += [{"text": "an unheard of campaign", "label": 1}] * 4
+    config = '[event]\ntext = ["text"]\n[costs]\nfalse_negative = 1\nfalse_positive = 1'
+    first, second, *_ = run(events, config).predictions[-4:]
+    assert second.model_version > first.model_version
+    assert second.probability > first.probability
 
 
 def test_one_positive_in_five_thousand():

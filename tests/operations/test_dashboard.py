@@ -77,7 +77,7 @@ def stack(tmp_path_factory, broker):
     """Prometheus, the workers, and every prediction, once the demo's stream has passed."""
     tool("prometheus")
     folder, demo = tmp_path_factory.mktemp("stack"), tomllib.loads((DEPLOY / "demo.toml").read_text())
-    settings = {key: demo[key] for key in ("costs", "baselines", "labels")} | {
+    settings = {key: demo[key] for key in ("history", "costs", "baselines", "labels")} | {
         "decision": {"max_flag_rate": 0.05}
     }
     with ExitStack() as running:

@@ -67,6 +67,9 @@ class Peer:
         later = (unlabelled(event) | {"time": 2e9} for event in payments(600, first=90_000 + 600 * number))
         self.process([Record("events", offset, event) for offset, event in enumerate(later, 10_000)], number)
 
+    def batch(self, values):
+        return self._decoder.decode([Record("events", 0, value) for value in values])
+
     def score(self, records):
         return self.engine.score(self._decoder.decode_events(records))
 

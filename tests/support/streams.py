@@ -15,7 +15,6 @@ from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.engine.status import status_of
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
-from streamcost.state.store import Checkpoint
 
 NOTHING_READ = LabelProgress(-math.inf, -math.inf)
 PAYMENT_COSTS = """
@@ -103,7 +102,8 @@ class Driver:
         return outputs.predictions
 
     def save(self):
-        self.store.save(Checkpoint(self.engine.snapshot(), {}))
+        self.stored.changed = True
+        self.stored.save({})
 
     def restart(self, config=None):
         self.save()

@@ -1,16 +1,20 @@
 """Reasons for a flag, by ablation: score the event again without a field or word, and compare."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from streamcost.config import Config
+from streamcost.engine.decide.causes import EFFECT_DIGITS, SHOWN_CHARACTERS, Describer
 from streamcost.engine.decide.decision import Decider, Decisions
 from streamcost.events.batch import Batch
 from streamcost.events.extract import texts_of
-from streamcost.events.features import Features, Floats, Indices
+from streamcost.events.features import Bag, Features, Floats, Indices
 from streamcost.events.records import Cause
 from streamcost.events.text import tokenize
+from streamcost.history.history import History
 from streamcost.model.model import Model
 
 _NUMBERS = _CATEGORIES = 12
@@ -19,69 +23,81 @@ _SPARE_WORDS = 1
 """How many more words are tried than reasons are wanted."""
 _SMALLEST_EFFECT = 0.005
 """In log-odds. A smaller one is no reason."""
-_EFFECT_DIGITS = 3
 _ENTRIES_AT_ONCE = 100_000
 """Each trial copies its event's features, so large batches are halved to bound the memory."""
-_SHOWN_CHARACTERS, _SHOWN_ITEMS = 100, 10
 
 
 class _Trials(NamedTuple):
     """Copies of events, each without one field or word."""
 
     rows: Indices
-    fields: Sequence[int]
+    subjects: Sequence[int]
+    """See `Describer`."""
     features: Features
     word: Callable[[int], str] | None = None
 
 
 class Explainer:
-    def __init__(self, model: Model, decider: Decider, count: int) -> None:
-        self._model, self._salience, self._decider, self._count = model, model.salience, decider, count
+    def __init__(self, config: Config, model: Model, history: History, decider: Decider) -> None:
+        self._model, self._salience, self._decider = model, model.salience, decider
+        self._count, self._describer = config.decision.reasons, Describer(config, history)
 
     def explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
         """The strongest causes of each flag, by its row."""
         if not self._count or not len(rows := np.flatnonzero(decisions.flags)):
             return {}
-        causes = self._causes(events.take(rows), self._decider.log_odds(decisions.scores)[rows])
-        return dict(zip(rows.tolist(), causes, strict=True))
+        found = self._causes(events.take(rows), self._decider.log_odds(decisions.scores)[rows])
+        return {
+            row: causes or (self._describer.stake(events, row, *decisions.scores.importances[row].tolist()),)
+            for row, causes in zip(rows.tolist(), found, strict=True)
+        }
 
     def _causes(self, events: Batch, log_odds: Floats) -> list[tuple[Cause, ...]]:
-        features, importances = events.features, events.importances
+        features = events.features
         if len(events) > 1 and sum(len(bag.keys) for bag in features) > _ENTRIES_AT_ONCE:
             halves = np.array_split(np.arange(len(events)), 2)
             return [causes for rows in halves for causes in self._causes(events.take(rows), log_odds[rows])]
-        found: list[list[Cause]] = [[] for _ in range(len(events))]
-        for trials in (self._numbers(features), self._categories(features), self._words(events)):
-            if trials is None or not len(trials.rows):
-                continue
-            effects = log_odds[trials.rows] - self._log_odds(trials.features, importances[trials.rows])
-            for trial in _best(trials.rows, effects - _SMALLEST_EFFECT, self._count).tolist():
-                row, effect = trials.rows[trial], round(float(effects[trial]), _EFFECT_DIGITS)
-                layout = events.blocks[row].layout
-                name = layout.names[place := layout.place_of[trials.fields[trial]]]
-                if trials.word:
-                    found[row].append(Cause(name, effect, word=trials.word(trial)))
-                else:
-                    found[row].append(Cause(name, effect, value=_shown(events.value(row, place))))
-        return [tuple(sorted(causes, key=lambda cause: -cause.effect)[: self._count]) for causes in found]
+        kinds = (self._numbers(features), self._categories(features), self._words(events))
+        if not (tried := [trials for trials in kinds if trials and len(trials.rows)]):
+            return [()] * len(events)
+        rows = np.concatenate([trials.rows for trials in tried])
+        copies = self._model.encoder.with_category_stats(Features.concatenate([t.features for t in tried]))
+        effects = log_odds[rows] - self._decider.log_odds(self._model.score(copies, events.importances[rows]))
 
-    def _log_odds(self, features: Features, importances: Floats) -> Floats:
-        model = self._model
-        return self._decider.log_odds(model.score(model.encoder.with_category_stats(features), importances))
+        found: list[list[Cause]] = [[] for _ in range(len(events))]
+        each = [(trials, trial) for trials in tried for trial in range(len(trials.rows))]
+        for best in _best(rows, effects - _SMALLEST_EFFECT, self._count).tolist():
+            (trials, trial), row, effect = (
+                each[best],
+                int(rows[best]),
+                round(float(effects[best]), EFFECT_DIGITS),
+            )
+            word = trials.word(trial) if trials.word else None
+            found[row].append(self._describer.cause(events, row, trials.subjects[trial], effect, word))
+        return list(map(tuple, found))
 
     def _numbers(self, features: Features) -> _Trials | None:
-        """A number is replaced by a typical one, since being missing can itself be a signal."""
-        numbers = features.numbers
+        """A number is replaced by a typical one, since being missing can itself be a signal.
+
+        The history's features of one topic are replaced together, or each would stand in for the others.
+        """
+        history = features.history
+        topics = np.resize(np.array(self._describer.history_subjects, np.uint32), len(history.keys))
+        numbers = Bag.side_by_side(features.numbers, features.derived, history)
+        subjects = Bag.side_by_side(features.numbers, features.derived, replace(history, keys=topics)).keys
         if not len(numbers.keys):
             return None
         promise, typical = self._salience.of_numbers(numbers.keys, numbers.values)
-        entries = _best(numbers.rows, promise, _NUMBERS)
-        rows = numbers.rows[entries]
-        copies = features.take(rows)
-        copies.numbers.values[copies.numbers.offsets[:-1] + entries - numbers.offsets[rows]] = typical[
-            entries
-        ]
-        return _Trials(rows, numbers.keys[entries].tolist(), copies)
+        pairs, which = np.unique(numbers.rows << 32 | subjects, return_inverse=True)
+        pairs = pairs[_best(pairs >> 32, np.bincount(which, promise).astype(float), _NUMBERS)]
+        rows, tried = pairs >> 32, pairs.astype(np.uint32)
+
+        entries = numbers.with_values(np.arange(len(numbers.keys))).take(rows)
+        is_replaced = subjects[entries.values] == tried[entries.rows]
+        values = np.where(is_replaced, typical[entries.values], numbers.values[entries.values])
+        none = Bag.empty(len(features.numbers))
+        copies = features._replace(numbers=none, derived=none, history=none).take(rows)
+        return _Trials(rows, tried.tolist(), copies._replace(numbers=entries.with_values(values)))
 
     def _categories(self, features: Features) -> _Trials | None:
         categories = features.categories
@@ -125,9 +141,7 @@ class Explainer:
         keep[np.searchsorted(copies.words.rows << 32 | copies.words.keys, gone)] = False
 
         def word(trial: int) -> str:
-            return tokens.joined[tokens.starts[firsts[trial]] : tokens.ends[firsts[trial]]][
-                :_SHOWN_CHARACTERS
-            ]
+            return tokens.joined[tokens.starts[firsts[trial]] : tokens.ends[firsts[trial]]][:SHOWN_CHARACTERS]
 
         fields = [texts[owner].field for owner in tokens.owners[firsts].tolist()]
         return _Trials(rows, fields, copies._replace(words=copies.words.where(keep)), word)
@@ -138,13 +152,3 @@ def _best(rows: Indices, scores: Floats, count: int) -> Indices:
     positive = np.flatnonzero(scores > 0)
     order = positive[np.lexsort((-scores[positive], rows[positive]))]
     return order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < count]
-
-
-def _shown(value: object) -> object:
-    if isinstance(value, list):
-        return (
-            [_shown(item) for item in value[:_SHOWN_ITEMS]]
-            if all(isinstance(i, str) for i in value)
-            else len(value)
-        )
-    return value[:_SHOWN_CHARACTERS] if isinstance(value, str) else value

@@ -19,7 +19,7 @@ LIFETIME = 3_000
 """A member is replaced after accepting about this many lessons of the scarcer class."""
 TOKEN_GAIN = 10.0
 """Scales tokens up: they are rare and small, so they need larger steps. Part of the state format."""
-SMALLEST_TOKEN = 0.09
+SMALLEST_TOKEN = 0.06
 """Smaller tokens are dropped: they say little, and a River learner spends time on every entry."""
 BIAS = 3.0
 """A constant input in place of River's intercept, which AdaGrad does not update. Part of the state format."""

@@ -4,6 +4,7 @@ Every split is tested on every event at once. One that sends an event right rule
 and the event's leaf is the leftmost that remains: the QuickScorer of Lucchese and others (2015).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,9 @@ class _Split(NamedTuple):
 class Forest:
     """The trees of a LightGBM model as arrays, read from the model's text form."""
 
-    def __init__(self, model: str) -> None:
-        trees = [_read_tree(text) for text in model.split("\nTree=")[1:]]
+    def __init__(self, model: str, count: int | None = None) -> None:
+        """Of the first `count` trees, or of all."""
+        trees = [_read_tree(text) for text in model.split("\nTree=")[1:][:count]]
         splits = np.array([splits for splits, _ in trees], np.float64).T[..., None]
         self._columns = splits[0, ..., 0].astype(np.intp, order="C")
         self._thresholds = _rounded_down(splits[1])
@@ -46,17 +48,25 @@ class Forest:
         self._first_leaves = np.arange(len(trees))[:, None] * MAX_LEAVES
 
     def scores(self, table: NDArray[np.float32]) -> Floats:
-        """The sum of the trees for each row, in chunks that fit the processor's cache."""
-        starts = range(0, len(table), _EVENTS_AT_ONCE)
-        return np.concatenate([self._scores(table[start : start + _EVENTS_AT_ONCE]) for start in starts])
+        """The sum of the trees for each row."""
+        return np.concatenate([values.sum(axis=0) for values in self._chunks(table)])
 
-    def _scores(self, table: NDArray[np.float32]) -> Floats:
+    def staged_scores(self, table: NDArray[np.float32]) -> Floats:
+        """By count of trees, from 1, and then by row."""
+        return np.hstack([values.cumsum(axis=0) for values in self._chunks(table)])
+
+    def _chunks(self, table: NDArray[np.float32]) -> Iterator[Floats]:
+        """As many rows at a time as fit the processor's cache."""
+        for start in range(0, len(table), _EVENTS_AT_ONCE):
+            yield self._leaf_values(table[start : start + _EVENTS_AT_ONCE])
+
+    def _leaf_values(self, table: NDArray[np.float32]) -> Floats:
         tested = table.T.take(self._columns, axis=0)  # By split, then tree, then event.
         right = tested > self._thresholds
         if np.isnan(table).any():
             right |= np.isnan(tested) & self._missing_goes_right
         ruled_out = np.bitwise_or.reduce(right * self._left_leaves)
-        return np.asarray(self._values.take(_LEFTMOST_OPEN.take(ruled_out) + self._first_leaves).sum(axis=0))
+        return np.asarray(self._values.take(_LEFTMOST_OPEN.take(ruled_out) + self._first_leaves))
 
 
 def _read_tree(text: str) -> tuple[list[_Split], list[float]]:

@@ -11,14 +11,14 @@ from streamcost.model.regression import DenseRegression, SparseRegression, logis
 from streamcost.model.view import View
 from streamcost.model.voters.base import Voter
 
-PRIOR_VARIANCE = 2.0
+PRIOR_VARIANCE = 1.0
 """The prior variance that is divided among the dense weights."""
 INTERCEPT_PRIOR_VARIANCE = 9.0
-TOKEN_PRIOR_VARIANCE = 30.0
+TOKEN_PRIOR_VARIANCE = 100.0
 PROCESS_NOISE = 3e-6
 """The variance that each dense weight gains with each unit of absolute error."""
 INTERCEPT_PROCESS_NOISE = 1e-4
-DRIFT_NOISE = PRIOR_VARIANCE / 100
+DRIFT_NOISE = PRIOR_VARIANCE / 50
 """The variance that each dense weight gains at once when drift is detected."""
 INTERCEPT_DRIFT_NOISE = 1.0
 TOKEN_PRECISION_KEPT_ON_DRIFT = 0.25

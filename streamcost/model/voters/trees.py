@@ -6,67 +6,50 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcost.errors import StreamcostError
 from streamcost.events.features import Floats
 from streamcost.model.balance import Balance
-from streamcost.model.columns import widened
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 from streamcost.model.view import View
 from streamcost.model.voters.base import Voter
 from streamcost.model.voters.forest import MAX_LEAVES, Forest
+from streamcost.model.voters.window import DETECTION_DELAY, Rows, Window
 
 MODELS = 2
 """The vote is the mean of this many latest fits."""
-TREES = (50, 100)
-TREES_AT_LESSONS = (0, 1_500)
-"""The number of trees grows linearly over this range of lessons of the scarcer class."""
+FEWEST_TREES, FIRST_TREES, MOST_TREES = 25, 50, 150
+SPARE_TREES = 1.5
+"""A fit grows this many times the trees that vote, so that the next can tell whether more would do better."""
+PAST_THE_BEST = 1.5
+"""The ranking goes on improving for a while after the log loss has stopped, and the blend recalibrates."""
 PARAMETERS: dict[str, Any] = {
     "objective": "binary",
     "num_leaves": MAX_LEAVES,
-    "learning_rate": 0.1,
+    "learning_rate": 0.2,
     "lambda_l2": 5.0,
     "min_data_in_leaf": 10,
-    "feature_fraction": 0.8,
+    "feature_fraction": 0.5,
     "bin_construct_sample_cnt": 3_000,
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
 }
-WINDOW = 10_000
-"""The lessons kept of each class; fewer where they would exceed `_WINDOW_CELLS` values."""
-RECENCY = 2.0
-"""The log of how much more the newest lesson of the window weighs than the oldest."""
 GROWTH = 0.3
 """A refit starts once the scarcer class has grown by this share, or the other by twice that."""
-FADE = 0.05
-"""When drift is detected, the weights of older lessons are multiplied by this."""
 
 _MAX_INTERVAL = 5_000
 """The most lessons of the scarcer class between two refits."""
 _MIN_COMMON_INTERVAL = 200
 """The fewest new lessons of the commoner class that start a refit."""
-_WINDOW_CELLS = 1_500_000
-_MAX_BLOCKS = 64
-"""A window is a list of blocks, which are merged and trimmed once there are more than this."""
 _MIN_BINS, _MAX_BINS = 48, 255
 _LESSONS_PER_BIN = 5
-_MAX_CLASS_RATIO = 40
-"""Lessons of the commoner class for each of the scarcer, beyond which a fit only takes longer."""
-_MIN_CLASS_LIMIT = 2_000
-"""That ratio never cuts a class to fewer lessons than this."""
 _MIN_LESSONS = 5
 """A fit needs this many lessons of each class."""
-_DETECTION_DELAY = 20
-"""About how many lessons of a class it takes to detect a drift. These keep their weight."""
 _ROWS_FITTED_PER_LESSON = 20
 """A refit takes effect one lesson later for this many rows, which leaves it time to run in the background."""
-
-Rows = NDArray[np.float32]
-"""For each lesson its weight, then its columns. Part of the state format."""
 
 
 class TreeVoter(Voter):
@@ -77,13 +60,13 @@ class TreeVoter(Voter):
     can run it again. `started_at` is the value of `seen` when the last one started.
     """
 
-    SAVED = ("windows", "models", "seen", "started_at", "job", "refits")
+    SAVED = ("window", "models", "seen", "started_at", "job", "refits")
 
     def __init__(self, balance: Balance, executor: Executor, seed: int) -> None:
         self._balance, self._executor, self._seed = balance, executor, seed
         self._forests: list[Forest] = []
         self._result: Future[tuple[Snapshot, Forest]] | None = None
-        self.windows: list[list[Rows]] = [[], []]
+        self.window = Window(seed)
         self.models: list[Snapshot] = []
         self.seen = np.zeros(2, np.int64)
         """Lessons of each class since the start, or since the last drift."""
@@ -94,11 +77,7 @@ class TreeVoter(Voter):
     def learn(self, view: View, lessons: Lessons) -> None:
         if not view.raw.size:
             return
-        rows = np.column_stack([lessons.weights.astype(np.float32), view.raw])
-        for label, window in enumerate(self.windows):
-            window.append(rows[lessons.labels == label])
-            if len(window) > _MAX_BLOCKS:
-                window[:] = [_merged(window)]
+        self.window.add(view.raw, lessons)
         self.seen = self.seen + np.bincount(lessons.labels, minlength=2)
 
         if self.job and self._result and self._balance.lessons.sum() >= self.job["due"]:
@@ -119,15 +98,13 @@ class TreeVoter(Voter):
 
     def on_drift(self) -> None:
         """Down-weight the older lessons, and refit as often as at the start of a stream."""
-        for window in filter(None, self.windows):
-            window[:] = [_merged(window)]
-            window[0][:-_DETECTION_DELAY, 0] *= FADE
-        self.seen = np.minimum(self.seen, _DETECTION_DELAY)
+        self.window.fade()
+        self.seen = np.minimum(self.seen, DETECTION_DELAY)
         self.started_at = np.zeros(2, np.int64)
 
     def restore(self, state: Snapshot) -> None:
         super().restore(state)
-        self._forests = [Forest(model["trees"]) for model in self.models]
+        self._forests = [Forest(model["trees"], model.get("voting")) for model in self.models]
         if self.job:
             self._result = self._executor.submit(_fit, self.job)
 
@@ -142,19 +119,16 @@ class TreeVoter(Voter):
 
     def _start_refit(self) -> None:
         self.started_at = self.seen
-        classes = [_merged(window) for window in self.windows]
-        self.windows = [[rows] for rows in classes]
-        classes = [
-            rows[-max(_MIN_CLASS_LIMIT, _MAX_CLASS_RATIO * min(map(len, classes))) :] for rows in classes
-        ]
+        classes = self.window.sample()
         if min(map(len, classes)) < _MIN_LESSONS or not _varies(np.concatenate(classes)[:, 1:]):
             return
         self.refits += 1
         size = min(sum(map(len, classes)), int(self.seen.sum()))
         self.job = {
             "classes": classes,
-            "usual_weights": self._balance.mean_weights,
-            "log_odds": self._balance.log_odds,
+            "last": self.models[-1] if self.models else None,
+            "unseen": self.window.counts_since(self.models[-1].get("lessons", 0) if self.models else 0),
+            "lessons": self.window.lessons,
             "seed": (self._seed + self.refits) % 2**31,
             "due": int(self._balance.lessons.sum()) + size // _ROWS_FITTED_PER_LESSON,
         }
@@ -172,13 +146,6 @@ def load_lightgbm() -> Any:
         ) from error
 
 
-def _merged(window: list[Rows]) -> Rows:
-    """A copy of the window's latest lessons, as one block."""
-    width = window[-1].shape[1]
-    rows = np.concatenate([widened(block, width) for block in window])
-    return rows[-min(WINDOW, _WINDOW_CELLS // width) :].copy()
-
-
 def _varies(table: Rows) -> bool:
     """Whether any two rows differ. On plain text none do: the only columns are its constant costs."""
     return not np.array_equal(table[1:], table[:-1], equal_nan=True)
@@ -187,18 +154,37 @@ def _varies(table: Rows) -> bool:
 def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
     lightgbm = load_lightgbm()
     classes = job["classes"]
-    weights = [
-        rows[:, 0] / usual * np.exp(RECENCY * np.linspace(-0.5, 0.5, len(rows)))
-        for rows, usual in zip(classes, job["usual_weights"], strict=True)
-    ]
+    weights = [rows[:, 0] / rows[:, 0].mean() for rows in classes]
     table, labels = np.concatenate(classes)[:, 1:], np.repeat([0, 1], list(map(len, classes)))
     # The scarcer class limits how complex a model can be without overfitting.
     size = min(map(len, classes))
     bins = min(max(size // _LESSONS_PER_BIN, _MIN_BINS), _MAX_BINS)
     parameters = PARAMETERS | {"seed": job["seed"], "max_bin": bins}
     data = lightgbm.Dataset(table, labels, weight=np.concatenate(weights), params=parameters)
-    rounds = int(np.interp(size, TREES_AT_LESSONS, TREES))
+    voting = _trees_worth_having(job)
+    rounds = min(int(SPARE_TREES * voting), MOST_TREES)
     trees = lightgbm.train(parameters, data, rounds, keep_training_booster=True).model_to_string()
-    # The trees learn the window's base rate; the offset corrects it to the stream's.
-    offset = job["log_odds"] - math.log(weights[1].sum() / weights[0].sum())
-    return {"trees": trees, "offset": offset}, Forest(trees)
+    model = {"trees": trees, "voting": voting, "offset": _offset(classes), "lessons": job.get("lessons", 0)}
+    return model, Forest(trees, voting)
+
+
+def _offset(classes: list[Rows]) -> float:
+    """A fit's weights average 1 in each class. This corrects its log-odds for that."""
+    return math.log(classes[1][:, 0].mean() / classes[0][:, 0].mean())
+
+
+def _trees_worth_having(job: Snapshot) -> int:
+    """Early stopping that holds nothing out: the last fit is judged on the lessons that came after it.
+
+    A weak signal gets few trees, and a strong one many. A fit of format 1 does not say what it has seen.
+    """
+    if not (last := job.get("last")) or "voting" not in last:
+        return FIRST_TREES
+    forest, shift, losses = Forest(last["trees"]), last["offset"] - _offset(job["classes"]), np.zeros(1)
+    for sign, rows, unseen in zip((1, -1), job["classes"], job["unseen"], strict=True):
+        if unseen:
+            log_odds = forest.staged_scores(rows[-unseen:, 1:]) + shift
+            losses = losses + np.logaddexp(0, sign * log_odds) @ (rows[-unseen:, 0] / rows[:, 0].mean())
+    best = PAST_THE_BEST * (1 + int(losses.argmin()))
+    # Half way, since one batch of lessons is a noisy judge.
+    return int(np.clip(math.sqrt(best * last["voting"]), FEWEST_TREES, MOST_TREES))

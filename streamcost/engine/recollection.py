@@ -1,0 +1,100 @@
+"""Tells the history of some events and reports in their order, and gives each event its past."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamcost.engine import waiting
+from streamcost.engine.partition import Partition
+from streamcost.engine.waiting import Body, Label
+from streamcost.events.batch import Batch, objects
+from streamcost.events.features import Indices, Mask
+from streamcost.history.history import History
+from streamcost.history.sightings import LOOK, Sightings
+
+
+@dataclass
+class _Subject:
+    """An event that a label is about."""
+
+    count: int
+    offset: int
+    trace: Body
+    reports: int
+    """As in SCORED."""
+
+
+def recollect(
+    history: History,
+    partition: Partition,
+    events: Batch,
+    is_new: Mask,
+    labels: Sequence[Label],
+    share: Callable[[int, Sightings], Mask],
+) -> Batch:
+    """The events with their past. `share` passes sightings on, and tells which the history has yet to see."""
+    seen = history.sightings_of(events, is_new, partition.now, partition.watermark.tolerance)
+    events = replace(events, traces=objects(seen.traces(history.plan)))
+    own = np.flatnonzero(is_new & (events.labels == 1))
+    reports, places = _reports(history, _subjects(partition, events.where(is_new), labels), labels)
+    # The sort is stable, so a report that has its event's place comes just after it.
+    order = np.argsort(np.concatenate([events.counts, events.counts[own], places]), kind="stable")
+    sightings = Sightings.concatenate([seen, seen.take(own).as_reports(), reports]).take(order)
+
+    is_fresh = share(partition.number, sightings)
+    fresh = replace(sightings, what=np.where(is_fresh, sightings.what, np.int8(LOOK)))
+    rows = np.flatnonzero(order < len(events))
+    features = history.maker.make(history.observe(fresh, partition.now).take(rows), seen.values)
+    # After a crash, another worker's sightings of these very events have come first. They must not see that.
+    features.values[~is_fresh[rows][features.rows]] = np.nan
+    return events.with_features(events.features._replace(history=features))
+
+
+def looked_up(history: History, partition: Partition | None, events: Batch) -> Batch:
+    """The events with the past that each would get as the next of the stream. Changes nothing."""
+    features = history.look_up(_looks(history, partition, events), partition.now if partition else None)
+    return events.with_features(events.features._replace(history=features))
+
+
+def with_traces(history: History, partition: Partition, events: Batch) -> Batch:
+    """For a rebuild. The history has seen these events and what followed, so they get no past from it."""
+    return replace(events, traces=objects(_looks(history, partition, events).traces(history.plan)))
+
+
+def _looks(history: History, partition: Partition | None, events: Batch) -> Sightings:
+    now, tolerance = (partition.now, partition.watermark.tolerance) if partition else (None, 0.0)
+    return history.sightings_of(events, np.zeros(len(events), bool), now, tolerance)
+
+
+def _subjects(partition: Partition, new: Batch, labels: Sequence[Label]) -> dict[str, _Subject]:
+    if not labels:
+        return {}
+    stored = partition.join.waiting_for(labels)
+    scored = waiting.scored_of(stored)
+    columns = scored["offset"].tolist(), waiting.traces_of(stored, scored), scored["reports"].tolist()
+    subjects = {
+        key: _Subject(count, offset, trace, reports)
+        for (count, key, _, _), offset, trace, reports in zip(stored, *columns, strict=True)
+    }
+    wanted = {label.key for label in labels}
+    for row, key in enumerate(new.keys.tolist()):
+        if key in wanted:
+            count, offset = int(new.counts[row]), int(new.offsets[row])
+            subjects[key] = _Subject(count, offset, new.traces[row], int(new.labels[row] == 1))
+    return subjects
+
+
+def _reports(
+    history: History, subjects: dict[str, _Subject], labels: Sequence[Label]
+) -> tuple[Sightings, Indices]:
+    """Those of the labels that change what the history holds, and their places among the records' counts."""
+    changes = []
+    for label in sorted(labels, key=lambda label: label.count):
+        subject = subjects.get(label.key)
+        if subject and subject.trace and subject.reports % 2 != label.value:
+            subject.reports += 1
+            changes.append((max(label.count, subject.count), subject.offset, subject.reports, subject.trace))
+    places, offsets, serials = np.array([change[:3] for change in changes], np.int64).reshape(-1, 3).T
+    traces = [trace for *_, trace in changes]
+    return Sightings.of_reports(history.plan, traces, offsets, serials), places

@@ -1,0 +1,46 @@
+"""A date among an event's fields, such as when the account was opened, counts as its age at the event."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcost.events.features import Floats
+from streamcost.events.times import read_time
+
+_DAY = 86_400
+_DATE = re.compile(
+    r"""(?:\w{3,9},?\ )?
+        (?: (?:19|20)\d\d [-/.] \d\d? [-/.] \d\d?
+          | (?: \d\d? [-/.\ ] (?:\d\d?|[a-z]{3,9}) | [a-z]{3,9} \ \d\d?,? ) [-/.\ ] (?:19|20)\d\d
+        ) (?!\d)""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+
+
+def looks_like_date(text: str) -> bool:
+    """It takes a year of four digits, so that a version such as 1.2.30 stays a category.
+
+    >>> [looks_like_date(text) for text in ("2026-01-05T10:00Z", "5 Jan 2026", "1.2.30", "T-2026-01-05")]
+    [True, True, False, False]
+    """
+    return _DATE.match(text) is not None
+
+
+class Ages(NamedTuple):
+    """In days. NaN where the date cannot be read, or the event has no time."""
+
+    times: Floats
+    time_format: str | None
+
+    def at(self, row: int, date: object) -> float:
+        try:
+            seconds = read_time(date, self.time_format)
+        except ValueError:
+            return math.nan
+        return math.nan if seconds is None else (self.times.item(row) - seconds) / _DAY
+
+    def of(self, dates: Sequence[object]) -> Floats:
+        return np.array([self.at(row, date) for row, date in enumerate(dates)], float)

@@ -1,0 +1,41 @@
+"""Numbers that are made from other fields: the time of day and of week, and a large number's last digits."""
+
+import numpy as np
+
+from streamcost.events.features import Bag, Floats, Keys, key_of, mixed
+
+HOUR_OF_DAY, DAY_OF_WEEK = key_of("\0hour"), key_of("\0weekday")
+"""Part of the state format."""
+
+_TIME_KEYS = np.array([HOUR_OF_DAY, DAY_OF_WEEK], np.uint32)
+_HOUR, _DAY, _THURSDAY = 3_600, 86_400, 3
+"""Monday is 0, and the epoch began on a Thursday."""
+_LARGE, _LEADING_BITS = 2.0**19, 16
+"""A float32 keeps 24 bits, which would make 1,000,000,003 equal to 1,000,000,000. So what a large number
+has beyond its leading bits is a feature of its own. Part of the state format."""
+_REMAINDER = 3
+"""Mixed with a field's key to name that feature. Part of the state format."""
+
+
+def remainder_keys(fields: Keys) -> Keys:
+    return mixed(fields, _REMAINDER)
+
+
+def hour_and_weekday(times: Floats) -> tuple[Floats, Floats]:
+    """In UTC."""
+    days, seconds = np.divmod(times, _DAY)
+    return seconds / _HOUR, (days + _THURSDAY) % 7
+
+
+def derived_numbers(times: Floats, numbers: Bag) -> Bag:
+    """`numbers` still have all their digits. `times` are NaN for records without one."""
+    timed = np.flatnonzero(~np.isnan(times))
+    large = numbers.where(abs(numbers.values) >= _LARGE)
+    mantissas, exponents = np.frexp(large.values)
+    leading = np.ldexp(np.rint(np.ldexp(mantissas, _LEADING_BITS)), exponents - _LEADING_BITS)
+
+    rows = np.concatenate([timed, timed, large.rows])
+    keys = np.append(np.repeat(_TIME_KEYS, len(timed)), remainder_keys(large.keys))
+    values = np.concatenate([*hour_and_weekday(times[timed]), large.values - leading])
+    order = np.argsort(rows, kind="stable")
+    return Bag.of_rows(len(times), rows[order], keys[order], values[order].astype(np.float32))

@@ -1,0 +1,38 @@
+"""Reads the fields that `[history]` names: hashes of its keys, and its values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from streamcost.config.names import canonical
+from streamcost.config.settings import HistorySettings
+from streamcost.events.blocks import Block, joined_values
+from streamcost.events.features import LARGEST, Floats, Hashes
+from streamcost.events.layout import ABSENT
+from streamcost.events.scalars import read_amount, spelled_out
+
+
+def key_hash(value: object) -> int:
+    """64 bits, the same for 7, 7.0 and "7"; 0 for a missing value. Part of the state format."""
+    text = spelled_out(value) if value != [] else ""
+    return xxh3_64_intdigest(text.encode("utf-8", "replace")) if text else 0
+
+
+def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
+    hashes = np.empty((sum(len(block.rows) for block in blocks), len(settings.key_fields)), np.uint64)
+    for column, field in enumerate(settings.key_fields):
+        hashes[:, column] = np.fromiter(map(key_hash, _values(blocks, field)), np.uint64)
+    return hashes
+
+
+def history_values(blocks: Sequence[Block], settings: HistorySettings) -> Floats:
+    """NaN for anything but a finite number."""
+    values = np.empty((sum(len(block.rows) for block in blocks), len(settings.values)))
+    for column, field in enumerate(settings.values):
+        values[:, column] = list(map(read_amount, _values(blocks, canonical(field))))
+    return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+
+
+def _values(blocks: Sequence[Block], field: str) -> list[object]:
+    return joined_values(blocks, lambda layout: layout.places.get(field, ABSENT))

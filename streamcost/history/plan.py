@@ -1,0 +1,98 @@
+"""What `[history]` asks for: the kinds of entity, the half-lives, and the sums that each entity keeps."""
+
+import enum
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.config.names import canonical
+from streamcost.config.settings import HistorySettings
+from streamcost.events.features import Hashes, key_of, mixed_wide
+
+SECONDS_PER_EVENT = 60.0
+"""Where the history goes by counts, its clock moves this far with each event. Part of the state format."""
+FOREVER = math.inf
+"""The half-life of a plain total."""
+_TIME = 0
+
+
+class Role(enum.Enum):
+    KEY = "key"
+    PAIR = "pair"
+    PARTNERS = "partners"
+    """The first of a pair, whose events count only as far as their partner is new to it."""
+
+
+class Kind(NamedTuple):
+    """A kind of entity, such as cards."""
+
+    role: Role
+    fields: tuple[str, ...]
+
+    @property
+    def key(self) -> int:
+        """Part of the state format."""
+        return key_of("\0".join([self.role.value, *map(canonical, self.fields)]))
+
+
+class Sum(NamedTuple):
+    """One of an entity's exponentially decaying sums. Part of the state format."""
+
+    over: str
+    """"events", or the "positives" among them that have been reported."""
+    of: str
+    """What each adds: "one", or of a value its "presence", its "log" or that "squared"."""
+    value: str
+    half_life: float
+
+
+class Plan:
+    def __init__(self, settings: HistorySettings) -> None:
+        self.counts_events = settings.spans[0].counts_events
+        self.spans = sorted(
+            {span * (SECONDS_PER_EVENT if self.counts_events else 1) for span in settings.spans}
+        )
+        self.values = settings.values
+        self.kinds = [
+            Kind(role, (key,) if isinstance(key, str) else key)
+            for key in settings.keys
+            for role in ([Role.KEY] if isinstance(key, str) else [Role.PAIR, Role.PARTNERS])
+        ]
+        self.kind_keys = np.array([kind.key for kind in self.kinds], np.uint32)
+        value_keys = [key_of(canonical(value)) for value in self.values]
+        self.names = np.array([_TIME, *self.kind_keys, *value_keys], np.uint32)
+        """Of what a sighting holds: its time, its entities and its values. Part of the state format."""
+        self._key_fields = settings.key_fields
+
+        longest = self.spans[-1]
+        self.sums = [
+            Sum(over, "one", "", half_life)
+            for over in ("events", "positives")
+            for half_life in (*self.spans, FOREVER)
+        ]
+        for value in map(canonical, self.values):
+            self.sums += [Sum("events", of, value, span) for of in ("presence", "log") for span in self.spans]
+            self.sums.append(Sum("events", "squared", value, longest))
+            self.sums += [Sum("positives", of, value, longest) for of in ("presence", "log", "squared")]
+        self.is_over_positives = np.array([each.over == "positives" for each in self.sums])
+        self.half_lives = np.array([*self.spans, FOREVER])
+        self.half_life_of_sum = self.half_lives.searchsorted([each.half_life for each in self.sums])
+        groups = [each[:3] for each in self.sums]
+        self._columns = {g: slice(groups.index(g), groups.index(g) + groups.count(g)) for g in groups}
+
+    def columns(self, over: str, of: str, value: str = "") -> slice:
+        """Where those sums are, from the shortest half-life to the longest."""
+        return self._columns[over, of, canonical(value)]
+
+    def entities(self, key_hashes: Hashes) -> Hashes:
+        """From the hashes of the events' key fields, a column for each kind. 0 where a field is missing."""
+        entities = np.zeros((len(key_hashes), len(self.kinds)), np.uint64)
+        for column, kind in enumerate(self.kinds):
+            own = key_hashes[:, [self._key_fields.index(canonical(field)) for field in kind.fields]]
+            entity: NDArray[np.uint64] = mixed_wide(own[:, 0], np.uint64(kind.key))
+            if kind.role is Role.PAIR:
+                entity = mixed_wide(entity, own[:, 1])
+            entities[:, column] = np.where(own.all(axis=1), entity, 0)
+        return entities

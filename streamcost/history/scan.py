@@ -1,0 +1,142 @@
+"""Applies sightings to their entities' sums in order, and tells what each found just before it.
+
+Each sum takes the same steps in the same order however the stream is cut, so even its rounding is the same.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.events.features import Floats, Hashes, Indices
+from streamcost.history.plan import Plan, Role
+from streamcost.history.sightings import CORRECTION, EVENT, REPORT, Sightings
+from streamcost.history.table import Rows
+
+Sums = NDArray[np.float32]
+
+LOG_SCALE = 100.0
+"""A value's "log" is asinh(100 x), which is a logarithm from about 0.05 up. Part of the state format."""
+
+
+@dataclass(frozen=True)
+class Visits:
+    """One for each entity of each sighting, sorted by entity and then by record."""
+
+    rows: Indices
+    """In the sightings."""
+    kinds: Indices
+    """In the plan."""
+    entities: Indices
+    """Among the distinct ones."""
+    turns: Indices
+    """How many visits to the same entity come before it."""
+    starts: Indices
+    """For each distinct entity, its first visit."""
+    hashes: Hashes
+    """Of the distinct entities."""
+
+    @classmethod
+    def of(cls, sightings: Sightings) -> "Visits":
+        hashes = sightings.entities.ravel()
+        order = np.flatnonzero(hashes)
+        order = order[np.argsort(hashes[order], kind="stable")]
+        is_first = np.diff(hashes[order], prepend=np.uint64(0)) != 0
+        entities, starts = is_first.cumsum() - 1, np.flatnonzero(is_first)
+        rows, kinds = np.divmod(order, sightings.entities.shape[1])
+        return cls(
+            rows, kinds, entities, np.arange(len(order)) - starts[entities], starts, hashes[order[starts]]
+        )
+
+    @property
+    def ends(self) -> Indices:
+        """For each distinct entity, its last visit."""
+        return np.asarray(np.append(self.starts, len(self.rows))[1:] - 1)
+
+    def running(self, pick: np.ufunc, initial: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """Each entity's running minimum or maximum, before and after each visit."""
+        after, shift = pick(initial[self.entities], values), 1
+        while (reaches := self.turns[shift:] >= shift).any():
+            after[shift:] = np.where(reaches, pick(after[shift:], after[:-shift]), after[shift:])
+            shift *= 2
+        before = np.roll(after, 1)
+        before[self.starts] = initial
+        return before, after
+
+
+@dataclass(frozen=True)
+class Past:
+    """By sighting and kind: what was known of the entity just before. NaN where there is no entity."""
+
+    sums: Sums
+    since_last: Floats
+    since_first: Floats
+    """Both are infinite for an entity that is new."""
+
+    def take(self, rows: Indices) -> "Past":
+        return Past(self.sums[rows], self.since_last[rows], self.since_first[rows])
+
+
+def scan(plan: Plan, sightings: Sightings, visits: Visits, rows: Rows) -> Past:
+    """`rows` are those of the distinct entities, and are changed to what they become."""
+    times, what = sightings.times[visits.rows], sightings.what[visits.rows]
+    is_event = what == EVENT
+    last_before, last = visits.running(np.maximum, rows["last"], np.where(is_event, times, -np.inf))
+    first_before, first = visits.running(np.minimum, rows["first"], np.where(is_event, times, np.inf))
+    is_known = last_before > -np.inf
+    gaps = np.where(is_known, np.maximum(times - last_before, 0), 0)
+    since_last = _spread(np.where(is_known, gaps, np.inf), visits, sightings)
+    since_first = _spread(np.where(is_known, np.maximum(times - first_before, 0), np.inf), visits, sightings)
+
+    # What comes out of time order has decayed already. An entity that was forgotten has lost its reports too.
+    additions = _additions(plan, sightings)[visits.rows] * _decays(plan, np.maximum(last - times, 0))
+    additions[times < first] = 0
+    for column, kind in enumerate(plan.kinds):
+        if kind.role is Role.PARTNERS:
+            # A partner that comes back is topped up to 1, so the sum counts distinct partners.
+            own = np.flatnonzero(visits.kinds == column)
+            away = since_last[visits.rows[own], column - 1]
+            additions[own] *= np.where(np.isinf(away)[:, None], 1, 1 - _decays(plan, np.nan_to_num(away)))
+
+    decays = _decays(plan, gaps)
+    kept = np.where(is_event[:, None], decays, np.float32(1))
+    sums, before = rows["sums"], np.empty_like(additions)
+    by_turn = np.argsort(visits.turns, kind="stable")
+    for same_turn in np.split(by_turn, np.bincount(visits.turns).cumsum()[:-1]):
+        entities = visits.entities[same_turn]
+        before[same_turn] = found = sums[entities]
+        sums[entities] = found * kept[same_turn] + additions[same_turn]
+    rows["first"], rows["last"] = first[visits.ends], last[visits.ends]
+    return Past(_spread(before * decays, visits, sightings), since_last, since_first)
+
+
+def logs(values: Floats) -> Sums:
+    return np.arcsinh(LOG_SCALE * values).astype(np.float32)
+
+
+def _additions(plan: Plan, sightings: Sightings) -> Sums:
+    """What each sighting adds to each sum."""
+    what = sightings.what
+    signs = {"events": what == EVENT, "positives": (what == REPORT).astype(np.int8) - (what == CORRECTION)}
+    additions = np.empty((len(sightings), len(plan.sums)), np.float32)
+    for over, sign in signs.items():
+        additions[:, plan.columns(over, "one")] = sign[:, None]
+        for value, log in zip(plan.values, logs(sightings.values).T, strict=True):
+            present = ~np.isnan(log)
+            log = np.where(present, log, 0)
+            for of, amount in (("presence", present), ("log", log), ("squared", log * log)):
+                additions[:, plan.columns(over, of, value)] = (sign * amount)[:, None]
+    return additions
+
+
+def _decays(plan: Plan, seconds: Floats) -> Sums:
+    """The share of each sum that is left after so long."""
+    shares: Sums = np.exp2(-seconds[:, None] / plan.half_lives).astype(np.float32)
+    return shares.take(plan.half_life_of_sum, axis=1)
+
+
+def _spread(values: NDArray[Any], visits: Visits, sightings: Sightings) -> NDArray[Any]:
+    spread = np.full((*sightings.entities.shape, *values.shape[1:]), np.nan, values.dtype)
+    spread[visits.rows, visits.kinds] = values
+    return spread

@@ -1,0 +1,88 @@
+"""The table of entities: a row of fixed size for each, found by its hash."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.events.features import Hashes, Indices, Mask
+from streamcost.history.index import UNKNOWN, HashIndex
+
+Rows = NDArray[Any]
+"""Of the dtype that `row_dtype` gives."""
+
+_GROWTH, _FEWEST_ROWS = 1.125, 1_024
+_SHARE_FORGOTTEN_AT_ONCE = 1 / 64
+"""Finding the longest idle takes a pass over all rows, so many go at once."""
+
+
+def row_dtype(sums: int) -> np.dtype[Any]:
+    """Part of the state format."""
+    return np.dtype(
+        [
+            ("entity", "<u8"),  # 0 in a row that is free.
+            (
+                "first",
+                "<f8",
+            ),  # The earliest and the latest time of its events. The sums are as of the latest.
+            ("last", "<f8"),
+            ("touched", "<i8"),  # The history's count of events at its last one.
+            ("kind", "<u4"),
+            ("sums", "<f4", (sums,)),
+        ]
+    )
+
+
+class EntityTable:
+    def __init__(self, rows: Rows) -> None:
+        """Takes the array over."""
+        self.rows = rows
+        self.changed = np.zeros(len(rows), bool)
+        """For each row, whether it differs from what is stored."""
+        self._free = np.flatnonzero(rows["entity"] == 0)
+        self._index = HashIndex(rows["entity"])
+
+    def __len__(self) -> int:
+        return len(self.rows) - len(self._free)
+
+    def get(self, entities: Hashes) -> tuple[Indices, Rows]:
+        """The places of distinct entities, and copies of their rows. An unknown one gets a blank row."""
+        places = self._index.find(entities, self.rows["entity"])
+        rows, known = np.zeros(len(entities), self.rows.dtype), places != UNKNOWN
+        rows["entity"], rows["first"], rows["last"] = entities, np.inf, -np.inf
+        rows[known] = self.rows[places[known]]
+        return places, rows
+
+    def put(self, places: Indices, rows: Rows) -> None:
+        new = places == UNKNOWN
+        places[new] = self._take_free(int(new.sum()))
+        self.rows[places], self.changed[places] = rows, True
+        if self._index.has_room(int(new.sum())):
+            self._index.add(rows["entity"][new], places[new])
+        else:
+            self._index = HashIndex(self.rows["entity"])
+
+    def shrink_to(self, most: int) -> int:
+        """If there are more entities than that, forget the longest idle. Returns how many."""
+        if len(self) <= most:
+            return 0
+        used, touched = self.rows["entity"] != 0, self.rows["touched"]
+        excess = len(self) - most + int(most * _SHARE_FORGOTTEN_AT_ONCE)
+        return self.remove(used & (touched <= np.partition(touched[used], excess - 1)[excess - 1]))
+
+    def remove(self, which: Mask) -> int:
+        places = np.flatnonzero(which)
+        self.rows[places], self.changed[places] = 0, True
+        self._free = np.concatenate([self._free, places])
+        return len(places)
+
+    def _take_free(self, count: int) -> Indices:
+        if count > len(self._free):
+            size = len(self.rows)
+            larger = max(int(_GROWTH * size), size + count, _FEWEST_ROWS)
+            # In place, since a copy would double the memory. No view of either array outlives a call.
+            self.rows.resize(larger, refcheck=False)
+            self.changed.resize(larger, refcheck=False)
+            self._free = np.concatenate([self._free, np.arange(size, larger)])
+        places, self._free = self._free[:count], self._free[count:]
+        return places
