@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +18,8 @@ Example = dict[str, Any]
 Peer = Callable[[Dataset], Iterator[Flags]]
 
 _WORD = re.compile(r"\w+")
-_TUNED_TREES = {"num_leaves": 15, "learning_rate": 0.06, "lambda_l2": 10, "feature_fraction": 0.7}
+_MOST_VALUES = 100
+TUNED_TREES = {"num_leaves": 15, "learning_rate": 0.06, "lambda_l2": 10, "feature_fraction": 0.7}
 
 
 def river_logistic(stream: Dataset) -> Iterator[Flags]:
@@ -63,10 +65,19 @@ def vowpal_wabbit(stream: Dataset) -> Iterator[Flags]:
 
 def refitted_lightgbm(stream: Dataset) -> Iterator[Flags]:
     """100 trees on all history, refitted whenever that has grown by a quarter or by 20,000 events."""
-    if stream.config.event.text:
-        return
-    table = pd.DataFrame(_numbers(stream)).to_numpy(float)
-    for parameters in ({}, _TUNED_TREES):
+    if not stream.config.event.text:
+        yield from _refitted(stream, pd.DataFrame(_numbers(stream)).to_numpy(float))
+
+
+def lightgbm_with_history(stream: Dataset) -> Iterator[Flags]:
+    if stream.history.size:
+        yield from _refitted(
+            stream, np.hstack([pd.DataFrame(_numbers(stream)).to_numpy(float), stream.history])
+        )
+
+
+def _refitted(stream: Dataset, table: Floats) -> Iterator[Flags]:
+    for parameters in ({}, TUNED_TREES):
         settings = {"objective": "binary", "verbosity": -1, "num_threads": 1} | parameters
         probabilities, history = np.zeros(len(table)), 200
         while (start := np.searchsorted(stream.known, history)) < len(table):
@@ -85,6 +96,7 @@ PEERS: dict[str, Peer] = {
     "River Bayes": river_bayes,
     "Vowpal Wabbit": vowpal_wabbit,
     "LightGBM": refitted_lightgbm,
+    "LightGBM, our history": lightgbm_with_history,
 }
 
 
@@ -135,10 +147,13 @@ def _transformed(transformer: Any, examples: list[Any]) -> list[Example]:
 
 
 def _numbers(stream: Dataset) -> list[Example]:
-    """With categories one-hot. The zeros are spelled out, or a scaler would take the ones for constants."""
-    zeros = {f"{k}={v}": 0.0 for x in stream.features for k, v in x.items() if isinstance(v, str)}
+    """With the commonest categories one-hot. Without zeros, a scaler would take the ones for constants."""
+    counts = Counter(f"{k}={v}" for x in stream.features for k, v in x.items() if isinstance(v, str))
+    zeros = {name: 0.0 for name, _ in counts.most_common(_MOST_VALUES)}
     return [
-        zeros | dict((f"{k}={v}", 1.0) if isinstance(v, str) else (k, float(v)) for k, v in x.items())
+        zeros
+        | {name: 1.0 for name in (f"{k}={v}" for k, v in x.items() if isinstance(v, str)) if name in zeros}
+        | {k: float(v) for k, v in x.items() if not isinstance(v, str)}
         for x in stream.features
     ]
 

@@ -1,6 +1,6 @@
 """Money saved by the default model and by its peers, and what each voter adds.
 
-python -m benchmarks.savings FOLDER [--only NAME ...] [--peers FILE]
+python -m benchmarks.savings FOLDER [--only NAME ...] [--peers FILE] [--voters] [--jobs N]
 """
 
 import argparse
@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers import PEERS
 from benchmarks.streams import Dataset, Floats, data_file
 from streamcost import Stream
+from streamcost.config import load_config
 from streamcost.config.settings import VOTERS
 
 SEEDS = 3
@@ -40,17 +41,23 @@ def our_run(path: Path, stream: Dataset, seed: int, voters: tuple[str, ...]) -> 
     return stream.score(flags == 1), probabilities
 
 
-def measure(path: Path, known_peers: dict[str, Any]) -> dict[str, Any]:
+def kind_of(stream: Dataset) -> str:
+    if stream.by_profit:
+        return "mailing"
+    return "text" if stream.config.event.text else "raw" if stream.config.history.keys else "table"
+
+
+def measure(path: Path, known_peers: dict[str, Any], variants: dict[str, tuple[str, ...]]) -> dict[str, Any]:
     stream = Dataset.read(path)
     with threadpool_limits(1):
         scores, probabilities = zip(
             *(our_run(path, stream, seed, VOTERS) for seed in range(SEEDS)), strict=True
         )
         return {
-            "kind": "mailing" if stream.by_profit else "text" if stream.config.event.text else "table",
+            "kind": kind_of(stream),
             "scores": scores,
             "calibration": np.mean([stream.calibration(p) for p in probabilities], axis=0),
-            "variants": {name: our_run(path, stream, 0, voters)[0] for name, voters in VARIANTS.items()},
+            "variants": {name: our_run(path, stream, 0, voters)[0] for name, voters in variants.items()},
             "peers": known_peers.get(path.stem) or peer_scores(stream),
         }
 
@@ -69,13 +76,13 @@ def report(results: dict[str, dict[str, Any]]) -> None:
         rows.append([name, f"**{ours:.3f}** ±{np.ptp(result['scores']) / 2:.3f}", *theirs, f"{lead:+.3f}"])
     print_table(["Stream", "streamcost", *PEERS, "Lead"], rows)
     print("\nMean lead:", ", ".join(f"{kind} {np.mean(own):+.3f}" for kind, own in leads.items()))
-    print_table(
-        ["Stream", *VARIANTS],
-        [
-            [name, *(f"{s - r['scores'][0]:+.3f}" for s in r["variants"].values())]
-            for name, r in results.items()
-        ],
-    )
+    changes = [
+        [name, *(f"{score - r['scores'][0]:+.3f}" for score in r["variants"].values())]
+        for name, r in results.items()
+        if r["variants"]
+    ]
+    if changes:
+        print_table(["Stream", *VARIANTS], changes)
     print_table(
         ["Stream", "Predicted / actual positives", "Misplaced"],
         [[name, f"{r['calibration'][0]:.2f}", f"{r['calibration'][1]:.1%}"] for name, r in results.items()],
@@ -87,13 +94,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="keep the peers' scores here between runs")
+    parser.add_argument("--voters", action="store_true", help="also leave out each voter in turn")
+    parser.add_argument("--jobs", type=int, metavar="N")
     arguments = parser.parse_args()
     paths = [
         p for p in sorted(arguments.folder.glob("*.toml")) if not arguments.only or p.stem in arguments.only
     ]
+    paths = [path for path in paths if not load_config(path).labels.sources]  # Those are late_reports.py's.
+    variants = VARIANTS if arguments.voters else {}
     known = json.loads(arguments.peers.read_text()) if arguments.peers and arguments.peers.exists() else {}
-    with ProcessPoolExecutor() as pool:
-        measured = pool.map(functools.partial(measure, known_peers=known), paths)
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        measured = pool.map(functools.partial(measure, known_peers=known, variants=variants), paths)
         results = {path.stem: result for path, result in zip(paths, measured, strict=True)}
     if arguments.peers:
         arguments.peers.write_text(json.dumps(known | {name: r["peers"] for name, r in results.items()}))

@@ -14,7 +14,10 @@ from streamcost.config import Config, load_config
 from streamcost.engine.ledger import costs_of
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.decoder import Decoder
+from streamcost.events.features import Indices
 from streamcost.files import open_records
+from streamcost.history.history import History
+from streamcost.history.sightings import EVENT, Sightings
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -39,6 +42,8 @@ class Dataset:
     """The importance under label 0 and 1, NaN where it is not known before the label."""
     known: NDArray[np.int64]
     """For each event, how many labels have arrived by the time it is scored."""
+    history: Floats
+    """The features that streamcost's history gives each event; no columns without `[history]`."""
 
     @classmethod
     def read(cls, path: Path) -> "Dataset":
@@ -51,7 +56,9 @@ class Dataset:
         known = np.searchsorted(times, times - delay, side="right") if delay else np.arange(len(events))
         features = [_features_at(events, row) for row in range(len(events))]
         to_pass, to_flag = costs_of(labels, events.labelled_costs)
-        return cls(config, features, labels, to_pass, to_flag, events.importances, known)
+        reported_before = known.searchsorted(np.arange(len(events)), side="right")
+        history = history_features(config, events, np.flatnonzero(labels), reported_before[labels])
+        return cls(config, features, labels, to_pass, to_flag, events.importances, known, history)
 
     @property
     def importances(self) -> Floats:
@@ -91,6 +98,21 @@ class Dataset:
         )
         misplaced = np.abs(np.bincount(bands, probabilities - labels)).sum()
         return float(probabilities.sum() / labels.sum()), float(misplaced / labels.sum())
+
+
+def history_features(config: Config, events: Batch, positives: Indices, reported_before: Indices) -> Floats:
+    """Each of the rows `positives` is reported just ahead of its row in `reported_before`."""
+    if not config.history.keys:
+        return np.empty((len(events), 0))
+    history = History(config.history)
+    seen = history.sightings_of(events, np.ones(len(events), bool), now=None, tolerance=0)
+    order = np.argsort(np.append(np.arange(len(events)), reported_before - 0.5), kind="stable")
+    sightings, tables = Sightings.concatenate([seen, seen.take(positives).as_reports()]), []
+    for rows in np.array_split(order, len(order) // 10_000 + 1):
+        some = sightings.take(rows)
+        features = history.maker.make(history.observe(some), some.values)
+        tables.append(features.values.reshape(len(some), -1)[some.what == EVENT])
+    return np.concatenate(tables)
 
 
 def _features_at(events: Batch, row: int) -> dict[str, Any]:
