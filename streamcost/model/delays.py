@@ -57,6 +57,11 @@ class ReportDelays(Saved):
         """The age of the oldest event that has a report."""
         return min(self._present() - float(self._usable()[:, _BEGAN].min()), self._horizon)
 
+    @property
+    def heard_for(self) -> float:
+        """How long reports have been coming. There has to have been one."""
+        return self._present() - self.first_arrival
+
     def shares(self, within: ArrayLike) -> Floats:
         """Of the reports that come within `longest_observable`, the shares that come within these delays."""
         delays, cumulative = self._distribution()

@@ -37,6 +37,8 @@ _STALE_VOTE_GROWTH, _STALE_VOTE_AGE = 4, 500
 """A vote is stale once the model has so many times the lessons that it had then, or so many more."""
 _LOG_ODDS_LIMIT_SLOPE = 2
 """Log-odds are compressed beyond this multiple of the log of the number of lessons."""
+_REPORTS_BEFORE_WEEKDAYS = 14 * 86_400.0
+"""In a stream's first days, the slow reports are missing. That must not be put down to those weekdays."""
 _BALANCE_KEPT_ON_DRIFT = 0.25
 _CATEGORIES_KEPT_ON_DRIFT = 0.5
 _DRIFT_DRAW = (0, 0)
@@ -119,7 +121,8 @@ class Model(Saved):
         if self.balance.age // CATEGORY_HALF_LIFE > age // CATEGORY_HALF_LIFE:
             self.encoder.categories.forget(0.5)
         self.scale.update(lessons.labels, lessons.importances, lessons.weights)
-        view = self.encoder.learn(lessons)
+        is_starting = self.delays.count and self.delays.heard_for < _REPORTS_BEFORE_WEEKDAYS
+        view = self.encoder.learn(lessons, with_weekdays=not is_starting)
         self.salience.learn(view, lessons)
         for estimate in self.estimates:
             estimate.learn(view, lessons)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.events.derived import DAY_OF_WEEK
 from streamcost.events.features import Bag, Features, Floats, key_of, mixed
 from streamcost.model.categories import Categories
 from streamcost.model.columns import CLIP, Columns
@@ -91,10 +92,11 @@ class Encoder(Saved):
             raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, class_importances
         )
 
-    def learn(self, lessons: Lessons) -> View:
+    def learn(self, lessons: Lessons, *, with_weekdays: bool) -> View:
         """Update the encoding, and return the lessons' view from before their labels reach word weights."""
         features, class_importances = lessons.features, lessons.rows["class_importances"]
-        self.columns.learn(*features.numeric, _as_numbers(class_importances))
+        derived = features.derived.where(with_weekdays | (features.derived.keys != DAY_OF_WEEK))
+        self.columns.learn(*features._replace(derived=derived).numeric, _as_numbers(class_importances))
         view = self.view(features, class_importances)
         self.categories.learn(lessons)
         self.vocabulary.learn(lessons)

@@ -10,6 +10,7 @@ from streamcost.events.derived import DAY_OF_WEEK, HOUR_OF_DAY, hour_and_weekday
 from streamcost.events.features import key_of
 from streamcost.events.layout import ABSENT
 from streamcost.events.records import Cause
+from streamcost.events.times import shown_time
 from streamcost.history.features import Feature, Topic
 from streamcost.history.history import History
 from streamcost.history.wording import Wording
@@ -44,7 +45,9 @@ class Describer:
                 else f"a {_WEEKDAYS[int(weekday)]}"
             )
             field = layout.names[layout.time]
-            return Cause(field, effect, value=_shown(events.value(row, layout.time)), text=f"{field}: {when}")
+            return Cause(
+                field, effect, value=shown_time(float(events.own_times[row])), text=f"{field}: {when}"
+            )
         place = layout.place_of[subject]
         if word is not None:
             return Cause(layout.names[place], effect, word=word)
