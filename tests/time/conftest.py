@@ -116,15 +116,13 @@ class OnKafka:
         return Result(by_id(broker.read(kafka["predictions"])), statuses, log, positives)
 
     def _write(self, arrivals, events, reports):
+        """Days are written in a moment, so reports that were sent a little later would be days late."""
         producer = self._broker.producer(**{"enable.idempotence": True})
-        for arrival in arrivals:
-            producer.produce(
-                reports if arrival.is_report else events,
-                json.dumps(arrival.record),
-                partition=partition_of(arrival.record),
-                timestamp=int(arrival.time * 1_000),
-            )
-        assert producer.flush(60) == 0
+        for topic in (reports, events):
+            for time, record in (a for a in arrivals if a.is_report == (topic == reports)):
+                value, timestamp = json.dumps(record), int(time * 1_000)
+                producer.produce(topic, value, partition=partition_of(record), timestamp=timestamp)
+            assert producer.flush(60) == 0
 
 
 @pytest.fixture

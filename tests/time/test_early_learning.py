@@ -131,10 +131,14 @@ def test_a_burst_counts_as_going_on_only_if_its_reports_are_fresh(delay, is_news
     for event in events[4 * 1_440 : 4 * 1_440 + 200 : 2]:
         event["label"] = 1
     arrivals = reported(events, lambda _: delay)
+    # The surge falls again once the voters have learned the new rate, so it is watched throughout.
+    surges, first_report = [], START + 4 * DAY + delay
     with Driver(WEEK) as driver:
-        driver.send(records([a for a in arrivals if a.time < START + 4 * DAY + 200 * MINUTE + delay]))
-        surge = driver.engine.model.blend.surge
-    assert surge > 0.3 if is_news else abs(surge) < 0.05
+        for minutes in range(20, 201, 20):
+            come = [arrival for arrival in arrivals if arrival.time < first_report + minutes * MINUTE]
+            driver.send(records(come[driver.offset :]))
+            surges.append(driver.engine.model.blend.surge)
+    assert max(surges) > 1 if is_news else max(map(abs, surges)) < 0.05
 
 
 def test_a_source_that_sends_once_a_day_is_not_taken_for_dried_up():
