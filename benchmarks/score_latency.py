@@ -1,4 +1,4 @@
-"""How long POST /score takes for one event, on an idle daemon and while it works through a backlog.
+"""How long one event takes: POST /score on an idle daemon and in a backlog, and POST /events when idle.
 
     python -m benchmarks.score_latency [files] [kafka-python] [confluent]
 
@@ -40,7 +40,7 @@ def open_input(transport, folder, stack):
     return {"kafka": kafka}, lambda records: broker.write(kafka["events"], records)
 
 
-def timed_requests(daemon, events, while_true=lambda: True):
+def timed_requests(daemon, events, while_true=lambda: True, path="/score"):
     """For each event, milliseconds and whether it was flagged."""
     rng, results = random.Random(0), []
     with closing(http.client.HTTPConnection(daemon.address)) as connection:
@@ -48,7 +48,7 @@ def timed_requests(daemon, events, while_true=lambda: True):
             body = json.dumps(event).encode()
             time.sleep(rng.uniform(0, 0.005))
             began = time.perf_counter()
-            connection.request("POST", "/score", body)
+            connection.request("POST", path, body)
             answer = connection.getresponse().read()
             results.append((1_000 * (time.perf_counter() - began), json.loads(answer)["flag"]))
             if len(results) % 100 == 0 and not while_true():
@@ -65,11 +65,12 @@ def report(transport, state, results):
             )
 
 
-def measure(transport, records, events):
+def measure(transport, records, events, *, ingest):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         section, add = open_input(transport, folder, stack)
-        config = write_config(folder, **tomllib.loads(CONFIG), **section, state={})
+        http = {"listen": "127.0.0.1:0", "ingest": ingest}
+        config = write_config(folder, **tomllib.loads(CONFIG), **section, state={}, http=http)
         daemon = stack.enter_context(RunningDaemon(config))
 
         def done():
@@ -77,6 +78,10 @@ def measure(transport, records, events):
 
         add(records[:WARM_UP_RECORDS])
         daemon.until(lambda: done() == WARM_UP_RECORDS, timeout=600, every=1)
+        if ingest:
+            new = [event | {"id": f"new {number}"} for number, event in enumerate(events)]
+            report(transport, "idle, POST /events", timed_requests(daemon, new, path="/events"))
+            return
         report(transport, "idle", timed_requests(daemon, events))
 
         add(records[WARM_UP_RECORDS:])
@@ -92,7 +97,8 @@ def main():
     events = [record for record in simulate(REQUESTS, seed=1) if is_payment(record)]
     print("| Input | Stream | Events | Requests | Median ms | 99% ms | Worst ms |\n" + "|---" * 7 + "|")
     for transport in sys.argv[1:] or TRANSPORTS:
-        measure(transport, records, events)
+        for ingest in (False, True):
+            measure(transport, records, events, ingest=ingest)
     print(f"\n{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
 
 

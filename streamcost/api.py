@@ -29,6 +29,7 @@ from streamcost.group.holdings import Holdings
 from streamcost.group.lesson_log import LessonLog
 from streamcost.replay.delays import LabelDelays, described_delay
 from streamcost.report.summary import Findings, summarize
+from streamcost.state.answers import AnswerBook
 from streamcost.state.store import Checkpoint, Store
 from streamcost.state.stored_engine import StoredEngine
 
@@ -58,7 +59,7 @@ class Stream:
         self._decoder, self._delays = Decoder(config), LabelDelays(config)
         self._resources = ExitStack()
         self._stored = self._resources.enter_context(
-            open_engine(config, None if state is None else Path(state))
+            open_engine(config, None if state is None else Path(state), is_backtest=True)
         )
         self._findings = Findings(described_delay(config), self._stored.resumed)
         self._next_offset = self._stored.status().records
@@ -151,16 +152,20 @@ class Stream:
 
 
 @contextmanager
-def open_engine(config: Config, directory: Path | None) -> Iterator[StoredEngine]:
+def open_engine(
+    config: Config, directory: Path | None, *, is_backtest: bool = False
+) -> Iterator[StoredEngine]:
     """An engine for the whole stream. Without a directory, its state is temporary."""
-    with Store.open(directory) if directory else Store.temporary() as store:
+    with ExitStack() as stack:
+        store = stack.enter_context(Store.open(directory) if directory else Store.temporary())
         saved = store.load()
         refuse_workers_state(saved, directory)
         snapshot = saved.engine if saved else None
-        with _engine(
-            config, WholeStream(config, store.waiting, snapshot), DirectRoute(snapshot), saved
-        ) as engine:
-            yield StoredEngine(engine, store, saved)
+        takes_requests = config.http.ingest and not is_backtest
+        answers = stack.enter_context(store.open_answers(sync_each=True)) if takes_requests else None
+        stream = WholeStream(config, store.waiting, snapshot, is_backtest=is_backtest)
+        engine = stack.enter_context(_engine(config, stream, DirectRoute(snapshot), saved, answers))
+        yield StoredEngine(engine, store, saved, answers)
 
 
 @contextmanager
@@ -175,10 +180,13 @@ def open_worker(config: Config, directory: Path | None) -> Iterator[tuple[Stored
                 "or they will differ. Its waiting events are kept only where Kafka still has them"
             )
         holdings, lesson_log = Holdings(config, store, snapshot), LessonLog(config, snapshot)
-        with _engine(config, holdings, lesson_log, saved) as engine:
+        with (
+            store.open_answers(sync_each=False) as answers,
+            _engine(config, holdings, lesson_log, saved, answers) as engine,
+        ):
             yield (
-                StoredEngine(engine, store, saved),
-                WorkerCore(engine, holdings, lesson_log, store.forwarded()),
+                StoredEngine(engine, store, saved, answers),
+                WorkerCore(engine, holdings, lesson_log, store.forwarded(), answers),
             )
 
 
@@ -207,10 +215,14 @@ def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> No
 
 @contextmanager
 def _engine(
-    config: Config, assignment: Assignment, route: LessonRoute, saved: Checkpoint | None
+    config: Config,
+    assignment: Assignment,
+    route: LessonRoute,
+    saved: Checkpoint | None,
+    answers: AnswerBook | None = None,
 ) -> Iterator[Engine]:
     with ThreadPoolExecutor(1, "refit") as executor:
-        engine = Engine(config, assignment, route, executor, time.perf_counter)
+        engine = Engine(config, assignment, route, executor, time.perf_counter, answers)
         if saved:
             engine.restore(saved.engine)
         yield engine

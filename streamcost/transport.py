@@ -1,11 +1,13 @@
 """The transport: what the loop needs from the outside world, be that Kafka, files or a simulator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from streamcost.engine import Outputs
+from streamcost.engine.answers import Answer
 from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM
 from streamcost.events.batch import Batch
+from streamcost.inlet import Inlet
 
 
 class Transport:
@@ -35,6 +37,14 @@ class Transport:
         return [(WHOLE_STREAM, batch)]
 
     def send(self, outputs: Outputs) -> None:
+        raise NotImplementedError
+
+    def keep_answers(self, answers: list[Answer], keep: Callable[[list[Answer]], None]) -> None:
+        """After `send`. `keep` stores them in this process's state."""
+        keep(answers)
+
+    def inlet(self) -> Inlet:
+        """A way into the input, after `start`. The caller closes it."""
         raise NotImplementedError
 
     def flush(self, timeout: float) -> bool:

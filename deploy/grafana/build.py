@@ -49,6 +49,17 @@ def caught(among, window=None):
     return f"{ledger('events', hits, window=window)} / ({ledger('events', both, window=window)} > 0)"
 
 
+def margin(metric, by=""):
+    """Half the width of the 95% interval of the workers' sum. Their errors are independent."""
+    high, value = (f'streamcost_{metric}{{bound="{bound}"}}' for bound in ("high", "value"))
+    return f"sqrt(sum{f' by ({by})' if by else ''} (({high} - ignoring (bound) {value}) ^ 2))"
+
+
+def if_known(query):
+    """Without one worker's share, the sum would pass for the whole."""
+    return f"({query}) and on () min(streamcost_ledger_known) == 1"
+
+
 def quantiles(histogram, *shares):
     buckets = rate(f"{histogram}_bucket", "le")
     return {f"{share:.0%}": f"histogram_quantile({share}, {buckets})" for share in shares}
@@ -60,20 +71,45 @@ def money():
     yield number(
         "Saved",
         "Against the cheaper of never and always flagging, over the life of the running workers' states.",
-        saved(OWN),
+        if_known(saved(OWN)),
         colors=GAIN_IS_GOOD,
-    )
+    ).no_value("unknown")
+    yield number(
+        "Give or take",
+        "Where events are blocked, the money saved is estimated. This is its 95% margin.",
+        if_known(margin("estimated_saved")),
+    ).no_value("unknown")
     yield number(
         "Saved in this time range",
         "By the labels that came in this range. Prometheus estimates its ends.",
-        saved(OWN, "$__range"),
+        if_known(saved(OWN, "$__range")),
         colors=GAIN_IS_GOOD,
-    )
-    yield number("Savings", "The share of the cost that was saved.", savings(OWN), SHARE, GAIN_IS_GOOD)
+    ).no_value("unknown")
+    yield number(
+        "Savings", "The share of the cost that was saved.", if_known(savings(OWN)), SHARE, GAIN_IS_GOOD
+    ).no_value("unknown")
     yield number("Recall", "The share of labelled positives flagged.", caught("false_negative"), SHARE)
     yield number("Precision", "The share of labelled flags that were right.", caught("false_positive"), SHARE)
-    yield number(
-        "Label coverage", "The share of events that these figures rest on.", coverage.format(""), SHARE
+    yield chart(
+        "Saved, with its 95% interval",
+        "The three lines are one while nothing blocks. Empty if events are blocked and none is let through.",
+        {
+            bound: if_known(f"{saved(OWN)} {sign} on () {margin('estimated_saved')}" if sign else saved(OWN))
+            for bound, sign in (("at most", "+"), ("saved", ""), ("at least", "-"))
+        },
+    )
+    yield chart(
+        "Saved by each action",
+        "Against passing the events that got it.",
+        {"{{action}}": 'sum by (action) (streamcost_action_saved{action!="pass"})'},
+    )
+    yield chart(
+        "Saved by each rule",
+        "Against what the model would have done. Below 0 by more than its margin, a rule loses money.",
+        {
+            "{{rule}}": 'sum by (rule) (streamcost_rule_saved{bound="value"})',
+            "{{rule}}, margin": margin("rule_saved", "rule"),
+        },
     )
     yield chart(
         "Spent",
@@ -89,9 +125,9 @@ def money():
         {"{{policy}}": saved(ours_and_theirs, "1h")},
     )
     yield chart(
-        "Label coverage by decision",
+        "Label coverage",
         "If passed events get far fewer labels than flagged ones, recall and savings look too good.",
-        {"{{decision}}": coverage.format(" by (decision)")},
+        {"all": coverage.format(""), "{{decision}}": coverage.format(" by (decision)")},
         SHARE,
     )
 
@@ -144,6 +180,11 @@ def stream():
     )
     yield chart(
         "Flag rate over time", "A jump often means that a field changed.", {"flags": flag_rate()}, SHARE
+    )
+    yield chart(
+        "Actions a second",
+        "Those let through to measure a block are among the passed.",
+        {"{{action}}": rate("actions_total", "action"), "let through": rate("let_through_total")},
     )
     yield chart(
         "Predicted probability",
@@ -258,7 +299,7 @@ def model():
         "Review budget",
         "The saving that earns a flag, and what refused flags would have saved. Empty without a budget.",
         {
-            "threshold": "max(streamcost_budget_threshold)",
+            "threshold of {{action}}": "max by (action) (streamcost_action_threshold)",
             "forgone in the hour before": "sum(increase(streamcost_budget_forgone_total[1h]))",
         },
     )

@@ -74,12 +74,24 @@ groups:
             delta(streamcost_ledger_events[1d]) and on (job, instance) instance:streamcost_ledger_events:delta1d
           )
 
+      # Where events are blocked, the ledger is an estimate. Squared margins add up over workers and days.
+      - record: instance:streamcost_saved_margin:squared
+        expr: |
+          (streamcost_estimated_saved{bound="high"} - ignoring (bound) streamcost_estimated_saved{bound="value"}) ^ 2
+
+      - record: job:streamcost_most_saved_per_event:delta1d
+        expr: |
+          max by (job) (policy:streamcost_saved_per_event:delta1d{kind="own"})
+          + sqrt(sum by (job) (clamp_min(delta(instance:streamcost_saved_margin:squared[1d]), 0)))
+          / sum by (job) (instance:streamcost_ledger_events:delta1d)
+          and min by (job) (streamcost_ledger_known) == 1
+
       - alert: StreamcostSavingLessThanBaseline
         # Never and always flagging save 0 at best. Fewer than 30 positives prove nothing.
         expr: |
           (
-            max by (job) (policy:streamcost_saved_per_event:delta1d{kind="own"}) < 0
-            or max by (job) (policy:streamcost_saved_per_event:delta1d{kind="own"})
+            job:streamcost_most_saved_per_event:delta1d < 0
+            or job:streamcost_most_saved_per_event:delta1d
              < max by (job) (policy:streamcost_saved_per_event:delta1d{kind="baseline"})
           )
           and sum by (job) (

@@ -27,6 +27,6 @@ def main(arguments: argparse.Namespace) -> None:
 
     # Loading these can take many seconds, which count against the limit and should not pass in silence.
     from streamcost.demo.run import run_demo
-    from streamcost.report.summary import show
+    from streamcost.report.terminal import show
 
     show(run_demo(events, deadline, console), Console(highlight=False))

@@ -3,11 +3,14 @@
 import argparse
 import json
 
-from streamcost.engine.ledger import OURS, Ledger
+import numpy as np
+
+from streamcost.engine.ledger import Ledger
 from streamcost.errors import StateError
 from streamcost.escaping import printable
 from streamcost.events.times import shown_time
-from streamcost.report.summary import money, percent
+from streamcost.model.saved import Snapshot
+from streamcost.report.wording import money, percent
 from streamcost.state.store import Store
 
 _FIELDS_SHOWN = 100
@@ -22,7 +25,6 @@ def main(arguments: argparse.Namespace) -> None:
     counters, join, model = engine["counters"], engine["join"], engine["model"]
     ledger = Ledger()
     ledger.restore(engine["ledger"])
-    ours = ledger.account(OURS)
     negatives, positives = model["balance"]["lessons"].tolist()
     lines = {
         "format": version,
@@ -36,8 +38,7 @@ def main(arguments: argparse.Namespace) -> None:
         "history": f"{engine['history']['entities']:,} entities",
         "model version": f"{negatives + positives:,} lessons, of which {positives:,} positive",
         "drifts": model["drifts"],
-        "spent": money(ours.spent),
-        "saved": f"{money(ours.saved)} ({percent(ours.savings)})",
+        **_money(ledger, counters),
         "fields": ", ".join(engine["checkup"]["usual_fields"][:_FIELDS_SHOWN]),
         **{key: json.dumps(value, ensure_ascii=False) for key, value in engine["settings"].items()},
         **{
@@ -49,3 +50,12 @@ def main(arguments: argparse.Namespace) -> None:
     }
     for name, value in lines.items():
         print(printable(f"{name:<19} {value}"))
+
+
+def _money(ledger: Ledger, counters: Snapshot) -> dict[str, str]:
+    ours = ledger.live.account(0, np.flatnonzero(ledger.live.by_action[1:, 0]) + 1)
+    saved = ledger.live.estimated(ours.saved)
+    if saved is None or (counters["blocked"] and not counters["let_through"]):
+        return {"saved": "unknown, since too few blocked events were let through"}
+    interval = f", between {money(saved.low)} and {money(saved.high)}" if saved.low < saved.high else ""
+    return {"spent": money(ours.spent), "saved": f"{money(ours.saved)} ({percent(ours.savings)}){interval}"}

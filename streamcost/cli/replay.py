@@ -15,7 +15,8 @@ from streamcost.config import load_config
 from streamcost.engine import Outputs
 from streamcost.errors import ConfigError
 from streamcost.replay.run import replay
-from streamcost.report.summary import show, summarize
+from streamcost.report.summary import summarize
+from streamcost.report.terminal import show
 from streamcost.report.timeline import ReplayTotals
 
 _STANDARD = Path("-")
@@ -31,7 +32,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     with contextlib.ExitStack() as stack:
         files = {name: stack.enter_context(_opened(path)) for name, path in paths.items()}
-        with open_engine(config, arguments.state) as stored, _progress_bar() as advance:
+        with open_engine(config, arguments.state, is_backtest=True) as stored, _progress_bar() as advance:
 
             def observe(outputs: Outputs, share: float | None) -> None:
                 for name in files.keys() & {"predictions", "dead_letters"}:

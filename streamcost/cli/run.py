@@ -4,7 +4,7 @@ import argparse
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from streamcost.api import open_engine, open_worker
 from streamcost.config import Config, load_config
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
-    with _open(config) as loop, serve_http(config, loop.stored, loop.vitals):
+    with _open(config) as loop, ExitStack() as stack:
+        inlet = stack.enter_context(closing(loop.transport.inlet())) if config.http.ingest else None
+        stack.enter_context(serve_http(config, loop.stored, loop.vitals, inlet))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.stop())
         log.info("running, with its state in %s", config.state.dir)

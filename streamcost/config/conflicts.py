@@ -3,18 +3,27 @@
 import itertools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from streamcost.config.names import canonical, suggestion
-from streamcost.config.settings import VOTERS, Config
+from streamcost.config.settings import PASS, VOTERS, Config, Handling
 
 RESERVED_POLICIES = frozenset({"streamcost", "never", "always", "blend", *VOTERS})
 """The ledger's own policy names, which a baseline may not take."""
+WITHOUT_RULES = "without rules"
+"""Another, where there are rules. Part of the state format."""
 
 
 def conflicts(config: Config) -> Iterator[str]:
     """An error message for each conflict in the config."""
-    for check in (_event, _costs, _labels, _history, _decision, _service):
+    for check in (_event, _costs, _labels, _history, _decision, _actions, _rules, _expressions, _service):
         yield from check(config)
+
+
+def _known_only_with_the_label(config: Config) -> set[str]:
+    event, importance = config.event, config.costs.importance
+    outcome = event.outcome or (importance.fields if importance else ())
+    return {canonical(name) for name in (event.label, event.label_time, *outcome) if name}
 
 
 def _event(config: Config) -> Iterator[str]:
@@ -27,18 +36,22 @@ def _event(config: Config) -> Iterator[str]:
     if len({canonical(name) for name in (event.id, event.time, event.label)}) < 3:
         yield "event.id, event.time and event.label must name three different fields"
 
-    hidden = {canonical(name) for name in (event.label, event.label_time, *event.outcome) if name}
+    hidden = _known_only_with_the_label(config)
     scored = {
         "event.features": event.features or (),
         "event.text": event.text,
         "event.dates": event.dates,
         "history.keys": config.history.key_fields,
         "history.values": config.history.values,
+        "output.copy": config.output.copy,
+        "output.key": [config.output.key or ""],
     }
     for key, names in scored.items():
         if leaks := hidden.intersection(map(canonical, names)):
             yield f"{key} holds {min(leaks)!r}, which is known only with the label"
-    if taken := RESERVED_POLICIES.intersection(config.baselines):
+    if taken := RESERVED_POLICIES.union([WITHOUT_RULES] if config.rules else []).intersection(
+        config.baselines
+    ):
         yield f"baselines.{min(taken)}: the ledger uses this name itself; choose another"
 
 
@@ -48,8 +61,6 @@ def _costs(config: Config) -> Iterator[str]:
     if costs.importance and len(stated) > 1:
         yield f"costs.importance replaces the four costs, but costs.{next(iter(stated))} is set too"
     for key, formula in stated.items():
-        for table in sorted(formula.tables - costs.tables.keys()):
-            yield f"costs.{key}: there is no costs.tables.{table}{suggestion(table, costs.tables)}"
         if canonical(config.event.label) in formula.fields:
             yield f"costs.{key} uses the label; give each outcome its own cost instead"
     for name, entries in costs.tables.items():
@@ -102,12 +113,47 @@ def _history(config: Config) -> Iterator[str]:
 
 def _decision(config: Config) -> Iterator[str]:
     decision = config.decision
-    if bool(decision.max_flags) != bool(decision.per):
-        yield 'decision.max_flags and decision.per go together, as in max_flags = 2000, per = "1d"'
-    if decision.max_flags and decision.max_flag_rate:
-        yield "decision.max_flags and decision.max_flag_rate are two budgets; keep one"
     if decision.policy != "blend" and decision.policy not in config.model.voters:
         yield f"decision.policy = {decision.policy!r} needs that voter in model.voters"
+
+
+def _actions(config: Config) -> Iterator[str]:
+    for name, handling in config.handlings.items():
+        key = f"actions.{name}" if config.actions else "decision"
+        if bool(handling.max_flags) != bool(handling.per):
+            yield f'{key}.max_flags and {key}.per go together, as in max_flags = 2000, per = "1d"'
+        if handling.max_flags and handling.max_flag_rate:
+            yield f"{key}.max_flags and {key}.max_flag_rate are two budgets; keep one"
+        if handling.let_through and not handling.blocks:
+            yield f"{key}.let_through is a share of the events that would be blocked; set {key}.blocks = true"
+    if PASS in config.actions:
+        yield "actions.pass: passing is always on offer, at costs.false_negative and costs.true_negative"
+    if config.actions and config.costs.importance:
+        yield "costs.importance cannot price several actions; set costs.false_negative instead"
+    for key in Handling.__struct_fields__ if config.actions else ():
+        if getattr(config.decision, key):
+            yield f"decision.{key} is for the single flag, which [actions] replace; move it to an action"
+
+
+def _rules(config: Config) -> Iterator[str]:
+    names = [rule.name for rule in config.rules]
+    for rule in config.rules:
+        if names.count(rule.name) > 1:
+            yield f"rules: two are named {rule.name!r}, and the ledger tells them apart by name"
+        if rule.action not in config.action_names:
+            choices = ", ".join(map(repr, config.action_names))
+            yield f"rules.{rule.name}: {rule.action!r} is not one of {choices}"
+
+
+def _expressions(config: Config) -> Iterator[str]:
+    costs = {f"costs.{key}": formula for key, formula in config.costs.stated().items()}
+    for key, expression in (costs | config.expressions()).items():
+        for table in sorted(expression.tables - config.costs.tables.keys()):
+            yield f"{key}: there is no costs.tables.{table}{suggestion(table, config.costs.tables)}"
+        for name in sorted(expression.lists - config.lists.keys()):
+            yield f"{key}: there is no lists.{name}{suggestion(name, config.lists)}"
+        if key not in costs and (leaks := expression.fields & _known_only_with_the_label(config)):
+            yield f"{key} uses {min(leaks)!r}, which is known only with the label"
 
 
 def _service(config: Config) -> Iterator[str]:
@@ -121,6 +167,8 @@ def _service(config: Config) -> Iterator[str]:
         yield f"input.encoding: {config.input.encoding!r} is not a known encoding"
 
     kafka, files = config.kafka, config.files
+    if config.http.ingest and files and files.events == Path("-"):
+        yield "http.ingest appends to files.events, which therefore cannot be standard input"
     if kafka and files:
         yield "[kafka] and [files] are two inputs; keep one"
     if kafka:

@@ -6,6 +6,7 @@ import re
 import socket
 import tomllib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from msgspec.structs import replace
 
 from streamcost.config.conflicts import conflicts
 from streamcost.config.duration import Duration, Span
-from streamcost.config.formula import Formula
+from streamcost.config.expression import Expression, FieldOrExpression
+from streamcost.config.lists import ValueList
 from streamcost.config.names import suggestion
 from streamcost.config.settings import Config
 from streamcost.errors import ConfigError
@@ -45,7 +47,7 @@ def config_of(settings: Mapping[str, Any], folder: Path = Path()) -> Config:
     """Validate a config that is given as a dict of its tables."""
     try:
         document = _resolved(settings, inspect.type_info(Config), key="")
-        config = msgspec.convert(document, Config, dec_hook=_custom_value)
+        config = msgspec.convert(document, Config, dec_hook=partial(_custom_value, folder))
     except msgspec.ValidationError as error:
         raise ConfigError(_reworded(str(error))) from error
     for conflict in conflicts(config):
@@ -54,7 +56,7 @@ def config_of(settings: Mapping[str, Any], folder: Path = Path()) -> Config:
 
 
 def _decode(content: bytes) -> str:
-    """The text of a config in UTF-8, or in an encoding that Windows editors save."""
+    """The text of a file in UTF-8, or in an encoding that Windows editors save."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -84,7 +86,11 @@ def _resolved(value: Any, expected: inspect.Type | None, key: str) -> Any:
                     raise ConfigError(f"the key {prefix}{name!r} is not a string")
                 if struct and name not in known:
                     raise ConfigError(f"unknown key {prefix + name!r}{suggestion(name, known)}")
-            return {name: _resolved(item, known.get(name), prefix + name) for name, item in value.items()}
+            entry_type = getattr(options[0], "value_type", None)
+            return {
+                name: _resolved(item, known.get(name, entry_type), prefix + name)
+                for name, item in value.items()
+            }
         case list() | tuple():
             item_type = getattr(options[0], "item_type", None)
             return [_resolved(item, item_type, key) for item in value]
@@ -108,18 +114,39 @@ def _environment(name: str, key: str) -> str:
     return os.environ[name]
 
 
-def _custom_value(kind: type, value: Any) -> object:
+def _custom_value(folder: Path, kind: type, value: Any) -> object:
     if isinstance(value, kind):
         return value
     if kind is Duration:
         return Duration.parse(value)
     if kind is Span:
         return Span.parse(value)
-    if kind is Formula:
-        return Formula(value)
+    if kind in (Expression, FieldOrExpression):
+        return kind(value)
+    if kind is ValueList:
+        return _value_list(value, folder)
     if not isinstance(value, str) or not value:
         raise ValueError(f"{value!r} is not a path")
     return Path(value)
+
+
+def _value_list(source: object, folder: Path) -> ValueList:
+    if isinstance(source, list) and all(isinstance(value, str | int | float) for value in source):
+        return ValueList(source)
+    if not isinstance(source, str) or not source:
+        raise ValueError(
+            "a list is the path of a file with one value a line, or a list of strings and numbers"
+        )
+    path = folder / Path(source).expanduser()
+    try:
+        text = _decode(path.read_bytes())
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except ConfigError as error:
+        raise ValueError(f"{path} is {error}") from None
+    if "\0" in text:
+        raise ValueError(f"{path} is not a text file of one value a line")
+    return ValueList(line.strip().strip('"') for line in text.split("\n"))  # Spreadsheets add quotes.
 
 
 def _reworded(message: str) -> str:

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from streamcost.config.duration import Duration, Span
-from streamcost.config.formula import Formula
+from streamcost.config.expression import Expression, FieldOrExpression
+from streamcost.config.lists import ValueList
 from streamcost.config.names import canonical
 from streamcost.errors import ConfigError
 
@@ -24,6 +26,9 @@ VOTERS: tuple[VoterName, ...] = ("costing", "bmpm", "linear", "trees")
 DEFAULT_COST_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
 MAX_BASELINES = 16
 """Each takes one of the ledger's 64 policies."""
+PASS, FLAG = "pass", "flag"
+"""The actions of a config without `[actions]`. Part of the state format."""
+_MAX_ACTIONS, _MAX_RULES = 16, 1_000
 _LAST_PORT = 65_535
 _MAX_SPANS = 8
 _MAX_ENTITIES = 1_000_000_000
@@ -53,16 +58,16 @@ class EventSettings(Section, frozen=True):
 class CostSettings(Section, frozen=True):
     """A cost left as None is read from the event's cost_fn, cost_fp, cost_tp or cost_tn."""
 
-    false_negative: Formula | None = None
-    false_positive: Formula | None = None
-    true_positive: Formula | None = None
-    true_negative: Formula | None = None
-    importance: Formula | None = None
+    false_negative: Expression | None = None
+    false_positive: Expression | None = None
+    true_positive: Expression | None = None
+    true_negative: Expression | None = None
+    importance: Expression | None = None
     tables: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def stated(self) -> dict[str, Formula]:
+    def stated(self) -> dict[str, Expression]:
         values = {key: getattr(self, key) for key in self.__struct_fields__}
-        return {key: value for key, value in values.items() if isinstance(value, Formula)}
+        return {key: value for key, value in values.items() if isinstance(value, Expression)}
 
 
 class LabelSource(Section, frozen=True):
@@ -111,11 +116,30 @@ class HistorySettings(Section, frozen=True):
         return list(dict.fromkeys(map(canonical, names)))
 
 
-class DecisionSettings(Section, frozen=True):
-    policy: Policy = "blend"
+class Handling(Section, frozen=True, kw_only=True):
+    """How often an action may be taken, and whether it hides the event's outcome."""
+
     max_flag_rate: Share | None = None
     max_flags: Count | None = None
     per: Duration | None = None
+    blocks: bool = False
+    let_through: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+
+
+class ActionSettings(Handling, frozen=True):
+    if_positive: Expression
+    if_negative: Expression
+
+
+class Rule(Section, frozen=True):
+    name: Name
+    when: Expression
+    action: Name
+    let_through: bool = True
+
+
+class DecisionSettings(Handling, frozen=True):
+    policy: Policy = "blend"
     min_recall: Share | None = None
     audit_rate: Share | None = None
     reasons: Annotated[int, Meta(ge=0, le=10)] = 3
@@ -185,6 +209,13 @@ class FileSettings(Section, frozen=True):
     dead_letters: Path = Path("dead.jsonl")
 
 
+class OutputSettings(Section, frozen=True):
+    copy: tuple[Name, ...] = ()
+    key: Name | None = None
+    headers: tuple[Name, ...] = ()
+    currency: Name | None = None
+
+
 class StateSettings(Section, frozen=True):
     dir: Path = Path("state")
     checkpoint_every: Duration = Duration.parse("10s")
@@ -193,6 +224,7 @@ class StateSettings(Section, frozen=True):
 class HttpSettings(Section, frozen=True):
     listen: Name = "127.0.0.1:9464"
     token: Annotated[str, Meta(pattern=r"\S")] | None = None
+    ingest: bool = False
 
     def __repr__(self) -> str:
         return f"HttpSettings(listen={self.listen!r}, ...)"
@@ -209,10 +241,18 @@ class Config(Section, frozen=True):
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     event: EventSettings = EventSettings()
     costs: CostSettings = field(default_factory=CostSettings)
-    baselines: Annotated[dict[str, Name], Meta(max_length=MAX_BASELINES)] = field(default_factory=dict)
+    baselines: Annotated[dict[str, FieldOrExpression], Meta(max_length=MAX_BASELINES)] = field(
+        default_factory=dict
+    )
     labels: LabelSettings = LabelSettings()
     history: HistorySettings = HistorySettings()
     decision: DecisionSettings = DecisionSettings()
+    actions: Annotated[dict[Name, ActionSettings], Meta(max_length=_MAX_ACTIONS)] = field(
+        default_factory=dict
+    )
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=_MAX_RULES)] = ()
+    lists: dict[str, ValueList] = field(default_factory=dict)
+    output: OutputSettings = OutputSettings()
     model: ModelSettings = ModelSettings()
     costing: CostingSettings = field(default_factory=CostingSettings)
     bmpm: BmpmSettings = BmpmSettings()
@@ -222,6 +262,40 @@ class Config(Section, frozen=True):
     files: FileSettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
+
+    @property
+    def handlings(self) -> dict[str, Handling]:
+        """Of every action but passing, by its name."""
+        handlings: dict[str, Handling] = {**self.actions} or {FLAG: self.decision}
+        if self.labels.silence == "negative" and self.labels.silence_flagged == "drop":
+            return {name: replace(handling, blocks=True) for name, handling in handlings.items()}
+        return handlings
+
+    @property
+    def action_names(self) -> list[str]:
+        """An action's number is its index here, so passing is 0."""
+        return [PASS, *(self.actions or [FLAG])]
+
+    @property
+    def blocks(self) -> bool:
+        return any(handling.blocks for handling in self.handlings.values())
+
+    @property
+    def is_measurable(self) -> bool:
+        """Whether a live stream can tell what the decisions saved."""
+        return all(handling.let_through or not handling.blocks for handling in self.handlings.values())
+
+    def expressions(self) -> dict[str, Expression]:
+        """All that are evaluated before an event's label is known, by their keys."""
+        found = {
+            f"actions.{name}.{key}": getattr(action, key)
+            for name, action in self.actions.items()
+            for key in ("if_positive", "if_negative")
+        }
+        found |= {f"rules.{rule.name}": rule.when for rule in self.rules}
+        return found | {
+            f"baselines.{name}": b.expression for name, b in self.baselines.items() if b.expression
+        }
 
     def require_kafka(self) -> KafkaSettings:
         if self.kafka is None:

@@ -11,13 +11,13 @@ from streamcost.demo.simulator import drift_at
 from streamcost.engine.ledger import OURS
 from streamcost.engine.status import Status
 from streamcost.events.records import Prediction
-from streamcost.report.summary import money, percent
+from streamcost.report.wording import money, percent
 
 _BAR_CHARACTERS = 24
 
 
 def progress_line(status: Status, events: int) -> str:
-    saved = f"saved {money(status.ours.saved)} (the rules: {money(status.baselines['rules'].saved)})"
+    saved = f"saved {money(status.ours.saved)} (the rules: {money(status.money.baselines['rules'].saved)})"
     return f"{status.events:,} of {events:,} payments, {saved}; {_fraud(status, events)}"
 
 
@@ -51,9 +51,11 @@ def _savings(status: Status) -> Table:
     table.add_column("share of the loss saved", width=_BAR_CHARACTERS)
     for heading in ("", "saved", "precision", "recall"):
         table.add_column(heading, justify="right", min_width=6)
-    voters = {f"{name} alone": own for name, own in status.voters.items() if own.flags and name != "blend"}
-    for name, account in ({OURS: status.ours} | status.baselines | voters).items():
-        colour = "green" if name == OURS else "yellow" if name in status.baselines else "blue"
+    voters = {
+        f"{name} alone": own for name, own in status.money.voters.items() if own.flags and name != "blend"
+    }
+    for name, account in ({OURS: status.ours} | status.money.baselines | voters).items():
+        colour = "green" if name == OURS else "yellow" if name in status.money.baselines else "blue"
         table.add_row(
             name,
             ProgressBar(

@@ -16,6 +16,10 @@ from streamcost.events.features import Floats
 from streamcost.events.times import shown_time
 from streamcost.model.saved import Saved
 
+NOTHING_LET_THROUGH = (
+    "a live stream never learns what blocked events would have cost, so there the money saved is unknown; "
+    "set let_through, such as 0.03, beside each blocks = true, to have it estimated"
+)
 WINDOW = 200
 """How many events it takes to say that something never happens."""
 _EARLY_REVIEWS, _LATER_WINDOW = 5, 10 * WINDOW
@@ -50,6 +54,12 @@ class Checkup(Saved):
         self.missing_values = 0
         self.typical_stakes = [np.nan, np.nan]
         """The median importance of a negative and of a positive, lately. The name is in the state format."""
+        if config.actions and (config.costs.false_positive or config.costs.true_positive):
+            self.warn(
+                "costs.false_positive and costs.true_positive are not used: each action has its own costs"
+            )
+        if not config.is_measurable:
+            self.warn(NOTHING_LET_THROUGH)
 
     def warn(self, warning: str) -> None:
         if warning not in self._warned and len(self._warned) < _MAX_WARNINGS:
@@ -80,11 +90,15 @@ class Checkup(Saved):
         self._events += len(events)
         self._importances.append(importances)
         self._can_pay |= (importances > 0).any(axis=0)
-        for (name, field), codes in zip(self._config.baselines.items(), events.baselines.T, strict=True):
+        for (name, baseline), codes in zip(self._config.baselines.items(), events.baselines.T, strict=True):
+            field = baseline.text
             if BASELINE_UNREADABLE in codes:
                 self.warn(f"baselines.{name}: {field!r} holds values other than yes and no; they count as no")
             if BASELINE_ABSENT in codes:
-                self.warn(f"baselines.{name}: some events have no field {field!r}; they count as not flagged")
+                hint = f". As an expression, {baseline.syntax_error}" if baseline.syntax_error else ""
+                self.warn(
+                    f"baselines.{name}: some events have no field {field!r}; they count as not flagged{hint}"
+                )
 
     def review(
         self, counters: Counters, coverage: Coverage, lateness: Lateness, now: float | None, *, final: bool
@@ -116,6 +130,12 @@ class Checkup(Saved):
                 for name in names:
                     if canonical(name) not in present:
                         yield f"history.{key}: no event has {name!r}{suggestion(name, self._fields)}"
+            output = self._config.output
+            read = {key: sorted(expression.fields) for key, expression in self._config.expressions().items()}
+            read |= {"output.copy": list(output.copy), "output.key": [output.key] if output.key else []}
+            for key, names in read.items():
+                for name in (name for name in names if canonical(name) not in present):
+                    yield f"{key}: no event has {name!r}{suggestion(name, self._fields)}"
         expected = {name for name in self.usual_fields if name != canonical(event.label)}
         usual = [canonical(name) for name, count in self._fields.items() if 2 * count > self._events]
         if gone := sorted(expected - present - set(map(canonical, event.outcome))):
@@ -170,5 +190,10 @@ class Checkup(Saved):
                 yield "history.spans are durations, but the events have no times, so each counts as a minute"
         if counters.tally["evicted_events"] and now is not None:
             yield "events are evicted before labels.wait has passed; raise labels.max_waiting"
-        if config.decision.per and now is None and coverage.events.sum() > _EVENTS_WITHOUT_TIME:
-            yield "decision.per needs event times, and there are none: the budget is never renewed"
+        if (
+            any(each.per for each in config.handlings.values())
+            and now is None
+            and coverage.events.sum() > _EVENTS_WITHOUT_TIME
+        ):
+            table = "actions.NAME" if config.actions else "decision"
+            yield f"{table}.per needs event times, and there are none: the budget is never renewed"

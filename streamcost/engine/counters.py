@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from streamcost.engine.ledger import Ledger
 from streamcost.engine.settlement import TALLIES, Arrivals, Joined
 from streamcost.engine.waiting import Scored, is_flagged
+from streamcost.events.features import Indices
 from streamcost.events.records import DeadLetter
 from streamcost.model.saved import Saved
 
@@ -27,6 +29,11 @@ class Counters(Saved):
         "tally",
         "out_of_order",
         "label_age",
+        "actions",
+        "rules",
+        "blocked",
+        "let_through",
+        "unmeasured",
     )
 
     def __init__(self) -> None:
@@ -38,12 +45,21 @@ class Counters(Saved):
         self.out_of_order = 0
         """Events dated before the event ahead of them."""
         self.label_age = math.nan
+        self.actions: dict[str, int] = {}
+        self.rules: dict[str, int] = {}
+        """The events that each has decided."""
+        self.blocked = self.let_through = self.unmeasured = 0
 
     def count_arrivals(self, records: int, arrivals: Arrivals) -> None:
         self.records += records
         self._add(arrivals.tally)
 
-    def count_events(self, scored: Scored) -> None:
+    def count_events(self, scored: Scored, ledger: Ledger) -> None:
+        _count_by_name(self.actions, scored["action"] * is_flagged(scored), ledger.actions.names)
+        _count_by_name(self.rules, scored["rule"][scored["rule"] > 0], ledger.rules.names)
+        self.blocked += int(np.count_nonzero(scored["blocked"]))
+        self.let_through += int(np.count_nonzero(scored["let_through"]))
+        self.unmeasured += int(np.count_nonzero(scored["unmeasured"]))
         self.events += len(scored)
         self.flags += int(np.count_nonzero(is_flagged(scored)))
         self.audits += int(np.count_nonzero(scored["audit"]))
@@ -64,3 +80,9 @@ class Counters(Saved):
     def _add(self, tally: Counter[str]) -> None:
         for name, count in tally.items():
             self.tally[name] += count
+
+
+def _count_by_name(counts: dict[str, int], numbers: Indices, names: list[str]) -> None:
+    for name, count in zip(names, np.bincount(numbers).tolist(), strict=False):
+        if count:
+            counts[name] = counts.get(name, 0) + count

@@ -47,7 +47,7 @@ class Coverage(Saved):
 
     def count_labels(self, scored: Scored) -> None:
         """Count labelled events. As in the ledger, negative weights take them out again."""
-        sign = int(np.sign(scored["weight"][0]))
+        sign = -1 if (scored["weight"] < 0).any() else 1
         cells = 2 * _groups(scored) + scored["label"]
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
         if self._audit_rate:

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamcost.config import Config
+from streamcost.engine import waiting
+from streamcost.engine.answers import UNPLACED, Answer, AnswerStore, answers_of, given_for, honouring
 from streamcost.engine.checkup import Checkup
 from streamcost.engine.compatibility import binding_settings, check_compatible
 from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import Coverage
+from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.decide.decision import Decider, Decisions
 from streamcost.engine.decide.reasons import Explainer
+from streamcost.engine.entries import Entries
 from streamcost.engine.gate import pass_gate
 from streamcost.engine.heartbeat import Heartbeat
 from streamcost.engine.lateness import Lateness
@@ -26,12 +30,13 @@ from streamcost.engine.partition import (
     Partition,
     latest_time,
 )
-from streamcost.engine.predictions import predictions_of, scored_rows
-from streamcost.engine.recollection import looked_up, recollect
+from streamcost.engine.predictions import Recorder
+from streamcost.engine.recollection import looked_up, recollect, report_unblocked, rows_before_a_report
 from streamcost.engine.settlement import Arrivals, Joined
 from streamcost.engine.steps import RECORDS_WATCHED, WATCHED_AT_ONCE, first_surprise, step_length, step_times
 from streamcost.engine.waiting import Label, Scored
 from streamcost.events.batch import Batch
+from streamcost.events.envelopes import Envelope, envelopes_of
 from streamcost.events.features import Floats, Mask
 from streamcost.events.records import DeadLetter, Prediction
 from streamcost.history.history import History
@@ -48,12 +53,16 @@ class Outputs:
     predictions: list[Prediction] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     """Of the events that the predictions are for."""
+    envelopes: list[Envelope] = field(default_factory=list)
+    """For each prediction, if `[output]` names a key or headers."""
+    answers: list[Answer] = field(default_factory=list)
+    """The decisions that have to stand."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     new_keys: list[str] = field(default_factory=list)
     """Of the events that began to wait."""
     strays: list[Label] = field(default_factory=list)
     """Labels that met no event."""
-    booked: list[Scored] = field(default_factory=list)
+    booked: list[Entries] = field(default_factory=list)
     """What went into the ledger."""
     warnings: list[str] = field(default_factory=list)
     """Each is given once in the life of a process."""
@@ -87,12 +96,15 @@ class Engine(Saved):
         route: LessonRoute,
         executor: Executor,
         timer: Callable[[], float],
+        answers: AnswerStore | None = None,
     ) -> None:
         self.config, self.assignment, self._route = config, assignment, route
+        self._answers = answers
         self.model = Model(config, executor, timer)
         self.history = History(config.history)
         self.decider = Decider(config, self.model)
-        self.ledger = Ledger()
+        self.ledger = Ledger(with_hindsight=assignment.is_backtest and config.blocks)
+        self.recorder = Recorder(config, self.model, self.ledger)
         self.coverage = Coverage(config.decision.audit_rate)
         self.checkup = Checkup(config)
         self.counters = Counters()
@@ -126,12 +138,17 @@ class Engine(Saved):
         """Up to which row the records belong to the open step, and whether that ends there."""
         records = self.counters.records
         full = start + self.step_end - records
-        watches = bool(self.config.event.text) and self.step_start < RECORDS_WATCHED
+        hides = partition.join.hides_blocked
+        watches = bool(self.config.event.text) and self.step_start < RECORDS_WATCHED and not hides
         end = min(len(batch), full, start + WATCHED_AT_ONCE if watches else full)
         first = start + (records == self.step_start)  # No step is empty.
         in_time = first + partition.timer.fitting(times[first:end])
         if watches and (row := first_surprise(batch.take(slice(start, in_time)), self.model)) is not None:
             return start + row + 1, True
+        if hides and self.config.history.keys and in_time > start:
+            safe = start + rows_before_a_report(batch.take(slice(start, in_time)), partition.join)
+            if safe < in_time:
+                return safe, False
         return in_time, in_time < end or end == full
 
     def _advance(self, partition: Partition, batch: Batch, outputs: Outputs) -> None:
@@ -147,27 +164,61 @@ class Engine(Saved):
         events = self._recollect(partition, arrivals.events, arrivals.is_new, arrivals.labels)
 
         if len(events):
-            # Votes, blend, decision.
-            events = self.with_category_stats(events)
-            scores = self.model.score(events.features, events.importances)
-            decisions = self.decider.decide(events, scores)
-            if partition.budget:
-                decisions = partition.budget.spend(decisions, events.times, moment.now)
+            # Votes, blend, rules, budgets.
+            events, decisions, given = self.decide(events, partition.budgets, moment.now)
 
             # The predictions go out.
-            outputs.predictions += self._predictions(events, decisions)
-            outputs.offsets += events.offsets.tolist()
-            scored = scored_rows(events, decisions, self.model, self.ledger, self.config)
+            self._publish(events, decisions, given, arrivals.is_new, outputs)
+            scored, options = self.recorder.rows(events, decisions)
             self._observe_decisions(events, decisions, scored, arrivals.is_new)
 
             # The events wait. One that brought its own label may be settled at once.
             new = events.where(arrivals.is_new)
             outputs.new_keys += new.keys.tolist()
             self.counters.out_of_order += partition.watermark.observe(new)
-            self._settle(partition, join.admit(new, scored[arrivals.is_new], moment), outputs)
+            joined = join.admit(new, scored[arrivals.is_new], options[arrivals.is_new], moment)
+            self._settle(partition, joined, outputs)
+            if join.hides_blocked and self.config.history.keys:
+                report_unblocked(self.history, partition, new, arrivals.labels)
 
         # Labels settle the events that wait for them.
         self._settle(partition, join.match(arrivals.labels, moment), outputs)
+        outputs.answers += self._answers_again(partition, arrivals.asked_again)
+
+    def decide(
+        self, events: Batch, budgets: Budgets, now: float | None, passed: Mask | None = None
+    ) -> tuple[Batch, Decisions, dict[int, Answer]]:
+        """The events as the model saw them, their decisions, and by row the answers that some had already.
+
+        It changes nothing but the budgets. See `honouring` for `passed`.
+        """
+        events, given = self._with_category_stats(events), given_for(events, self._answers)
+        decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
+        return (
+            events,
+            budgets.spend(honouring(decisions, given, passed, self.config), events.times, now),
+            given,
+        )
+
+    def _publish(
+        self, events: Batch, decisions: Decisions, given: dict[int, Answer], is_new: Mask, outputs: Outputs
+    ) -> None:
+        predictions = self._predictions(events, decisions)
+        for row, answer in given.items():
+            predictions[row] = answer.prediction
+        outputs.predictions += predictions
+        outputs.offsets += events.offsets.tolist()
+        outputs.envelopes += envelopes_of(events, self.config.output)
+        if self._answers:
+            stands = events.asked | ((decisions.intended > 0) & self._route.is_shared)
+            outputs.answers += answers_of(events, decisions, predictions, is_new & stands, self.config)
+
+    def _answers_again(self, partition: Partition, keys: list[str]) -> list[Answer]:
+        """For an event that first came through the topic, there may be no answer yet."""
+        return [
+            Answer(event[1], "", UNPLACED, "", self.recorder.as_decided(event[1], waiting.scored_of([event])))
+            for event in (partition.join.waiting_for(keys) if keys else ())
+        ]
 
     def _recollect(self, partition: Partition, events: Batch, is_new: Mask, labels: list[Label]) -> Batch:
         if not self.config.history.keys:
@@ -182,7 +233,9 @@ class Engine(Saved):
         self.lateness.observe(joined, partition.arrival)
         for entries in joined.bookings:
             self.ledger.book(entries)
-            self.coverage.count_labels(entries)
+            self.coverage.count_labels(
+                entries.scored[~entries.scored["blocked"] | partition.join.hides_blocked]
+            )
             outputs.booked.append(entries)
         for teaching in joined.teachings:
             if self.decider.recall:
@@ -231,9 +284,9 @@ class Engine(Saved):
         """Between records: end some of the waits that were over, but for labels that had yet to be read."""
         ended, pulse = [], self.heartbeat.pulse(self.counters.events)
         for number, partition in sorted(self.assignment.partitions.items()):
-            waiting, outputs = partition.join.events_waiting, Outputs(number)
+            before, outputs = partition.join.events_waiting, Outputs(number)
             self._settle(partition, partition.end_waits(labels, pulse, self.coverage.weights), outputs)
-            if partition.join.events_waiting < waiting:
+            if partition.join.events_waiting < before:
                 ended.append(self._finished(outputs))
         return ended
 
@@ -252,18 +305,18 @@ class Engine(Saved):
         predictions = []
         if len(events := batch.where(batch.scorable).counted_as(self.next_count)):
             partition = self.assignment.partitions.get(self._last_served)
-            budget, now = (partition.budget, partition.now) if partition else (self.assignment.budget, None)
+            budgets, now = (
+                (partition.budgets, partition.now) if partition else (self.assignment.budgets, None)
+            )
             if self.config.history.keys:
                 events = looked_up(self.history, partition, events)
-            events = self.with_category_stats(events)
+            events = self._with_category_stats(events)
             decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
-            predictions = self._predictions(
-                events, budget.preview(decisions, events.times, now) if budget else decisions
-            )
+            predictions = self._predictions(events, budgets.preview(decisions, events.times, now))
         answers = iter(predictions)
         return [next(answers) if batch.scorable[row] else batch.faults[row] for row in range(len(batch))]
 
-    def with_category_stats(self, events: Batch) -> Batch:
+    def _with_category_stats(self, events: Batch) -> Batch:
         return events.with_features(self.model.encoder.with_category_stats(events.features))
 
     def finish(self) -> Outputs:
@@ -274,11 +327,9 @@ class Engine(Saved):
 
     def snapshot(self) -> Snapshot:
         """All state but the waiting events, which are in the store. Its keys are part of the state format."""
-        limits = {
-            type(limit).__name__: limit.snapshot()
-            for limit in (self.decider.recall, self.assignment.budget)
-            if limit
-        }
+        limits = self.assignment.budgets.snapshot()
+        if recall := self.decider.recall:
+            limits[type(recall).__name__] = recall.snapshot()
         own = {"settings": binding_settings(self.config), "decider": limits}
         return merged(super().snapshot(), own, self.assignment.snapshot(), self._route.snapshot())
 
@@ -290,7 +341,7 @@ class Engine(Saved):
             recall.restore(saved)
 
     def _predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
-        predictions = predictions_of(events, decisions, self.model, self.config.name)
+        predictions = self.recorder.predictions(events, decisions)
         try:
             for row, reasons in self._explainer.explain(events, decisions).items():
                 predictions[row].reasons = reasons
@@ -306,11 +357,10 @@ class Engine(Saved):
 
     def _observe_decisions(self, events: Batch, decisions: Decisions, scored: Scored, is_new: Mask) -> None:
         """Count what needs no label."""
-        self.counters.count_events(scored)
+        self.counters.count_events(scored, self.ledger)
         self.coverage.count_events(scored[is_new])
         self.checkup.observe(events, decisions.scores.importances)
-        if self.assignment.budget:
-            self.assignment.budget.count_forgone(decisions)
+        self.assignment.budgets.count_forgone(decisions)
 
     def _finished(self, outputs: Outputs) -> Outputs:
         self.counters.count_dead_letters(outputs.dead_letters)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.engine.ledger import costs_of
+from streamcost.engine.entries import costs_of
 from streamcost.engine.settlement import Teaching
 from streamcost.events.features import Floats, Mask
 from streamcost.methods.sampling import uniforms

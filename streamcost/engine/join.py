@@ -14,9 +14,10 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.engine import waiting
 from streamcost.engine.cohorts import Cohorts
+from streamcost.engine.entries import Entries
 from streamcost.engine.outcomes import add_outcomes
 from streamcost.engine.settlement import Arrivals, Joined, Moment, Teaching, chosen, teachings, weighed
-from streamcost.engine.waiting import NO_COHORT, Label, Scored, StoredEvent, WaitingStore
+from streamcost.engine.waiting import NO_COHORT, Label, Options, Scored, StoredEvent, WaitingStore
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.costs import FP, TN, CostRules
 from streamcost.events.features import Mask
@@ -52,8 +53,10 @@ class Join(Saved):
 
     SAVED = ("events_waiting", "labels_waiting", "came_unlabelled", "cohorts")
 
-    def __init__(self, config: Config, store: WaitingStore) -> None:
+    def __init__(self, config: Config, store: WaitingStore, *, is_backtest: bool = False) -> None:
         settings = config.labels
+        self.hides_blocked = is_backtest and config.blocks
+        """Whether labels of blocked events, which life would not have given, reach only the ledger."""
         self._wait, self._costs, self._store = settings.wait, CostRules(config), store
         self.max_waiting = settings.max_waiting
         self._silent_negative = np.array([settings.silence_is_negative(flagged=f) for f in (False, True)])
@@ -97,6 +100,7 @@ class Join(Saved):
 
         is_new = is_event.copy()
         is_new[repeats] = False
+        is_event[repeats] = ~batch.asked[repeats]
         tally = Counter(labels=len(labels), duplicate_events=len(repeats))
         early = self._store.pop_labels(new_keys) if self.labels_waiting else []
         self.labels_waiting -= len(early)
@@ -110,13 +114,17 @@ class Join(Saved):
             list(zip(batch.sources[labels].tolist(), is_event.cumsum()[labels].tolist(), strict=True)),
             dead_letters,
             tally,
+            batch.keys[batch.asked & batch.scorable & ~is_new].tolist(),
         )
 
-    def admit(self, events: Batch, scored: Scored, moment: Moment, earlier: Earlier | None = None) -> Joined:
+    def admit(
+        self, events: Batch, scored: Scored, options: Options, moment: Moment, earlier: Earlier | None = None
+    ) -> Joined:
         """Let new events wait. Those that brought their own label are settled, unless that is held."""
         labelled = scored["came_labelled"] = events.labels != NO_LABEL
         scored["label"], scored["costs"] = events.labels, events.labelled_costs
-        scored["reports"] = events.labels == 1
+        seen = self.sees_label(scored)
+        scored["reports"] = (events.labels == 1) & seen
         joined = Joined(tally=Counter(labels=int(labelled.sum())))
         # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
         began = np.fmax(scored["time"], math.nan if moment.now is None else moment.now)
@@ -126,17 +134,17 @@ class Join(Saved):
             early &= scored["offset"] >= earlier.cohorts_from
         scored["cohort"] = self.cohorts.draw(events, early)
 
-        reports = early & (scored["label"] == 1)
-        if (taught := at_once | reports).any():
+        reports = early & (scored["label"] == 1) & seen
+        if (taught := (at_once & seen) | reports).any():
             some, rows = events.where(taught), weighed(scored[taught], moment.weights)
             delays = np.where(reports, 0.0, math.nan)[taught]
             joined.teachings.append(
                 Teaching(rows, some.keys.tolist(), some.features, some.counts, began[taught], delays)
             )
             joined.has_report = bool(reports.any())
-        _book(scored, at_once, moment, joined)
+        _book(Entries(scored, options), at_once, moment, joined)
 
-        bodies = waiting.bodies(scored, events)
+        bodies = waiting.bodies(scored, options, events)
         self._store.add(
             zip(events.counts.tolist(), events.keys.tolist(), began.tolist(), bodies, strict=True)
         )
@@ -144,8 +152,16 @@ class Join(Saved):
         self.came_unlabelled += len(events) - joined.tally["labels"]
         return joined
 
-    def waiting_for(self, labels: Sequence[Label]) -> list[StoredEvent]:
-        return self._store.get(list({label.key for label in labels}))
+    def waiting_for(self, keys: Iterable[str]) -> list[StoredEvent]:
+        return self._store.get(list(set(keys)))
+
+    def awaited(self, keys: Sequence[str]) -> set[str]:
+        """Those for which a label is waiting."""
+        return self._store.known_labels(keys) if self.labels_waiting else set()
+
+    def sees_label(self, scored: Scored) -> Mask:
+        """Whether the model and the history may."""
+        return np.asarray(~(scored["blocked"] & self.hides_blocked))
 
     def match(self, labels: Sequence[Label], moment: Moment) -> Joined:
         """Give labels to their events, and keep those whose event has not come."""
@@ -168,7 +184,8 @@ class Join(Saved):
         silent = scored["label"] == NO_LABEL
         self._read_silence(scored)
         weights = self.cohorts.weights_of(scored, silent)
-        return Joined(teachings=teachings(events, scored, scored["label"] == 0, moment, weights))
+        negative = (scored["label"] == 0) & self.sees_label(scored)
+        return Joined(teachings=teachings(events, scored, negative, moment, weights))
 
     def end_waits(self, until: float | None, moment: Moment) -> Joined:
         """End the waits that are over by `until`, and the oldest beyond `max_waiting`."""
@@ -188,8 +205,14 @@ class Join(Saved):
         due = (scored["label"] != NO_LABEL) & ~waiting.is_booked(scored)
         reported = (scored["cohort"] != NO_COHORT) & (scored["label"] == 1)
         taught = reported | self.cohorts.were_taught(scored, waiting.began(events))
-        joined.teachings += teachings(events, scored, due & ~taught, moment)
-        _book(scored, due, moment, joined)
+        joined.teachings += teachings(events, scored, due & ~taught & self.sees_label(scored), moment)
+
+        # A blocked event's silence teaches nothing. A backtest books it as 0, and a live ledger estimates it.
+        unheard = (
+            scored["blocked"] & (scored["label"] == NO_LABEL) & _is_costed(scored) & self._silent_negative[0]
+        )
+        scored["label"][unheard] = 0
+        _book(Entries(scored, waiting.options_of(events, scored)), due | unheard, moment, joined)
         return joined
 
     def drop_strays(self, begun_by: float | None) -> Joined:
@@ -234,9 +257,8 @@ class Join(Saved):
         scored["label"][(scored["label"] == NO_LABEL) & self._silence_is_negative(scored)] = 0
 
     def _silence_is_negative(self, scored: Scored) -> Mask:
-        # Under an earlier config, the cost of a negative may have needed a label.
-        costed = ~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN])
-        return np.asarray(costed & self._silent_negative[waiting.is_flagged(scored).astype(int)])
+        says_so = self._silent_negative[waiting.is_flagged(scored).astype(int)]
+        return np.asarray(says_so & _is_costed(scored) & ~scored["blocked"])
 
     def _relabel(
         self, events: list[StoredEvent], labels: list[Label], moment: Moment, joined: Joined
@@ -246,7 +268,8 @@ class Join(Saved):
         scored["label"] = [label.value for label in labels]
         scored["latest_record"] = [label.count for label in labels]
         changed = scored["label"] != before["label"]
-        scored["reports"] += before["reports"] % 2 != scored["label"]
+        seen, options = self.sees_label(scored), waiting.options_of(events, scored)
+        scored["reports"] += (before["reports"] % 2 != scored["label"]) & seen
         joined.tally["duplicate_labels"] += int((~changed).sum())
         joined.tally["early_labels"] += int((scored["latest_record"] < [event[0] for event in events]).sum())
         for row, dead_letter in add_outcomes(self._costs, events, labels, scored, changed).items():
@@ -264,18 +287,18 @@ class Join(Saved):
         if (rebooked := changed & waiting.is_booked(before)).any():
             withdrawn = before[rebooked]
             withdrawn["weight"] *= -1
-            joined.bookings.append(withdrawn)
+            joined.bookings.append(Entries(withdrawn, options[rebooked]))
         booked = rebooked if self._holds_labels else changed
         # In a cohort, a report is taught at once. A 0 goes with its cohort, unless that has gone without it.
         began, in_cohort = waiting.began(events), scored["cohort"] != NO_COHORT
         taken_for_0 = (before["label"] == NO_LABEL) & self._silence_is_negative(before)
         left_behind = self.cohorts.were_taught(scored, began) & ~taken_for_0
-        taught = np.where(in_cohort, changed & ((scored["label"] == 1) | left_behind), booked)
+        taught = np.where(in_cohort, changed & ((scored["label"] == 1) | left_behind), booked) & seen
         reports = taught & (scored["label"] == 1) & ~waiting.is_booked(before)
         delays = np.where(reports, (math.nan if moment.arrival is None else moment.arrival) - began, math.nan)
         joined.teachings += teachings(events, scored, taught, moment, delays=delays)
         joined.has_report |= bool((reports & in_cohort).any())
-        _book(scored, booked, moment, joined)
+        _book(Entries(scored, options), booked, moment, joined)
         self._store.replace(waiting.with_scored(chosen(events, changed), scored[changed]))
 
 
@@ -289,11 +312,16 @@ def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
     return list(map(Label, counts, keys, since, *rest))
 
 
-def _book(scored: Scored, due: Mask, moment: Moment, joined: Joined) -> None:
-    """Also notes in `scored` the weights with which they go into the ledger."""
+def _is_costed(scored: Scored) -> Mask:
+    """Under an earlier config, the cost of a negative may have needed a label."""
+    return np.asarray(~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN]))
+
+
+def _book(entries: Entries, due: Mask, moment: Moment, joined: Joined) -> None:
+    """Also notes in `entries` the weights with which they go into the ledger."""
     if due.any():
-        scored["weight"][due] = moment.weights.of(scored[due])
-        joined.bookings.append(scored[due])
+        entries.scored["weight"][due] = moment.weights.of(entries.scored[due])
+        joined.bookings.append(entries.take(due))
 
 
 def _rounds(labels: Sequence[Label]) -> Iterable[list[Label]]:

@@ -1,114 +1,91 @@
 """The ledger: what each decision policy cost, or would have cost, on the same labelled events."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamcost.engine.waiting import Scored
+from streamcost.config.conflicts import WITHOUT_RULES
+from streamcost.config.settings import FLAG, PASS
+from streamcost.engine.entries import Entries
+from streamcost.engine.estimate import as_seen_live
+from streamcost.engine.totals import MAX_POLICIES, Totals
 from streamcost.errors import ConfigError
-from streamcost.events.costs import FN, FP, TN, TP
-from streamcost.events.features import Floats, Mask
-from streamcost.model.saved import Saved
+from streamcost.events.features import Indices
+from streamcost.model.saved import Saved, Snapshot
 
 OURS = "streamcost"
 """The policy of the decisions that were really made. Part of the state format."""
-_MAX_POLICIES = 64
-"""Each policy has one bit of a waiting event's 64-bit masks. Part of the state format."""
-_NEGATIVES, _POSITIVES, _COST_TO_PASS, _COST_TO_FLAG = range(4)
-"""The last axis of `Ledger.sums`. Part of the state format."""
 
 
-@dataclass(frozen=True)
-class Account:
-    """One policy's costs and confusion matrix, over the labelled events that it decided on.
+class Names:
+    """Numbers for names. A number never changes, since waiting events refer to it."""
 
-    Audit weights make the counts fractional.
-    """
+    def __init__(self, key: str, first: list[str], most: int) -> None:
+        self._key, self._most, self.names = key, most, first
 
-    spent: float
-    never: float
-    """What never flagging would have cost on those same events."""
-    always: float
-    true_positives: float
-    false_positives: float
-    false_negatives: float
-    true_negatives: float
+    def numbers(self, names: Iterable[str]) -> Indices:
+        """A new name gets the next number."""
+        numbers = []
+        for name in names:
+            if name not in self.names:
+                if len(self.names) == self._most:
+                    raise ConfigError(
+                        f"{self._key}: one state can know {self._most} names; reuse an earlier one"
+                    )
+                self.names.append(name)
+            numbers.append(self.names.index(name))
+        return np.array(numbers, np.int64)
 
-    @property
-    def flags(self) -> float:
-        return self.true_positives + self.false_positives
+    def find(self, name: str) -> int | None:
+        return self.names.index(name) if name in self.names else None
 
-    @property
-    def saved(self) -> float:
-        """The money saved against the cheaper of never and always flagging."""
-        return min(self.never, self.always) - self.spent
+    def snapshot(self) -> list[str]:
+        return self.names
 
-    @property
-    def savings(self) -> float | None:
-        """`saved` as a share of that cheaper cost."""
-        return _share(self.saved, min(self.never, self.always))
-
-    @property
-    def precision(self) -> float | None:
-        return _share(self.true_positives, self.flags)
-
-    @property
-    def recall(self) -> float | None:
-        return _share(self.true_positives, self.true_positives + self.false_negatives)
+    def restore(self, state: list[str]) -> None:
+        self.names = list(state)
 
 
 class Ledger(Saved):
-    """Running totals of labels and costs for each policy: streamcost's own, each voter, each baseline."""
+    """Totals for each policy (streamcost's own, each voter, each baseline), each action and each rule.
 
-    SAVED = ("policies", "sums")
+    `live` uses no label of a blocked event. A backtest has those too, and keeps the truth in `hindsight`.
+    """
 
-    def __init__(self) -> None:
-        self.policies = [OURS]
-        """A policy's index never changes, since waiting events refer to it by that bit."""
-        self.sums = np.zeros((_MAX_POLICIES, 2, 4))
-        """Indexed by policy, then passed or flagged, then the quantity summed."""
+    SAVED = ("policies", "actions", "rules", "live")
 
-    def bits(self, decisions: Mapping[str, Mask]) -> tuple[int, NDArray[np.uint64]]:
-        """A bit mask of the policies that decided, and for each event a mask of those that flagged it."""
-        self.policies += [name for name in decisions if name not in self.policies]
-        if len(self.policies) > _MAX_POLICIES:
-            raise ConfigError(
-                f"baselines: one state can know {_MAX_POLICIES} policies; reuse an earlier name"
-            )
-        values = np.array([1 << self.policies.index(name) for name in decisions], np.uint64)
-        return int(values.sum()), values @ np.array(list(decisions.values()))
+    def __init__(self, *, with_hindsight: bool = False) -> None:
+        self.policies = Names("baselines", [OURS], MAX_POLICIES)
+        self.actions = Names("actions", [PASS, FLAG], 2**8)
+        self.rules = Names("rules", [""], 2**16)
+        """Number 0 stands for no rule."""
+        self.live = Totals()
+        self.hindsight = Totals() if with_hindsight else None
+        self.blocked = np.zeros(3)
+        """In hindsight: how many blocked events are booked, and their positives as expected and as found."""
 
-    def book(self, scored: Scored) -> None:
-        """Add labelled events by their weights; a negative weight takes one out again."""
-        positive, costs = scored["label"] == 1, scored["costs"]
-        amounts = (
-            np.column_stack([~positive, positive, *costs_of(positive, costs)]) * scored["weight"][:, None]
-        )
-        bits = np.uint64(1) << np.arange(len(self.policies), dtype=np.uint64)[:, None]
-        for action, chosen in enumerate((scored["policies"] & ~scored["flags"], scored["flags"].copy())):
-            self.sums[: len(bits), action] += (chosen & bits != 0).astype(float) @ amounts
+    def book(self, entries: Entries) -> None:
+        scored, policies = entries.scored, len(self.policies.names)
+        without_rules = self.policies.find(WITHOUT_RULES) or 0
+        for part in as_seen_live(entries):
+            self.live.add(part, policies, without_rules)
+        if (at_risk := scored["let_through_rate"] > 0).any():
+            self.live.add_uncertainty(entries.take(at_risk & ~scored["unmeasured"]), without_rules)
+        if self.hindsight:
+            self.hindsight.add(entries, policies, without_rules)
+            blocked = scored[scored["blocked"]]
+            counts = np.ones(len(blocked)), np.nan_to_num(blocked["probability"]), blocked["label"]
+            self.blocked += np.array(counts) @ blocked["weight"]
 
-    def account(self, policy: str) -> Account:
-        passed, flagged = (
-            self.sums[self.policies.index(policy)] if policy in self.policies else np.zeros((2, 4))
-        )
-        return Account(
-            spent=float(passed[_COST_TO_PASS] + flagged[_COST_TO_FLAG]),
-            never=float(passed[_COST_TO_PASS] + flagged[_COST_TO_PASS]),
-            always=float(passed[_COST_TO_FLAG] + flagged[_COST_TO_FLAG]),
-            true_positives=float(flagged[_POSITIVES]),
-            false_positives=float(flagged[_NEGATIVES]),
-            false_negatives=float(passed[_POSITIVES]),
-            true_negatives=float(passed[_NEGATIVES]),
-        )
+    def snapshot(self) -> Snapshot:
+        hindsight = self.hindsight and self.hindsight.snapshot() | {"blocked": self.blocked}
+        return super().snapshot() | {"hindsight": hindsight}
 
-
-def costs_of(positive: Mask, costs: Floats) -> tuple[Floats, Floats]:
-    """The cost of letting each event pass and of flagging it, given its label."""
-    return np.where(positive, costs[:, FN], costs[:, TN]), np.where(positive, costs[:, TP], costs[:, FP])
-
-
-def _share(part: float, whole: float) -> float | None:
-    return part / whole if whole > 0 else None
+    def restore(self, state: Snapshot) -> None:
+        super().restore(state)
+        if self.hindsight and (saved := state["hindsight"]):
+            self.hindsight.restore(saved)
+            self.blocked = saved["blocked"]
+        elif self.hindsight:
+            self.hindsight = copy.deepcopy(self.live)

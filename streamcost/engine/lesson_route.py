@@ -13,6 +13,10 @@ from streamcost.model.saved import Snapshot
 
 
 class LessonRoute(Protocol):
+    @property
+    def is_shared(self) -> bool:
+        """Whether other engines may take over this one's events."""
+
     def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
         """An id for each event's lesson. It seeds the random draws, the gate's among them."""
 
@@ -30,6 +34,8 @@ class LessonRoute(Protocol):
 
 class DirectRoute:
     """Straight to the engine's own model, at the end of the step."""
+
+    is_shared = False
 
     def __init__(self, saved: Snapshot | None) -> None:
         self._pending = [Lessons.from_bytes(saved["lessons"])] if saved and saved["lessons"] else []

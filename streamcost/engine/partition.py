@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from streamcost.config import Config
 from streamcost.engine.coverage import AuditWeights
-from streamcost.engine.decide.budget import Budget, budget_of
+from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.heartbeat import Pulse
 from streamcost.engine.join import Join
 from streamcost.engine.settlement import Joined, Moment
@@ -39,13 +39,12 @@ CAUGHT_UP = LabelProgress()
 
 
 class Partition(Saved):
-    """A part of the stream with its own waiting events, event time, and share of the budget of flags."""
+    """A part of the stream with its own waiting events, event time, and share of the budgets."""
 
     SAVED = ("watermark", "timer", "in_step", "has_report", "arrival", "checked_before")
 
-    def __init__(self, number: int, config: Config, store: WaitingStore, budget: Budget | None) -> None:
-        self.number, self.budget, self._wait = number, budget, config.labels.wait
-        self.join = Join(config, store)
+    def __init__(self, number: int, config: Config, join: Join, budgets: Budgets) -> None:
+        self.number, self.join, self.budgets, self._wait = number, join, budgets, config.labels.wait
         self.watermark, self.timer = Watermark(self._wait), StepTimer(self._wait)
         self.in_step = False
         """Whether it has had records in the open step. Only then does its time move on when that closes."""
@@ -73,8 +72,7 @@ class Partition(Saved):
         if self.has_report and heard_until is not None and delays.count:
             join.cohorts.keep_pace(heard_until, delays)
             self.has_report = False
-        if self.budget:
-            self.budget.close_step(self.now)
+        self.budgets.close_step(self.now)
         return [
             redated,
             join.teach_silence(self.moment(weights)),
@@ -132,8 +130,12 @@ class Assignment(Protocol):
     def partitions(self) -> Mapping[int, Partition]: ...
 
     @property
-    def budget(self) -> Budget | None:
-        """The budget of flags that all of them share."""
+    def budgets(self) -> Budgets:
+        """Those that all of them share."""
+
+    @property
+    def is_backtest(self) -> bool:
+        """Whether the input also has the labels of the events that get blocked."""
 
     @property
     def reread(self) -> int:
@@ -148,10 +150,14 @@ class WholeStream:
 
     reread = 0
 
-    def __init__(self, config: Config, store: WaitingStore, saved: Snapshot | None) -> None:
-        self.budget = budget_of(config, saved)
-        self.partitions = {WHOLE_STREAM: Partition(WHOLE_STREAM, config, store, self.budget)}
+    def __init__(
+        self, config: Config, store: WaitingStore, saved: Snapshot | None, *, is_backtest: bool = False
+    ) -> None:
+        self.budgets, self.is_backtest = Budgets(config), is_backtest
+        join = Join(config, store, is_backtest=is_backtest)
+        self.partitions = {WHOLE_STREAM: Partition(WHOLE_STREAM, config, join, self.budgets)}
         if saved:
+            self.budgets.restore(saved["decider"])
             self.partitions[WHOLE_STREAM].restore(saved["join"])
 
     def snapshot(self) -> Snapshot:

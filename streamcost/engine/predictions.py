@@ -1,53 +1,126 @@
 """What a decision leaves behind: the prediction that goes out, and the row that waits for the label."""
 
 import itertools
+import math
 
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.engine.decide.decision import Decisions
+from streamcost.config.conflicts import WITHOUT_RULES
+from streamcost.config.digest import DIGITS, digest_of
+from streamcost.config.names import canonical
+from streamcost.engine.decide.decision import DECIDERS, Decisions
 from streamcost.engine.ledger import OURS, Ledger
-from streamcost.engine.waiting import SCORED, Scored
-from streamcost.events.batch import Batch
+from streamcost.engine.waiting import OPTION, SCORED, Options, Scored, is_flagged
+from streamcost.events.batch import NO_RULE, Batch
+from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.model import Model
 from streamcost.model.regression import sigmoid
 
 
-def predictions_of(events: Batch, decisions: Decisions, model: Model, name: str) -> list[Prediction]:
-    """Without their reasons."""
-    ready = ~np.isnan(decisions.probabilities)
-    base_rate = sigmoid(np.array(model.balance.log_odds))
-    return list(
-        map(
-            Prediction,
-            events.ids.tolist(),
-            decisions.flags.tolist(),
-            np.where(ready, decisions.probabilities, base_rate).tolist(),
-            np.where(ready, decisions.savings, 0.0).tolist(),
-            ready.tolist(),
-            decisions.decided_by,
-            itertools.repeat(model.version),
-            decisions.audits.tolist(),
-            itertools.repeat(name),
+class Recorder:
+    def __init__(self, config: Config, model: Model, ledger: Ledger) -> None:
+        self._config, self._model, self._ledger = config, model, ledger
+        self._digest, self._actions = digest_of(config), config.action_names
+        self._blocks = np.array([False, *(handling.blocks for handling in config.handlings.values())])
+        self._is_measurable = config.is_measurable
+
+    def predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
+        """Without their reasons."""
+        config, ready = self._config, ~np.isnan(decisions.probabilities)
+        predictions = list(
+            map(
+                Prediction,
+                events.ids.tolist(),
+                decisions.flags.tolist(),
+                self._or_base_rate(decisions.probabilities).tolist(),
+                np.where(ready, decisions.expected_savings, 0.0).tolist(),
+                ready.tolist(),
+                [DECIDERS[code] for code in decisions.decided_by.tolist()],
+                itertools.repeat(self._model.version),
+                # Where only audited events get labels, one that is let through needs its label too.
+                (decisions.audits | (decisions.let_through & bool(config.decision.audit_rate))).tolist(),
+                itertools.repeat(config.name),
+                itertools.repeat(()),
+                [self._actions[action] for action in decisions.actions.tolist()],
+                [None if math.isnan(time) else time for time in events.times.tolist()],
+                itertools.repeat(self._digest),
+            )
         )
-    )
+        for row in np.flatnonzero(decisions.rules != NO_RULE).tolist():
+            predictions[row].rule = config.rules[decisions.rules[row]].name
+        copied = {name: canonical(name) for name in config.output.copy}
+        for row, prediction in enumerate(predictions) if copied else ():
+            prediction.fields = {name: events.field(row, field) for name, field in copied.items()}
+        return predictions
 
+    def rows(self, events: Batch, decisions: Decisions) -> tuple[Scored, Options]:
+        """What the ledger and the model will need to know once the labels come."""
+        config, ledger, scored = self._config, self._ledger, np.zeros(len(events), SCORED)
+        scored["latest_record"], scored["offset"] = events.counts, events.offsets
+        scored["time"], scored["costs"] = events.times, events.costs
+        scored["class_importances"], scored["votes"] = events.importances, decisions.scores.votes
+        scored["surge"], scored["version"] = self._model.blend.surge, self._model.version
+        scored["probability"], scored["saving"] = decisions.probabilities, decisions.expected_savings
+        scored["audit"], scored["audit_rate"] = decisions.audits, config.decision.audit_rate or 0.0
+        scored["decided_by"], scored["config"] = decisions.decided_by, int(self._digest, 16)
+        numbers = ledger.actions.numbers(self._actions)
+        scored["action"] = numbers[decisions.intended]
+        if config.rules:
+            scored["rule"] = ledger.rules.numbers([*(rule.name for rule in config.rules), ""])[
+                decisions.rules
+            ]
+        if self._blocks.any():
+            self._note_blocking(scored, decisions)
 
-def scored_rows(events: Batch, decisions: Decisions, model: Model, ledger: Ledger, config: Config) -> Scored:
-    """What the ledger and the model will need to know once the labels come."""
-    baselines = dict(zip(config.baselines, events.baselines.T == 1, strict=True))
-    scored = np.zeros(len(events), SCORED)
-    scored["latest_record"], scored["offset"], scored["time"] = events.counts, events.offsets, events.times
-    scored["costs"], scored["class_importances"] = events.costs, events.importances
-    scored["votes"], scored["surge"], scored["version"] = (
-        decisions.scores.votes,
-        model.blend.surge,
-        model.version,
-    )
-    scored["probability"], scored["saving"] = decisions.probabilities, decisions.savings
-    scored["policies"], scored["flags"] = ledger.bits(
-        {OURS: decisions.flags} | decisions.alternatives | baselines
-    )
-    scored["audit"], scored["audit_rate"] = decisions.audits, config.decision.audit_rate or 0.0
-    return scored
+        choices = {OURS: decisions.intended} | decisions.alternatives
+        choices |= dict(zip(config.baselines, events.baselines.T, strict=True))
+        choices |= {WITHOUT_RULES: decisions.by_model} if config.rules else {}
+        bits = np.uint64(1) << ledger.policies.numbers(choices).astype(np.uint64)
+        chosen = np.array(list(choices.values()))
+        scored["policies"], scored["flags"] = bits.sum(), bits @ (chosen > 0) - decisions.let_through
+
+        options = np.zeros((len(events), len(config.actions)), OPTION)
+        scored["options"] = len(config.actions)
+        options["if_negative"], options["if_positive"] = events.action_costs.transpose(2, 0, 1)
+        for action, column in enumerate(options.T, 1):
+            column["action"], column["policies"] = numbers[action], bits @ (chosen == action)
+        return scored, options
+
+    def as_decided(self, key: str, scored: Scored) -> Prediction:
+        """The prediction of a waiting event, given its one row, as far as that holds it."""
+        [row], ledger = scored, self._ledger
+        flagged, ready = bool(is_flagged(scored)[0]), not math.isnan(row["probability"])
+        prediction = Prediction(
+            id=key,
+            flag=flagged,
+            probability=float(self._or_base_rate(scored["probability"])[0]),
+            expected_saving=float(row["saving"]) if ready else 0.0,
+            ready=ready,
+            decided_by=DECIDERS[row["decided_by"]] if ready or row["rule"] else "not_ready",
+            model_version=int(row["version"]),
+            audit=bool(row["audit"]),
+            name=self._config.name,
+            action=ledger.actions.names[max(row["action"], 1) * flagged],
+            time=None if math.isnan(row["time"]) else float(row["time"]),
+            config=f"{row['config']:0{DIGITS}x}",
+        )
+        if row["rule"]:
+            prediction.rule = ledger.rules.names[row["rule"]]
+        return prediction
+
+    def _note_blocking(self, scored: Scored, decisions: Decisions) -> None:
+        would_block, rate = self._blocks[decisions.intended], decisions.let_through_rate
+        scored["blocked"], scored["let_through"] = would_block & ~decisions.let_through, decisions.let_through
+        scored["let_through_rate"] = rate
+        # With the blocked events left out, the others would give a false picture too.
+        scored["unmeasured"] = would_block & (rate == 0) if self._is_measurable else True
+        # Only where silence is a label are blocked events booked at the same time as those let through.
+        if self._config.labels.silence == "negative":
+            scored["modelled"] = (rate > 0) & ~np.isnan(scored["probability"] + scored["costs"].sum(axis=1))
+
+    def _or_base_rate(self, probabilities: Floats) -> Floats:
+        return np.where(
+            np.isnan(probabilities), sigmoid(np.array(self._model.balance.log_odds)), probabilities
+        )

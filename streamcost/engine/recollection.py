@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamcost.engine import waiting
+from streamcost.engine.join import Join
 from streamcost.engine.partition import Partition
 from streamcost.engine.waiting import Body, Label
 from streamcost.events.batch import Batch, objects
@@ -36,8 +37,10 @@ def recollect(
     """The events with their past. `share` passes sightings on, and tells which the history has yet to see."""
     seen = history.sightings_of(events, is_new, partition.now, partition.watermark.tolerance)
     events = replace(events, traces=objects(seen.traces(history.plan)))
-    own = np.flatnonzero(is_new & (events.labels == 1))
-    reports, places = _reports(history, _subjects(partition, events.where(is_new), labels), labels)
+    # Whether an event is blocked is not known yet, so a backtest leaves their reports to `report_unblocked`.
+    reportable = is_new & (not partition.join.hides_blocked)
+    own = np.flatnonzero(reportable & (events.labels == 1))
+    reports, places = _reports(history, _subjects(partition, events.where(reportable), labels), labels)
     # The sort is stable, so a report that has its event's place comes just after it.
     order = np.argsort(np.concatenate([events.counts, events.counts[own], places]), kind="stable")
     sightings = Sightings.concatenate([seen, seen.take(own).as_reports(), reports]).take(order)
@@ -49,6 +52,38 @@ def recollect(
     # After a crash, another worker's sightings of these very events have come first. They must not see that.
     features.values[~is_fresh[rows][features.rows]] = np.nan
     return events.with_features(events.features._replace(history=features))
+
+
+def rows_before_a_report(batch: Batch, join: Join) -> int:
+    """How many records a backtest can take in at once, such that only the last can report on one of them."""
+    keys, own = batch.keys.tolist(), (batch.scorable & (batch.labels == 1)).tolist()
+    awaited, seen = join.awaited(keys), set[str]()
+    for row, key in enumerate(keys):
+        if key and key in seen:
+            return row
+        if own[row] or key in awaited:
+            return row + 1
+        seen.add(key)
+    return len(keys)
+
+
+def report_unblocked(history: History, partition: Partition, new: Batch, labels: Sequence[Label]) -> None:
+    """In a backtest, once the events wait: the reports that came with the last, or before it."""
+    if not len(new):
+        return
+    last = new.take(slice(-1, None))
+    early = [label for label in labels if label.key == last.keys[0]]
+    if (early or last.labels[0] == 1) and partition.join.sees_label(
+        waiting.scored_of(partition.join.waiting_for(last.keys))
+    ):
+        own = [last.traces[0]] * int(last.labels[0] == 1)
+        history.observe(
+            Sightings.of_reports(history.plan, own, last.offsets[: len(own)], np.ones(len(own), np.int64)),
+            partition.now,
+        )
+        history.observe(
+            _reports(history, _subjects(partition, last.take(slice(0)), early), early)[0], partition.now
+        )
 
 
 def looked_up(history: History, partition: Partition | None, events: Batch) -> Batch:
@@ -70,12 +105,14 @@ def _looks(history: History, partition: Partition | None, events: Batch) -> Sigh
 def _subjects(partition: Partition, new: Batch, labels: Sequence[Label]) -> dict[str, _Subject]:
     if not labels:
         return {}
-    stored = partition.join.waiting_for(labels)
+    stored = partition.join.waiting_for(label.key for label in labels)
     scored = waiting.scored_of(stored)
     columns = scored["offset"].tolist(), waiting.traces_of(stored, scored), scored["reports"].tolist()
+    seen = partition.join.sees_label(scored).tolist()
     subjects = {
         key: _Subject(count, offset, trace, reports)
-        for (count, key, _, _), offset, trace, reports in zip(stored, *columns, strict=True)
+        for (count, key, _, _), is_seen, offset, trace, reports in zip(stored, seen, *columns, strict=True)
+        if is_seen
     }
     wanted = {label.key for label in labels}
     for row, key in enumerate(new.keys.tolist()):

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamcost.engine import waiting
 from streamcost.engine.coverage import AuditWeights
+from streamcost.engine.entries import Entries
 from streamcost.engine.waiting import NO_COHORT, Label, Scored, StoredEvent, StoredFeatures
 from streamcost.events.batch import Batch
 from streamcost.events.features import Features, Floats, Indices, Mask
@@ -19,6 +20,9 @@ TALLIES = (
     "silent_events", "evicted_events", "misdated_events",
 )  # fmt: skip
 """What the join counts. Part of the state format."""
+
+MAX_LET_THROUGH_WEIGHT = 20.0
+"""A few lessons of great weight would add more noise than they remove bias."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Arrivals:
     """For each label in the batch: its source, and how many of `events` came before it."""
     dead_letters: list[DeadLetter]
     tally: Counter[str]
+    asked_again: list[str]
+    """The keys of waiting events that were sent over HTTP once more. They are not among `events`."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,7 @@ class Teaching:
 class Joined:
     """What one call of the join brought about."""
 
-    bookings: list[Scored] = field(default_factory=list)
-    """Entries for the ledger. One with negative weights takes events out that were booked otherwise."""
+    bookings: list[Entries] = field(default_factory=list)
     teachings: list[Teaching] = field(default_factory=list)
     has_report: bool = False
     """Whether a report was taught before its wait ended, so that silence has to keep pace."""
@@ -110,7 +115,12 @@ def teachings(
 
 
 def weighed(scored: Scored, weights: AuditWeights) -> Scored:
+    """With the weights for learning: an event that was let through also stands for blocked ones."""
     scored["weight"] = weights.of(scored)
+    if (sampled := scored["let_through"]).any():
+        scored["weight"][sampled] = np.minimum(
+            1 / scored["let_through_rate"][sampled], MAX_LET_THROUGH_WEIGHT
+        )
     return scored
 
 

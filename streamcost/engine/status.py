@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from streamcost.engine.accounts import Account
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED
 from streamcost.engine.engine import Engine
 from streamcost.engine.lateness import DelayStatus
-from streamcost.engine.ledger import OURS, Account
+from streamcost.engine.money import Money, money_of
 from streamcost.engine.partition import latest_time
 from streamcost.model.voters.bmpm import BmpmVoter
 from streamcost.model.voters.costing import CostingVoter
@@ -63,11 +64,17 @@ class Status:
     """In the history; None without one."""
     forgotten_entities: int
 
-    ours: Account
-    voters: dict[str, Account]
-    """The blend and each voter, deciding alone and without a budget."""
-    baselines: dict[str, Account]
-    budget_threshold: float | None
+    money: Money
+    actions: dict[str, int]
+    """How many events got each."""
+    rules: dict[str, int]
+    """How many events each decided."""
+    blocks: bool
+    let_through: int
+    unmeasured: int
+    """Events that a live ledger leaves out, since they were decided while too little was let through."""
+    budget_thresholds: dict[str, float]
+    """By action."""
     budget_forgone: float | None
     recall_threshold: float | None
 
@@ -79,16 +86,15 @@ class Status:
     bmpm: BmpmStatus | None
     costing: CostingStatus | None
 
+    @property
+    def ours(self) -> Account:
+        return self.money.ours
+
 
 def status_of(engine: Engine) -> Status:
-    counters, model, ledger, coverage = engine.counters, engine.model, engine.ledger, engine.coverage
-    partitions, budget, recall = (
-        engine.assignment.partitions.values(),
-        engine.assignment.budget,
-        engine.decider.recall,
-    )
+    counters, model, coverage, recall = engine.counters, engine.model, engine.coverage, engine.decider.recall
+    partitions, budgets = engine.assignment.partitions.values(), engine.assignment.budgets.by_name
     bmpm, costing = model.voters.get("bmpm"), model.voters.get("costing")
-    thresholds = [partition.budget.threshold for partition in partitions if partition.budget]
     groups = {"passed": PASSED, "audited": AUDITED, "flagged": FLAGGED}
     return Status(
         records=counters.records,
@@ -113,11 +119,18 @@ def status_of(engine: Engine) -> Status:
         },
         entities=len(engine.history.table) if engine.config.history.keys else None,
         forgotten_entities=engine.history.forgotten,
-        ours=ledger.account(OURS),
-        voters={name: ledger.account(name) for name in ("blend", *model.voters)},
-        baselines={name: ledger.account(name) for name in engine.config.baselines},
-        budget_threshold=max([0.0, *thresholds]) if budget else None,
-        budget_forgone=budget.forgone if budget else None,
+        money=money_of(engine.config, engine.ledger, counters, coverage),
+        actions=dict.fromkeys(engine.config.action_names, 0)
+        | {a: n for a, n in counters.actions.items() if n},
+        rules={rule.name: counters.rules.get(rule.name, 0) for rule in engine.config.rules},
+        blocks=engine.config.blocks,
+        let_through=counters.let_through,
+        unmeasured=counters.unmeasured,
+        budget_thresholds={
+            name: max([0.0, *(partition.budgets.by_name[name].threshold for partition in partitions)])
+            for name in budgets
+        },
+        budget_forgone=sum(budget.forgone for budget in budgets.values()) if budgets else None,
         recall_threshold=recall.threshold if recall else None,
         lessons=model.balance.lessons.tolist(),
         z=model.scale.z,

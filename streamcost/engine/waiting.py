@@ -34,19 +34,31 @@ SCORED = np.dtype(
         ("weight", "<f8"),  # With which it is in the ledger; see `is_booked`.
         ("cohort", "i1"),  # See cohorts.py.
         ("trace_size", "<u4"),
-        (
-            "reports",
-            "u1",
-        ),  # How often the history has taken in or taken out a report of it. Odd while it has one.
+        ("reports", "u1"),  # How often the history has taken a report of it in or out. Odd while it has one.
+        ("action", "u1"),  # The ledger's number of the action that it got, or would have if not let through.
+        ("options", "u1"),  # How many rows of dtype OPTION are stored with it.
+        ("rule", "<u2"),  # The ledger's number of the rule that decided; 0 for none.
+        ("decided_by", "u1"),
+        ("config", "<u8"),  # The digest of the config that decided.
+        ("blocked", "?"),
+        ("let_through", "?"),
+        ("let_through_rate", "<f8"),  # The chance that it had of that; 0 unless its action blocks.
+        ("modelled", "?"),  # Whether the model's expectation of it is booked; see estimate.py.
+        ("unmeasured", "?"),  # Whether a live ledger has to leave it out, since too little was let through.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""
 NO_COHORT = -1
 """Such an event is learned when it is booked. Part of the state format."""
-ABSENT = {"votes": np.nan, "cohort": NO_COHORT}
+ABSENT = {"votes": np.nan, "cohort": NO_COHORT, "action": 1}
 """For what a row lacks that an earlier release stored."""
 Scored = NDArray[Any]
 """Rows of dtype SCORED."""
+
+OPTION = np.dtype([("action", "u1"), ("if_negative", "<f8"), ("if_positive", "<f8"), ("policies", "<u8")])
+"""One of `[actions]` for one event: its number, its costs, and who chose it. Part of the state format."""
+Options = NDArray[Any]
+"""A row of OPTION for each event, padded with zeros."""
 
 
 def is_flagged(scored: Scored) -> Mask:
@@ -59,7 +71,7 @@ def is_booked(scored: Scored) -> Mask:
 
 Body = bytes | bytearray
 StoredEvent = tuple[int, str, float | None, Body]
-"""The engine's count, the key, when its wait began, and a body: SCORED, features, trace and cost inputs."""
+"""Its count, its key, when its wait began, and a body: SCORED, features, trace, options, cost inputs."""
 
 
 class Label(NamedTuple):
@@ -79,6 +91,7 @@ class WaitingStore(Protocol):
     """Keeps waiting events, and labels that came before their event. Writes last with the next checkpoint."""
 
     def known(self, keys: Sequence[str]) -> set[str]: ...
+    def known_labels(self, keys: Sequence[str]) -> set[str]: ...
     def add(self, events: Iterable[StoredEvent]) -> None: ...
     def get(self, keys: Sequence[str]) -> list[StoredEvent]: ...
     def replace(self, events: Iterable[StoredEvent]) -> None: ...
@@ -92,14 +105,15 @@ class WaitingStore(Protocol):
     def drop_labels(self, begun_by: float | None, at_least: int) -> int: ...
 
 
-def bodies(scored: Scored, events: Batch) -> list[Body]:
+def bodies(scored: Scored, options: Options, events: Batch) -> list[Body]:
     features, traces = events.features, events.traces.tolist()
     scored["trace_size"] = list(map(len, traces))
     scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
     filled = [bag.pack() for bag in features if len(bag.keys)]
+    filled += [traces, _packed(options)] if options.size else [traces]
     # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
     return list(
-        map(bytearray().join, zip(_packed(scored), *filled, traces, events.cost_inputs.tolist(), strict=True))
+        map(bytearray().join, zip(_packed(scored), *filled, events.cost_inputs.tolist(), strict=True))
     )
 
 
@@ -123,9 +137,20 @@ def traces_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
     return [body[start:end] for (_, _, _, body), (start, end) in zip(events, spans, strict=True)]
 
 
+def options_of(events: Sequence[StoredEvent], scored: Scored) -> Options:
+    if not (width := int(scored["options"].max(initial=0))):
+        return np.empty((len(events), 0), OPTION)
+    starts, ends = _options_span(scored)
+    spans = zip(events, starts.tolist(), ends.tolist(), strict=True)
+    packed = b"".join(
+        event[3][start:end].ljust(width * OPTION.itemsize, b"\0") for event, start, end in spans
+    )
+    return np.frombuffer(packed, OPTION).reshape(len(events), width)
+
+
 def cost_inputs_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
     """Empty for an event whose costs, as they were when it was scored, need no outcome."""
-    starts = (SCORED.itemsize + scored["sizes"].sum(axis=1) + scored["trace_size"]).tolist()
+    starts = _options_span(scored)[1].tolist()
     return [body[start:] for (_, _, _, body), start in zip(events, starts, strict=True)]
 
 
@@ -147,6 +172,11 @@ class StoredFeatures:
         )
 
 
-def _packed(scored: Scored) -> list[bytes]:
-    rows: list[bytes] = scored.view(f"V{SCORED.itemsize}").tolist()
-    return rows
+def _options_span(scored: Scored) -> tuple[Indices, Indices]:
+    starts = SCORED.itemsize + scored["sizes"].sum(axis=1, dtype=np.int64) + scored["trace_size"]
+    return starts, starts + scored["options"].astype(np.int64) * OPTION.itemsize
+
+
+def _packed(rows: Scored | Options) -> list[bytes]:
+    packed: list[bytes] = np.frombuffer(rows.tobytes(), f"V{rows[:1].nbytes or 1}").tolist()
+    return packed

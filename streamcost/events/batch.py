@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamcost.config import Config
 from streamcost.events.costs import COST_COLUMNS, FN, FP, TN, TP
 from streamcost.events.features import Features, Floats, Hashes, Indices, Mask
+from streamcost.events.layout import ABSENT
 
 Objects = NDArray[np.object_]
 
@@ -19,6 +20,7 @@ NO_OUTCOME = b"{}"
 """The outcome fields of a label that has none. Part of the state format."""
 BASELINE_ABSENT, BASELINE_UNREADABLE = -1, -2
 """The event lacks the baseline's field; or the field holds neither yes nor no."""
+NO_RULE = -1
 
 
 def objects(items: Iterable[object], count: int = -1) -> Objects:
@@ -39,6 +41,10 @@ class Batch:
     timestamps: Floats
     """Kafka's, in epoch seconds; NaN if there is none."""
     in_kafka: Mask
+    headers: Objects
+    """Kafka's, as pairs of name and value; None if there are none."""
+    asked: Mask
+    """Whether someone who sent the record over HTTP may be waiting for its decision."""
     counts: Indices
     """How many records the engine had counted before each. See `counted_from`."""
 
@@ -60,12 +66,16 @@ class Batch:
     """Indexed by FN, FP, TP and TN. One that needs an outcome field is NaN."""
     labelled_costs: Floats
     """The same, completed from the outcome of an event that brought its own label. Never scored with."""
+    action_costs: Floats
+    """Indexed by record, each of `[actions]`, and label."""
     cost_inputs: Objects
     """If costs need an outcome: an event's other fields that they are made from, as JSON."""
     outcomes: Objects
     """A label's outcome fields, as JSON."""
     baselines: NDArray[np.int8]
-    """For each of the config's baselines: 1, 0, BASELINE_ABSENT or BASELINE_UNREADABLE."""
+    """For each of the config's baselines: an action's number, BASELINE_ABSENT or BASELINE_UNREADABLE."""
+    rules: Indices
+    """The index of the first rule that matches, or NO_RULE."""
 
     key_hashes: Hashes
     """For each of the history's key fields; 0 where it is missing."""
@@ -89,12 +99,14 @@ class Batch:
         nothing, zeros, no = column(None), column(0, np.int64), column(False, bool)
         unknown, costs = column(np.nan, float), column(np.nan, float, COST_COLUMNS)
         return cls(
-            sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, counts=zeros,
+            sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, headers=nothing, asked=no,
+            counts=zeros,
             ids=nothing, has_id=no, keys=nothing, own_times=unknown,
             labels=column(NO_LABEL, np.int8), scorable=no, faults=column(None),
             features=Features.empty(count), costs=costs, labelled_costs=costs,
+            action_costs=column(np.nan, float, len(config.actions), 2),
             cost_inputs=column(b""), outcomes=column(NO_OUTCOME),
-            baselines=column(0, np.int8, len(config.baselines)),
+            baselines=column(0, np.int8, len(config.baselines)), rules=column(NO_RULE, np.int64),
             key_hashes=column(0, np.uint64, len(config.history.key_fields)),
             history_values=column(np.nan, float, len(config.history.values)), traces=column(b""),
             blocks=nothing, block_rows=zeros,
@@ -156,6 +168,10 @@ class Batch:
 
     def position(self, row: int) -> str:
         return f"{self.sources[row]}@{self.offsets[row]}"
+
+    def field(self, row: int, name: str) -> Any:
+        """The original value of the field with this canonical name; None if the record has none."""
+        return self.value(row, self.blocks[row].layout.places.get(name, ABSENT))
 
     def value(self, row: int, place: int) -> Any:
         """The original value of a field. `place` is its index in the layout of the row's block."""

@@ -12,7 +12,7 @@ from streamcost.config import Config
 from streamcost.config.settings import LabelSource
 from streamcost.events.layout import ABSENT, Layout, Roles
 from streamcost.events.parse import CONTAINERS, BadRecord, Faults, parse
-from streamcost.events.records import Record
+from streamcost.events.records import LABEL_SOURCE, OWN_LAYOUT, Record
 from streamcost.events.table import Column, TableRecords, python_value, python_values
 from streamcost.events.template import Template, template
 
@@ -56,6 +56,7 @@ class BlockParser:
 
     def __init__(self, config: Config, roles: Roles) -> None:
         self._limits, self._roles = config.limits, roles
+        self._sources = {source.topic: source for source in (OWN_LAYOUT, *config.labels.sources)}
         self._layouts: dict[object, Layout] = {}
         self._cached_bytes = 0
         self._templates: dict[LabelSource | None, tuple[Layout, Template | None]] = {}
@@ -99,7 +100,12 @@ class BlockParser:
 
     def _by_name(self, record: Record) -> tuple[Layout, Sequence[Any]]:
         fields = parse(record.value, self._limits)
-        return self._layout(list(fields), record.labels), tuple(fields.values())
+        source = record.labels
+        if source is None and LABEL_SOURCE in fields:
+            source = self._sources.get(str(fields[LABEL_SOURCE]))
+            if source is None:
+                raise BadRecord("bad_label", f"{LABEL_SOURCE!r} names none of labels.sources")
+        return self._layout(list(fields), source), tuple(fields.values())
 
     def _choose_templates(self, blocks: list[Block], records: Sequence[Record]) -> None:
         by_size = sorted(blocks, key=lambda block: len(block.rows) * len(block.columns))

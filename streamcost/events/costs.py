@@ -1,23 +1,21 @@
 """The cost matrix of each event: the config's formulas, evaluated a column at a time."""
 
 import math
-import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.config.formula import Field, Formula, Lookup, Node, Operation
-from streamcost.config.names import canonical, suggestion
+from streamcost.config.expression import Expression
+from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.events.blocks import Block
+from streamcost.events.evaluate import LACKING, Evaluator, Rows, as_numbers, not_a_number
 from streamcost.events.features import Floats
 from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.records import Fields
-from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.events.scalars import spelled_out
 
 COST_COLUMNS = 4
 FN, FP, TP, TN = range(COST_COLUMNS)
@@ -27,40 +25,20 @@ LARGEST = 1e18
 
 _KEYS = ("false_negative", "false_positive", "true_positive", "true_negative")
 _OF_LABEL = ((FP, TN), (FN, TP))
-_OPERATORS: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": lambda left, right: np.where(right == 0, math.nan, left / right),
-    "min": np.minimum,
-    "max": np.maximum,
-}
-_LACKING = object()
-"""In a column, stands for a record that does not have the field at all."""
-
-
-class _Rows(NamedTuple):
-    """Some records, as formulas see them: by the canonical names of their fields."""
-
-    size: int
-    column: Callable[[str], Sequence[Any]]
-    names: Callable[[int], Iterable[str]]
-    """Of one record's fields, for a hint."""
 
 
 class CostRules:
     def __init__(self, config: Config) -> None:
         settings = config.costs
-        self._tables = {
-            name: {entry.strip().casefold(): value for entry, value in entries.items()}
-            for name, entries in settings.tables.items()
-        }
+        self._evaluator, self._actions = Evaluator(config), config.actions
         self._is_importance = settings.importance is not None
         self.outcome_fields = frozenset(map(canonical, config.event.outcome))
-        self._formulas: list[Formula | None] = [getattr(settings, key) for key in _KEYS]
+        self._formulas: list[Expression | None] = [getattr(settings, key) for key in _KEYS]
         if settings.importance:
             self.outcome_fields = self.outcome_fields or settings.importance.fields
-            self._formulas = [settings.importance, settings.importance, Formula(0), Formula(0)]
+            self._formulas = [settings.importance, settings.importance, Expression(0), Expression(0)]
+        if config.actions:  # These two are then those of one of the actions.
+            self._formulas[FP] = self._formulas[TP] = Expression(0)
 
         # A recall target needs no costs, so there the two errors may be left to cost 1 each.
         error = 1.0 if config.decision.min_recall else None
@@ -72,9 +50,12 @@ class CostRules:
         self._late = [not self.outcome_fields.isdisjoint(fields) for fields in self._inputs]
         self.need_outcome = any(self._late)
 
-    def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
-        """A row of costs for each record, block after block. Those that need an outcome field are NaN."""
-        rows = _rows_of_blocks(blocks)
+    def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Floats, Faults]:
+        """For each record, block after block: its cost matrix, and each of `[actions]` under label 0 and 1.
+
+        Costs that need an outcome field are NaN.
+        """
+        rows = Rows.of_blocks(blocks)
         costs = np.full((rows.size, COST_COLUMNS), math.nan)
         faults: Faults = {}
         early = [which for which in range(COST_COLUMNS) if not self._late[which]]
@@ -82,7 +63,16 @@ class CostRules:
             costs[:, which] = self._cost(which, rows, faults)
         for which in early:
             self._check(which, costs[:, which], faults)
-        return costs, faults
+
+        of_actions = np.empty((rows.size, len(self._actions), 2))
+        for number, (name, action) in enumerate(self._actions.items()):
+            for label, key in enumerate(("if_negative", "if_positive")):
+                formula = getattr(action, key)
+                column = of_actions[:, number, label] = self._evaluate(formula, rows, faults)
+                _check_range(column, -LARGEST, f"actions.{name}.{key}", formula.fields, faults)
+        if self._actions:
+            costs[:, (FP, TP)] = _first_to_pay(costs, of_actions)
+        return costs, of_actions, faults
 
     def inputs(self, blocks: Sequence[Block], *, outcome: bool) -> list[Fields]:
         """Each record's outcome fields, or else its other fields, that the costs are made from."""
@@ -105,100 +95,60 @@ class CostRules:
                 due = np.flatnonzero((labels == label) & (self._late[which] | np.isnan(costs[:, which])))
                 found: Faults = {}
                 costs[due, which] = self._cost(
-                    which, _rows_of_dicts([inputs[row] for row in due.tolist()]), found
+                    which, Rows.of_dicts([inputs[row] for row in due.tolist()]), found
                 )
                 self._check(which, costs[due, which], found)
                 faults = {int(due[index]): fault for index, fault in found.items()} | faults
         return costs, faults
 
-    def _cost(self, which: int, rows: _Rows, faults: Faults) -> Floats:
+    def _cost(self, which: int, rows: Rows, faults: Faults) -> Floats:
         if (formula := self._formulas[which]) is None:
-            return _field(DEFAULT_COST_FIELDS[which], rows, faults, self._defaults[which])
-        with np.errstate(all="ignore"):  # The result is checked.
-            return self._evaluate(formula.root, rows, faults)
+            return _own_field(which, rows, faults, self._defaults[which])
+        return self._evaluate(formula, rows, faults)
 
-    def _evaluate(self, node: Node, rows: _Rows, faults: Faults) -> Floats:
-        """Adds the first fault of each row to `faults`."""
-        match node:
-            case Field(name):
-                return _field(name, rows, faults)
-            case Lookup(table, name):
-                return _lookup(table, self._tables[table], name, rows, faults)
-            case Operation(symbol, left, right):
-                return _OPERATORS[symbol](
-                    self._evaluate(left, rows, faults), self._evaluate(right, rows, faults)
-                )
-            case _:
-                return np.full(rows.size, node)
+    def _evaluate(self, formula: Expression, rows: Rows, faults: Faults) -> Floats:
+        costs, problems = self._evaluator.numbers(formula, rows)
+        for row, problem in problems.items():
+            faults.setdefault(row, BadRecord("bad_cost", problem))
+        return costs
 
     def _check(self, which: int, costs: Floats, faults: Faults) -> None:
-        lowest = 0 if self._is_importance else -LARGEST
-        for row in np.flatnonzero(~((lowest <= costs) & (costs <= LARGEST))).tolist():
-            key = "importance" if self._is_importance else _KEYS[which]
-            fields = ", ".join(map(repr, sorted(self._inputs[which]))) or "the config"
-            faults.setdefault(row, BadRecord("bad_cost", f"costs.{key} comes to {costs[row]} from {fields}"))
+        lowest, key = (0, "importance") if self._is_importance else (-LARGEST, _KEYS[which])
+        _check_range(costs, lowest, f"costs.{key}", self._inputs[which], faults)
 
 
-def _field(name: str, rows: _Rows, faults: Faults, default: float | None = None) -> Floats:
-    values = rows.column(name)
-    if default is not None and values.count(_LACKING) == rows.size:
+def _first_to_pay(costs: Floats, of_actions: Floats) -> Floats:
+    """The costs of the action that beats passing at the lowest probability.
+
+    That is where "flag or pass" is decided, so it sets the importances with which the voters learn.
+    """
+    with np.errstate(all="ignore"):
+        loss = of_actions[:, :, 0] - np.nan_to_num(costs[:, [TN]])
+        gain = costs[:, [FN]] - of_actions[:, :, 1]
+        break_even = np.where(gain > 0, loss / gain, math.inf)
+    best = np.lexsort((loss, break_even))[:, 0]
+    return of_actions[np.arange(len(costs)), best]
+
+
+def _check_range(costs: Floats, lowest: float, key: str, inputs: frozenset[str], faults: Faults) -> None:
+    for row in np.flatnonzero(~((lowest <= costs) & (costs <= LARGEST))).tolist():
+        fields = ", ".join(map(repr, sorted(inputs))) or "the config"
+        faults.setdefault(row, BadRecord("bad_cost", f"{key} comes to {costs[row]} from {fields}"))
+
+
+def _own_field(which: int, rows: Rows, faults: Faults, default: float | None) -> Floats:
+    """A cost that the config leaves to a field of the event."""
+    values = rows.column(name := DEFAULT_COST_FIELDS[which])
+    if default is not None and values.count(LACKING) == rows.size:
         return np.full(rows.size, default)
-    numbers = _as_numbers(values)
+    numbers = as_numbers(values)
     for row in np.flatnonzero(np.isnan(numbers)).tolist():
         value = values[row]
-        if default is not None and (value is _LACKING or not spelled_out(value)):
+        if default is not None and (value is LACKING or not spelled_out(value)):
             numbers[row] = default
-        elif value is _LACKING:
-            faults.setdefault(row, _lacking(name, rows.names(row)))
+        elif value is LACKING:
+            hint = f"set costs.{_KEYS[which]} in the config, or send that field"
+            faults.setdefault(row, BadRecord("bad_cost", f"the cost field {name!r} is absent; {hint}"))
         else:
-            detail = f"the cost field {name!r} holds {value!r}, which is not a number"
-            faults.setdefault(row, BadRecord("bad_cost", detail))
+            faults.setdefault(row, BadRecord("bad_cost", not_a_number(name, value)))
     return numbers
-
-
-def _as_numbers(values: Sequence[Any]) -> Floats:
-    with suppress(struct.error):
-        return np.frombuffer(bytearray(struct.pack(f"{len(values)}d", *values)))
-    return np.array(list(map(read_amount, values)))
-
-
-def _lookup(table: str, entries: Mapping[str, float], name: str, rows: _Rows, faults: Faults) -> Floats:
-    found = []
-    for row, value in enumerate(rows.column(name)):
-        found.append(None if value is _LACKING else entries.get(spelled_out(value).casefold()))
-        if value is _LACKING:
-            faults.setdefault(row, _lacking(name, rows.names(row)))
-        elif found[-1] is None:
-            detail = f"{name!r} holds {value!r}, which is not in costs.tables.{table}"
-            faults.setdefault(row, BadRecord("bad_cost", detail))
-    return np.array(found, float)
-
-
-def _lacking(name: str, present: Iterable[str]) -> BadRecord:
-    if name in DEFAULT_COST_FIELDS:
-        hint = f"; set costs.{_KEYS[DEFAULT_COST_FIELDS.index(name)]} in the config, or send that field"
-    else:
-        hint = suggestion(name, present)
-    return BadRecord("bad_cost", f"the cost field {name!r} is absent{hint}")
-
-
-def _rows_of_blocks(blocks: Sequence[Block]) -> _Rows:
-    ends = np.cumsum([len(block.rows) for block in blocks])
-
-    def column(name: str) -> list[Any]:
-        values: list[Any] = []
-        for block in blocks:
-            place = block.layout.places.get(name)
-            values += [_LACKING] * len(block.rows) if place is None else block.values(place)
-        return values
-
-    def names(row: int) -> Iterable[str]:
-        return blocks[int(ends.searchsorted(row, side="right"))].layout.places
-
-    return _Rows(int(ends[-1]) if blocks else 0, column, names)
-
-
-def _rows_of_dicts(records: Sequence[Fields]) -> _Rows:
-    return _Rows(
-        len(records), lambda name: [fields.get(name, _LACKING) for fields in records], records.__getitem__
-    )

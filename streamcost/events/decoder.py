@@ -9,26 +9,19 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.names import suggestion
-from streamcost.events.batch import (
-    BASELINE_ABSENT,
-    BASELINE_UNREADABLE,
-    EMPTY,
-    NO_LABEL,
-    Batch,
-    objects,
-)
+from streamcost.events.batch import EMPTY, NO_LABEL, Batch, objects
 from streamcost.events.blocks import Block, BlockParser, joined_values
+from streamcost.events.conditions import Conditions
 from streamcost.events.costs import CostRules
 from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.features import Indices
 from streamcost.events.layout import ABSENT, Layout, Roles
 from streamcost.events.parse import BadRecord, Faults
-from streamcost.events.records import Record
+from streamcost.events.records import ASKED, Record
 from streamcost.events.scalars import spelled_out
 from streamcost.events.table import TableRecords
 from streamcost.events.times import read_time
@@ -46,6 +39,7 @@ class Decoder:
         self._costs = CostRules(config)
         self._parser = BlockParser(config, Roles(config, self._costs.outcome_fields))
         self._words = LabelWords(config.event.positive, config.event.negative)
+        self._conditions = Conditions(config, self._words)
 
     def decode(self, records: Sequence[Record]) -> Batch:
         if not len(records):
@@ -65,7 +59,8 @@ class Decoder:
         batch = replace(
             batch,
             features=extract(blocks, batch.own_times, self._config.event.time_format),
-            baselines=self._baselines(blocks),
+            baselines=self._conditions.baselines(blocks),
+            rules=self._conditions.first_rules(blocks),
             key_hashes=key_hashes(blocks, self._config.history),
             history_values=history_values(blocks, self._config.history),
         )
@@ -93,6 +88,11 @@ class Decoder:
             offsets = records.first_offset + order
             return replace(batch, sources=objects(repeat(records.source, count)), offsets=offsets)
         ordered = [records[row] for row in order.tolist()]
+        if self._config.output.headers or self._config.http.ingest:
+            headers = [record.headers for record in ordered]
+            batch = replace(
+                batch, headers=objects(headers), asked=np.array([ASKED in (h or ()) for h in headers])
+            )
         return replace(
             batch,
             sources=objects([record.source for record in ordered]),
@@ -162,13 +162,15 @@ class Decoder:
     def _with_costs(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
         """A record that fails here cannot be an event, but can still be the label of a waiting one."""
         of_events = [block for block in blocks if block.layout.has_features]
-        early_costs, cost_faults = self._costs.at_scoring(of_events)
+        early_costs, of_actions, cost_faults = self._costs.at_scoring(of_events)
         faults |= cost_faults | self._overlong_texts(of_events) | faults
-        costs = batch.costs.copy()
-        costs[: len(early_costs)] = early_costs
+        costs, action_costs = batch.costs.copy(), batch.action_costs.copy()
+        costs[: len(early_costs)], action_costs[: len(early_costs)] = early_costs, of_actions
         scorable = np.arange(len(batch)) < len(early_costs)
         scorable[list(faults)] = False
-        batch = replace(batch, costs=costs, labelled_costs=costs, scorable=scorable)
+        batch = replace(
+            batch, costs=costs, labelled_costs=costs, action_costs=action_costs, scorable=scorable
+        )
         return self._with_outcomes(batch, blocks, faults) if self._costs.need_outcome else batch
 
     def _with_outcomes(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
@@ -198,24 +200,6 @@ class Decoder:
                         faults.setdefault(row, BadRecord("too_large", detail))
             start += len(block.rows)
         return faults
-
-    def _baselines(self, blocks: list[Block]) -> NDArray[np.int8]:
-        def read(value: object) -> int:
-            try:
-                return self._words.read(value) or 0
-            except ValueError:
-                return BASELINE_UNREADABLE
-
-        codes = np.empty((sum(len(block.rows) for block in blocks), len(self._config.baselines)), np.int8)
-        start = 0
-        for block in blocks:
-            end = start + len(block.rows)
-            for index, place in enumerate(block.layout.baselines):
-                codes[start:end, index] = (
-                    BASELINE_ABSENT if place == ABSENT else list(map(read, block.values(place)))
-                )
-            start = end
-        return codes
 
 
 def _read_each(values: list[Any], read: Callable[[Any], Any], errors: dict[int, Any]) -> list[Any]:

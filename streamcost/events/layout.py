@@ -26,7 +26,7 @@ class Roles:
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
         self.dates = frozenset(map(canonical, event.dates))
-        self.baselines = [canonical(name) for name in config.baselines.values()]
+        self.baselines = [baseline.field for baseline in config.baselines.values()]
         self._chosen = None if event.features is None else frozenset(map(canonical, event.features))
         own = (event.label, event.label_time, *event.ignore)
         self._never = {canonical(name) for name in own if name} | outcome | set(self.baselines)

@@ -1,10 +1,11 @@
 """Input records before they are decoded, and the predictions and dead letters that come out."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from streamcost.config.settings import LabelSource
+from streamcost.config.settings import PASS, LabelSource
 
 Reason = Literal[
     "bad_cost", "bad_encoding", "bad_id", "bad_json", "bad_label", "bad_row", "bad_time",
@@ -15,6 +16,13 @@ REASONS: tuple[Reason, ...] = get_args(Reason)
 
 EventId = str | int | float
 Fields = dict[str, Any]
+Headers = Sequence[tuple[str, bytes | None]]
+ASKED = ("streamcost-asked", b"1")
+"""The header of an event that came through POST /events. Part of the state format."""
+LABEL_SOURCE = "@source"
+"""Among events, a record with this field is a label of the source that it names. Part of the state format."""
+OWN_LAYOUT = LabelSource(topic="http")
+"""Of labels that came through POST /labels with the field names of [event]."""
 
 
 class Unreadable(Struct, frozen=True):
@@ -38,6 +46,7 @@ class Record(Struct, gc=False):
     labels: LabelSource | None = None
     """Set for a source in which every record is a label."""
     in_kafka: bool = False
+    headers: Headers | None = None
 
     @property
     def position(self) -> str:
@@ -66,6 +75,11 @@ class Prediction(Struct, gc=False):
     audit: bool
     name: str
     reasons: tuple[Cause, ...] = ()
+    action: str = PASS
+    time: float | None = None
+    config: str = ""
+    rule: str | UnsetType = UNSET
+    fields: Fields | UnsetType = UNSET
 
 
 class DeadLetter(Struct, gc=False):

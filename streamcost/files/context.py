@@ -68,7 +68,12 @@ class ReadContext:
         config, event = self.config, self.config.event
         costs = [name for formula in config.costs.stated().values() for name in formula.fields]
         costs += DEFAULT_COST_FIELDS
-        labels = [event.label, self.labels.label if self.labels else None, *config.baselines.values()]
+        costs += [name for expression in config.expressions().values() for name in expression.fields]
+        labels = [
+            event.label,
+            self.labels.label if self.labels else None,
+            *(b.field for b in config.baselines.values()),
+        ]
         others = _canonical(*costs, *labels, *event.outcome, *(event.features or ()))
         return self.time_fields() | self.verbatim_fields() | others
 

@@ -8,6 +8,7 @@ import os
 import select
 import stat
 import sys
+import threading
 import time
 from io import FileIO
 from pathlib import Path
@@ -42,6 +43,8 @@ class FollowedFile:
 
     def __init__(self, path: Path, config: Config, position: dict[str, Any] | None) -> None:
         self.ended = False
+        self.grown = threading.Event()
+        """A writer in this process sets it, to end the reader's pause."""
         self._path = path
         self._name = display_name(path)
         self._splitter = LineSplitter(config.limits.record_bytes)
@@ -111,7 +114,8 @@ class FollowedFile:
                 file.close()
                 self._file = None
                 return self._start_over()
-        time.sleep(min(timeout, _PAUSE_SECONDS))
+        if self.grown.wait(min(timeout, _PAUSE_SECONDS)):
+            self.grown.clear()
         return []
 
     def _split(self, chunk: bytes) -> list[Line]:

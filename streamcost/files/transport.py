@@ -6,10 +6,12 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.settings import FileSettings
@@ -18,6 +20,7 @@ from streamcost.errors import ConfigError, TransportError
 from streamcost.events.batch import Batch
 from streamcost.events.decoder import Decoder
 from streamcost.files.follow import FollowedFile
+from streamcost.files.inlet import FileInlet, sync_folder
 from streamcost.transport import Transport
 
 log = logging.getLogger(__name__)
@@ -30,7 +33,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class FileTransport(Transport):
     def __init__(self, config: Config, files: FileSettings) -> None:
-        if config.labels.sources:
+        if config.labels.sources and not config.http.ingest:
             raise ConfigError(
                 "labels.sources are Kafka topics; with [files], put the labels among the events"
             )
@@ -51,7 +54,12 @@ class FileTransport(Transport):
     def poll(self, timeout: float) -> Batch:
         records = self._events.poll(timeout)
         self.ended = self._events.ended
-        return self._decoder.decode(records)
+        batch = self._decoder.decode(records)
+        # A line has no headers to say that it came over HTTP.
+        return replace(batch, asked=np.ones(len(batch), bool)) if self._config.http.ingest else batch
+
+    def inlet(self) -> FileInlet:
+        return FileInlet(self._files.events, self._events.grown.set)
 
     def send(self, outputs: Outputs) -> None:
         self._predictions.write(_encode_lines(outputs.predictions))
@@ -83,7 +91,7 @@ class _Output:
                     _drop_torn_line(path)
                 self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
                 if path.is_file():
-                    _sync_folder(path.parent)
+                    sync_folder(path.parent)
         self._on_disk = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
 
     def write(self, lines: bytes) -> None:
@@ -120,11 +128,3 @@ def _drop_torn_line(path: Path) -> None:
         if end < size:
             log.warning("%s ends in an unfinished line; dropping its %d bytes", path, size - end)
             file.truncate(end)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

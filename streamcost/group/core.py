@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from streamcost.engine import Engine, Outputs
+from streamcost.engine.answers import Answer
+from streamcost.engine.partition import latest_time
 from streamcost.events.records import Record
 from streamcost.group.forwarding import Forwarding
 from streamcost.group.handover import Handover
@@ -11,13 +13,22 @@ from streamcost.group.lesson_log import LessonLog
 from streamcost.group.messages import News, decode_entry, encode_news, encode_sightings
 from streamcost.group.rebuild import Rebuild
 from streamcost.history.sightings import Sightings
+from streamcost.state.answers import AnswerBook
 from streamcost.state.forwarded import ForwardedTable
 
 
 class WorkerCore:
     """A partition is opened, rebuilt as far as its handover, taken live, and in the end closed."""
 
-    def __init__(self, engine: Engine, holdings: Holdings, log: LessonLog, forwarded: ForwardedTable) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        holdings: Holdings,
+        log: LessonLog,
+        forwarded: ForwardedTable,
+        answers: AnswerBook,
+    ) -> None:
+        self._answers, self._unpublished_answers = answers, list[Answer]()
         self.engine, self.holdings, self.log = engine, holdings, log
         self.forwarding = Forwarding(engine, holdings, forwarded)
         if log.inherited:
@@ -38,8 +49,8 @@ class WorkerCore:
         if handover and handover.is_from_worker:
             if (recall := self.engine.decider.recall) and not recall.threshold:
                 recall.threshold = handover.recall_threshold
-        elif holding.period_budget:
-            holding.period_budget.adopt(holdings.inherited_periods())
+        else:
+            holding.partition.budgets.adopt(holdings.inherited_periods())
         return Rebuild(self.engine, holdings, holding, handover or self._handover(holding))
 
     def go_live(self, rebuild: Rebuild, positions: Mapping[str, int]) -> list[Outputs]:
@@ -52,8 +63,10 @@ class WorkerCore:
         self.engine.counters.tally["unmatched_labels"] += max(
             0, rebuild.handover.strays - join.labels_waiting
         )
-        if holding.period_budget:
-            holding.period_budget.adopt(rebuild.handover.periods)
+        holding.partition.budgets.adopt(rebuild.handover.periods)
+        holding.answers_from = rebuild.handover.answers_from
+        if holding.answers_from is None:
+            holding.answers_from = next(iter(positions.values()))
         self.holdings.partitions[holding.partition.number] = holding.partition
         outputs = self.forwarding.catch_up(rebuild)
         self._mark(holding, positions)
@@ -70,23 +83,33 @@ class WorkerCore:
         if partition := self.holdings.partitions.pop(number, None):
             partition.in_step = False
 
+    def follow_up(self, outputs: Outputs) -> Outputs:
+        """After the engine has processed some records. Returns what came of labels forwarded to them."""
+        self._unpublished_answers += outputs.answers
+        return self.forwarding.follow_up(outputs)
+
     def take_messages(self, standing: News | None = None) -> list[bytes]:
         """What is to be published to the log, perhaps with news of how far this worker has come."""
         lessons = self.log.take_messages()
         others: list[bytes | None] = []
         for partition, sightings in self.log.sightings.take().items():
             others += encode_sightings(partition, sightings, self.engine.history.plan)
-        others += encode_news(self.forwarding.take_news(), standing)
+        news = self.forwarding.take_news()
+        news.answers, self._unpublished_answers = self._unpublished_answers, []
+        others += encode_news(news, standing)
         if None in lessons:
             self.engine.checkup.warn(
                 "an event was too large to be sent as a lesson; it is in the ledger, but not learned"
             )
         if None in others:
-            self.engine.checkup.warn("a label was too large to be offered to the other partitions")
+            self.engine.checkup.warn(
+                "a label or a prediction was too large to be shared with the other workers"
+            )
         return list(filter(None, lessons + others))
 
     def read_log(self, records: Sequence[Record]) -> list[Outputs]:
         outputs, history, elsewhere = [], self.engine.history, []
+        answers: list[Answer] = []
         for record in records:
             self.log.offset = record.offset + 1
             try:
@@ -103,9 +126,12 @@ class WorkerCore:
                 self.engine.learn(lessons)
             if entry.news:
                 outputs += self.forwarding.read(entry.news, record.offset)
+                answers += entry.news.answers
                 self.log.progress |= entry.news.progress
                 self.log.read_until |= entry.news.read_until
                 self.log.committed_group = entry.news.group or self.log.committed_group
+        if answers:
+            self._answers.add(answers, latest_time(self.holdings.partitions.values()))
         if any(elsewhere):
             history.observe_elsewhere(Sightings.concatenate(elsewhere))
         return outputs

@@ -29,7 +29,7 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
     strays: int = 0
     """How many labels wait for their event."""
     periods: Periods = {}
-    """What has been spent of the partition's share of decision.max_flags."""
+    """What has been spent of the partition's share of each max_flags."""
     recall_threshold: float = 0.0
     """For a worker that has not seen enough positives to have its own."""
     log_offset: int | None = None
@@ -39,6 +39,8 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
     """The offset of the first event that was drawn into a cohort."""
     taught_before: list[float] = []
     """See `Cohorts`."""
+    answers_from: int | None = None
+    """From this offset on, the log has the answer of every event that was not simply let pass."""
 
     @property
     def is_from_worker(self) -> bool:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from streamcost.config import Config
 from streamcost.engine import waiting
-from streamcost.engine.decide.budget import PeriodBudget, Periods, budget_of
+from streamcost.engine.decide.budget import PeriodBudget, Periods
+from streamcost.engine.decide.budgets import Budgets
+from streamcost.engine.join import Join
 from streamcost.engine.partition import Partition, latest_time
 from streamcost.group.handover import Handover
 from streamcost.group.marks import Marks
@@ -21,13 +23,8 @@ class Holding:
     store: PartitionTables
     marks: Marks = field(default_factory=Marks)
     log_offset: int = 0
-    """See `Handover.log_offset`."""
-
-    @property
-    def period_budget(self) -> PeriodBudget | None:
-        """A budget by the rate is the worker's, and has nothing to hand over."""
-        budget = self.partition.budget
-        return budget if isinstance(budget, PeriodBudget) else None
+    answers_from: int | None = None
+    """See `Handover` for these two."""
 
     def mark(self, count: int, positions: Mapping[str, int]) -> None:
         trail = self.partition.join.trail
@@ -44,9 +41,10 @@ class Holding:
             next_to_end=(int(waiting.scored_of([ending])["offset"][0]), ending[2]) if ending else None,
             unheld=join.trail.unheld,
             strays=join.stray_count,
-            periods=self.period_budget.current(self.partition.now) if self.period_budget else {},
+            periods=self.partition.budgets.current_periods(self.partition.now),
             recall_threshold=recall_threshold,
             log_offset=self.log_offset,
+            answers_from=self.answers_from,
             cohorts_from=join.cohorts.first_offset,
             taught_before=[] if join.cohorts.first_offset is None else join.cohorts.taught_before.tolist(),
         )
@@ -56,7 +54,8 @@ class Holding:
             "marks": self.marks.snapshot(),
             "excused": self.partition.join.excused,
             "unheld": self.partition.join.trail.unheld,
-            "budget": self.period_budget and self.period_budget.snapshot(),
+            "budgets": self.partition.budgets.snapshot(PeriodBudget),
+            "answers_from": self.answers_from,
             "log_offset": self.log_offset,
         }
 
@@ -67,14 +66,17 @@ class Holding:
             state["excused"],
             tuple(state["unheld"]),
         )
-        if self.period_budget and state["budget"]:
-            self.period_budget.restore(state["budget"])
+        self.partition.budgets.restore(state["budgets"])
+        self.answers_from = state["answers_from"]
 
 
 class Holdings:
+    is_backtest = False
+
     def __init__(self, config: Config, store: Store, saved: Snapshot | None) -> None:
         self._config, self._store = config, store
-        self.budget = budget_of(config, saved)
+        self.budgets = Budgets(config)
+        self.budgets.restore(saved["decider"] if saved else {})
         self.partitions: dict[int, Partition] = {}
         """The live ones."""
         self.held: dict[int, Holding] = {}
@@ -95,13 +97,14 @@ class Holdings:
             self.inherited_time = saved["join"]["watermark"]["now"]
             if saved["join"]["cohorts"]["first_offset"] is not None:
                 self.inherited_cohorts = saved["join"]["cohorts"]
-            if isinstance(self.budget, PeriodBudget):
-                self._inherited_periods = self.budget.current(self.inherited_time)
+            self._inherited_periods = self.budgets.current_periods(self.inherited_time)
 
     def add(self, number: int) -> Holding:
         tables = self._store.partition(number)
-        budget = budget_of(self._config) if isinstance(self.budget, PeriodBudget) else self.budget
-        holding = self.held[number] = Holding(Partition(number, self._config, tables, budget), tables)
+        budgets = Budgets(self._config)
+        budgets.share_rates_of(self.budgets)
+        partition = Partition(number, self._config, Join(self._config, tables), budgets)
+        holding = self.held[number] = Holding(partition, tables)
         self._give_share(holding)
         return holding
 
@@ -140,5 +143,10 @@ class Holdings:
     def _give_share(self, holding: Holding) -> None:
         partition, shares = holding.partition, self.partition_count
         partition.join.max_waiting = -(-self._config.labels.max_waiting // shares)
-        if holding.period_budget and (flags := self._config.decision.max_flags):
-            holding.period_budget.flags = flags // shares + (partition.number < flags % shares)
+        self.divide_budgets(partition.budgets, partition.number)
+
+    def divide_budgets(self, budgets: Budgets, number: int) -> None:
+        """Leave them that partition's share of the flags."""
+        for name, budget in budgets.by_period.items():
+            share, left_over = divmod(self._config.handlings[name].max_flags or 0, self.partition_count)
+            budget.flags = share + (number < left_over)

@@ -27,6 +27,8 @@ _LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 128
 
 
 class LessonLog:
+    is_shared = True
+
     def __init__(self, config: Config, saved: Snapshot | None) -> None:
         state = saved["group"]["log"] if saved and "group" in saved else {}
         self.repeats: int = state.get("repeats", 0)

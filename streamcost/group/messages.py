@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streamcost.engine.answers import Answer
 from streamcost.errors import StateError
 from streamcost.events.features import Features, Indices
 from streamcost.group.sighting_log import SharedSightings
@@ -23,6 +24,7 @@ class News(msgspec.Struct, omit_defaults=True):
 
     offers: list[Offer] = []
     claims: list[Claim] = []
+    answers: list[Answer] = []
     sightings: SharedSightings | None = None
     progress: dict[str, int] = {}
     """For partitions of labels: before this offset, every label has met its event or been offered."""
@@ -74,12 +76,15 @@ def encode_sightings(partition: int, sightings: Sightings, plan: Plan) -> Iterat
 
 
 def encode_news(news: News, standing: News | None) -> Iterator[bytes | None]:
-    """`standing` comes last, since its progress vouches for the offers. None is an offer too large."""
+    """`standing` comes last, since its progress vouches for the offers. None is an item too large."""
     yield from _within_limit(
         len(news.offers), lambda rows: _of_news(News(offers=[news.offers[i] for i in rows]))
     )
     yield from _within_limit(
         len(news.claims), lambda rows: _of_news(News(claims=[news.claims[i] for i in rows]))
+    )
+    yield from _within_limit(
+        len(news.answers), lambda rows: _of_news(News(answers=[news.answers[i] for i in rows]))
     )
     if standing is not None and standing != News():
         yield msgspec.msgpack.encode(_of_news(standing))

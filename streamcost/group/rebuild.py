@@ -9,9 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamcost.engine import Engine, waiting
-from streamcost.engine.decide.budget import PeriodBudget, budget_of
+from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.join import ROWS_AT_ONCE, Earlier
-from streamcost.engine.predictions import scored_rows
 from streamcost.engine.recollection import with_traces
 from streamcost.engine.steps import step_times
 from streamcost.engine.waiting import StoredEvent
@@ -32,10 +31,9 @@ class Rebuild:
         """Of the first event that is read again."""
         self._partition, self._join = holding.partition, holding.partition.join
         self._earlier = self._adopt_cohorts()
-        # The flags of the past are granted again from a budget of their own.
-        self._budget = budget_of(engine.config)
-        if isinstance(self._budget, PeriodBudget) and holding.period_budget:
-            self._budget.flags = holding.period_budget.flags
+        # Where the answers of the past are not known, flags are granted again from budgets of their own.
+        self._budgets = Budgets(engine.config)
+        holdings.divide_budgets(self._budgets, self._partition.number)
 
     def read(self, batch: Batch) -> None:
         """Records before the handover's positions."""
@@ -50,8 +48,7 @@ class Rebuild:
                 self._make_room(part)
                 self._advance(part)
             partition.move_time_on()
-            if self._budget:
-                self._budget.close_step(partition.now)
+            self._budgets.close_step(partition.now)
             reached = dict(zip(step.sources.tolist(), (step.offsets + 1).tolist(), strict=True))
             holding.mark(engine.next_count, holding.marks.positions | reached)
             if not self.handover.is_from_worker:
@@ -71,17 +68,14 @@ class Rebuild:
         engine, moment = self._engine, self._partition.moment(self._engine.coverage.weights)
         arrivals = self._join.classify(batch, moment.now)
         if len(arrivals.events):
-            events = engine.with_category_stats(arrivals.events)
+            events, is_new, first = arrivals.events, arrivals.is_new, self.handover.answers_from
             if engine.config.history.keys:
                 events = with_traces(engine.history, self._partition, events)
-            decisions = engine.decider.decide(events, engine.model.score(events.features, events.importances))
-            if self._budget:
-                decisions = self._budget.spend(decisions, events.times, moment.now)
-            scored = scored_rows(events, decisions, engine.model, engine.ledger, engine.config)[
-                arrivals.is_new
-            ]
-            self._partition.watermark.observe(new := events.where(arrivals.is_new))
-            self._join.admit(new, scored, moment, self._earlier)
+            passed = None if first is None else events.offsets >= first
+            events, decisions, _ = engine.decide(events, self._budgets, moment.now, passed)
+            scored, options = engine.recorder.rows(events, decisions)
+            self._partition.watermark.observe(new := events.where(is_new))
+            self._join.admit(new, scored[is_new], options[is_new], moment, self._earlier)
         self._join.match(arrivals.labels, moment)
 
     def _adopt_cohorts(self) -> Earlier:

@@ -3,11 +3,12 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from streamcost.config import Config
 from streamcost.engine import Outputs
+from streamcost.engine.answers import Answer
 from streamcost.events.batch import EMPTY, Batch
 from streamcost.group.core import WorkerCore
 from streamcost.group.lesson_log import WINDOW
@@ -16,7 +17,7 @@ from streamcost.group.transitions import Transitions
 from streamcost.kafka.backlog import MOST_RELEASED
 from streamcost.kafka.clients.base import Commit, TopicPartition
 from streamcost.kafka.gaps import require_consent_to_start_over
-from streamcost.kafka.group import LOG_POLL_SECONDS, GroupConnection
+from streamcost.kafka.group import GroupConnection
 from streamcost.kafka.membership import Assigned, Revoked
 from streamcost.state.stored_engine import StoredEngine
 
@@ -63,7 +64,7 @@ class Worker(GroupConnection):
         if self.checkpoint_due or outruns:
             return EMPTY
         busy = (self._transitions.rebuilds or self.log_behind()) and self.survey.reachable()
-        batch = super().poll(0 if busy else LOG_POLL_SECONDS)
+        batch = super().poll(0 if busy else self.log_poll_seconds)
         self._fetched_in_full = time.monotonic() if len(batch) >= self.backlog.most_released else -math.inf
         # Asked after the poll: a process that was suspended during it gets records newer than what it knew.
         self.label_progress = self.label_progress._replace(everywhere=self._labels_read_by_all())
@@ -74,9 +75,14 @@ class Worker(GroupConnection):
 
     def send(self, outputs: Outputs) -> None:
         with self._stored.changing():
-            followed_up = self._core.forwarding.follow_up(outputs)
+            followed_up = self._core.follow_up(outputs)
         super().send(outputs)
         self._send_own([followed_up])
+        if outputs.answers and self._stored.config.http.ingest:
+            self._next_publication = 0.0  # Someone may be waiting for them.
+
+    def keep_answers(self, answers: list[Answer], keep: Callable[[list[Answer]], None]) -> None:
+        """They come back through the log, which makes them the whole group's."""
 
     def flush(self, timeout: float) -> bool:
         self._publish()
@@ -155,7 +161,9 @@ class Worker(GroupConnection):
         transitions = self._transitions
         with self._stored.changing():
             transitions.open_assigned()
-        past = self.rereader.poll(REREAD_POLL_SECONDS) if self.rereader.offsets() else EMPTY
+        # The log comes first, since it has the answers that those events were given.
+        can_reread = self.rereader.offsets() and not self.log_behind()
+        past = self.rereader.poll(REREAD_POLL_SECONDS) if can_reread else EMPTY
         for number, batch in self.by_number(past):
             for start in range(0, len(batch), REREAD_AT_ONCE):
                 with self._stored.changing():

@@ -1,5 +1,6 @@
 """What a single daemon and a worker share on the Kafka side: reading some partitions, and writing outputs."""
 
+import itertools
 import logging
 import threading
 import time
@@ -10,10 +11,12 @@ from streamcost.config import Config
 from streamcost.engine import Outputs
 from streamcost.engine.partition import LabelProgress
 from streamcost.events.batch import EMPTY, Batch
+from streamcost.events.envelopes import NO_ENVELOPE
 from streamcost.kafka.backlog import Backlog
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import Message, TopicPartition
 from streamcost.kafka.gaps import require_consent
+from streamcost.kafka.inlet import KafkaInlet
 from streamcost.kafka.label_progress import LabelFollower
 from streamcost.kafka.reader import Reader
 from streamcost.kafka.survey import STALE_AFTER, survey_of
@@ -60,11 +63,17 @@ class KafkaConnection(Transport):
 
     def send(self, outputs: Outputs) -> None:
         topic = self.settings.predictions
-        self.writer.send(Message(topic, str(p.id).encode(), _encode(p)) for p in outputs.predictions)
+        envelopes = zip(outputs.predictions, outputs.envelopes or itertools.repeat(NO_ENVELOPE), strict=False)
+        self.writer.send(
+            Message(topic, key or str(p.id).encode(), _encode(p), headers) for p, (key, headers) in envelopes
+        )
         topic = self.settings.dead_letters
         self.writer.send(
             Message(topic, letter.source.encode(), _encode(letter)) for letter in outputs.dead_letters
         )
+
+    def inlet(self) -> KafkaInlet:
+        return KafkaInlet(self.client, self.settings.events)
 
     def flush(self, timeout: float) -> bool:
         self._report_outage()

@@ -20,6 +20,8 @@ from streamcost.kafka.requirements import RetentionCheck, check_partitions
 
 LOG_POLL_SECONDS = 0.05
 """An empty poll is not free, so the log is not asked for on every turn."""
+PROMPT_LOG_POLL_SECONDS = 0.005
+"""With http.ingest, callers wait for the answers in the log."""
 
 
 class GroupConnection(KafkaConnection):
@@ -34,6 +36,7 @@ class GroupConnection(KafkaConnection):
         self._log_reader = Reader(self.client, self.survey, NoBacklog(), warn_only)
         self.rereader = Reader(self.client, self.survey, Backlog(config), warn_only)
         self.membership: Membership | None = None
+        self.log_poll_seconds = PROMPT_LOG_POLL_SECONDS if config.http.ingest else LOG_POLL_SECONDS
         self._next_log_poll = 0.0
         self._saved: Mapping[str, Any] = {}
         self._retention = RetentionCheck(config, self.client)
@@ -66,7 +69,7 @@ class GroupConnection(KafkaConnection):
             self._log_reader.add({self._log: saved_position(self._saved, self._log, 0)})
         if not (wait or self.log_behind()) and time.monotonic() < self._next_log_poll:
             return []
-        self._next_log_poll = time.monotonic() + LOG_POLL_SECONDS
+        self._next_log_poll = time.monotonic() + self.log_poll_seconds
         return self._log_reader.poll(0 if self.membership and not wait else LOG_POLL_SECONDS)
 
     def log_behind(self) -> bool:

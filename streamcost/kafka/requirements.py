@@ -33,11 +33,13 @@ def check_partitions(config: Config, topics: Mapping[str, Topic]) -> None:
             f"kafka.lessons: {lessons!r} has {sizes[lessons]} partitions; it needs exactly one, "
             "so that every worker learns in the same order"
         )
-    if (flags := config.decision.max_flags) and flags < sizes[events]:
-        raise ConfigError(
-            f"decision.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
-            "so some could never flag; allow more flags over a longer decision.per, or use max_flag_rate"
-        )
+    for name, handling in config.handlings.items():
+        key = f"actions.{name}" if config.actions else "decision"
+        if (flags := handling.max_flags) and flags < sizes[events]:
+            raise ConfigError(
+                f"{key}.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
+                f"so some could never flag; allow more flags over a longer {key}.per, or use max_flag_rate"
+            )
     for topic in config.labels.topics:
         if sizes[topic] != sizes[events]:
             raise ConfigError(
@@ -52,7 +54,7 @@ def check_rights(config: Config, client: Client, topics: Mapping[str, Topic]) ->
     lessons = [kafka.lessons] if kafka.lessons else []
     needs = {
         "READ": [kafka.events, *config.labels.topics, *lessons],
-        "WRITE": [kafka.predictions, kafka.dead_letters, *lessons],
+        "WRITE": [kafka.predictions, kafka.dead_letters, *lessons, *[kafka.events] * config.http.ingest],
     }
     missing = [
         f"{operation} on the topic {name!r}"
@@ -92,6 +94,14 @@ def check_retention(config: Config, client: Client) -> None:
     for topic in inputs:
         for risk in _risks(settings[topic], config.labels.wait):
             log.warning("the topic %r %s", topic, risk)
+    if 0 <= (kept := int(settings[kafka.lessons].get("retention.ms", -1)) / 1000) < config.labels.wait:
+        log.warning(
+            "the topic %r keeps records for %s, but labels.wait is %s, so a new worker would take older "
+            "flags for passes; raise retention.ms",
+            kafka.lessons,
+            Duration(kept),
+            config.labels.wait,
+        )
     if hidden := [topic for topic, found in settings.items() if not found]:
         log.warning(
             "the retention of %s was not checked: reading a topic's settings takes DESCRIBE_CONFIGS on it",

@@ -31,8 +31,8 @@ class Ranking(NamedTuple):
 
 def saved_over_time(timeline: Timeline, policy: str, rival: str) -> Floats:
     """A policy's cumulative saving at each edge of the timeline, against "never" or "always" flagging."""
-    gains = timeline.sums[f"gain of {policy}"] - (timeline.sums["gain"] if rival == "always" else 0)
-    return np.append(0, np.cumsum(gains))
+    always = max((gains for name, gains in timeline.sums.items() if name.startswith("always ")), key=np.sum)
+    return np.append(0, np.cumsum(timeline.sums[f"gain of {policy}"] - always * (rival == "always")))
 
 
 def periods(timeline: Timeline) -> tuple[Indices, Columns]:

@@ -9,8 +9,7 @@ import streamcost
 from streamcost.engine.ledger import OURS
 from streamcost.engine.status import Status
 from streamcost.escaping import printable
-from streamcost.report import canvas, charts, curves
-from streamcost.report import summary as wording
+from streamcost.report import canvas, charts, curves, wording
 from streamcost.report.summary import Summary
 from streamcost.report.timeline import ReplayTotals, Timeline
 
@@ -19,24 +18,31 @@ _RANKING_REACH = 3
 
 
 def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) -> str:
-    timeline = totals.timeline()
+    # The charts are drawn from the labels as they are, which only an exact ledger shares.
+    is_exact = summary["basis"] in ("labels", "hindsight")
+    timeline = totals.timeline() if is_exact else None
     baselines, voters = _colours(summary["baselines"]), _colours(wording.distinct_voters(summary))
     with canvas.house_style():
         pictures = {
-            "calibration": charts.calibration(totals.by_probability),
+            "calibration": charts.calibration(totals.by_probability) if is_exact else None,
             "delays": charts.delays(status.delays),
             "frontier": charts.frontier(status.bmpm),
         }
         if timeline:
             pictures |= _over_time(timeline, wording.rival(summary), baselines, voters)
+        if timeline and not wording.action_rows(summary):
             pictures |= _by_flags(timeline, totals, summary)
     return _template().render(
         summary,
         source=source,
         version=streamcost.__version__,
         labelled=wording.labelled(summary),
-        rival=wording.rival(summary),
-        rows=list(wording.policy_rows(summary)),
+        rival=wording.labelled(summary) and wording.rival(summary),
+        rows=list(wording.policy_rows(summary)) if wording.labelled(summary) else [],
+        wording=wording,
+        action_rows=wording.action_rows(summary),
+        rule_rows=wording.rule_rows(summary),
+        blocking=wording.blocking(summary),
         typical_costs=wording.typical_costs(summary),
         report_delays=wording.report_delays(summary),
         pictures=pictures,

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamcost.engine import Engine, Outputs
-from streamcost.engine.ledger import costs_of
-from streamcost.engine.status import Status, status_of
-from streamcost.engine.waiting import Scored, is_flagged
+from streamcost.engine.entries import Entries
+from streamcost.engine.ledger import OURS
+from streamcost.engine.status import status_of
+from streamcost.engine.waiting import is_flagged
 from streamcost.events.features import Floats
 from streamcost.report.bins import Bins, Columns
 from streamcost.report.causes import Causes
@@ -58,8 +59,12 @@ class ReplayTotals:
             self._drifts_seen = status.drifts if resumed else 0
         if not outputs.booked:
             return
-        scored = np.concatenate(outputs.booked)
-        self._book(scored, _policy_bits(status, engine.ledger.policies))
+        entries, ledger = Entries.concatenate(outputs.booked), engine.ledger
+        policies = {
+            name: ledger.policies.find(name) for name in (OURS, *status.money.baselines, *status.money.voters)
+        }
+        self._book(entries, policies, [ledger.actions.find(name) for name in engine.config.handlings])
+        scored = entries.scored
         if status.drifts > self._drifts_seen:
             self._drifts.append(
                 {axis: np.percentile(scored[axis], _DRIFT_PERCENTILES) for axis in ("time", "latest_record")}
@@ -79,9 +84,11 @@ class ReplayTotals:
             edges, timed, bins.sums, [drift["time" if timed else "latest_record"] for drift in self._drifts]
         )
 
-    def _book(self, scored: Scored, policies: dict[str, int]) -> None:
+    def _book(self, entries: Entries, policies: dict[str, int | None], actions: list[int | None]) -> None:
+        """A policy or an action has no number while no event has known it."""
+        scored = entries.scored
         weight, positive, flagged = scored["weight"], scored["label"] == 1, is_flagged(scored)
-        to_pass, to_flag = costs_of(positive, scored["costs"])
+        to_pass, to_flag = entries.costs
         gain = weight * (to_pass - to_flag)
         ready = ~np.isnan(scored["probability"])
         probability = np.nan_to_num(scored["probability"])
@@ -97,9 +104,13 @@ class ReplayTotals:
             "flags": weight * flagged,
             "caught": weight * (flagged & positive),
         }
-        over_time |= {
-            f"gain of {name}": gain * (scored["flags"] & bit != 0) for name, bit in policies.items()
-        }
+        for name, policy in policies.items():
+            over_time[f"gain of {name}"] = weight * (
+                to_pass - (to_pass if policy is None else entries.spent_by(policy))
+            )
+        for index, action in enumerate(actions):
+            surcharges = (entries.surcharges * (entries.options["action"] == action)).sum(axis=1)
+            over_time[f"always {index}"] = gain - weight * surcharges
         self._by_count.add(scored["latest_record"].astype(float), over_time)
         self._timed &= not np.isnan(scored["time"]).any()
         if self._timed:
@@ -108,9 +119,3 @@ class ReplayTotals:
         of_ready = {name: values[ready] for name, values in sums.items()}
         self.by_saving.add(np.arcsinh(_SAVING_SCALE * scored["saving"][ready]), of_ready)
         self.by_probability.add(probability[ready], of_ready)
-
-
-def _policy_bits(status: Status, known: list[str]) -> dict[str, int]:
-    """Each policy's bit in an event's `flags`; 0 for one that the ledger has not seen yet."""
-    names = (known[0], *status.baselines, *status.voters)
-    return {name: 1 << known.index(name) if name in known else 0 for name in names}

@@ -15,6 +15,7 @@ from waitress.server import create_server
 from streamcost.config import Config
 from streamcost.config.settings import HttpSettings
 from streamcost.errors import StreamcostError
+from streamcost.inlet import Inlet
 from streamcost.serve.routes import MAX_SCORERS, Routes
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
@@ -28,12 +29,14 @@ _CONNECTIONS = 500
 
 
 @contextmanager
-def serve_http(config: Config, stored: StoredEngine, vitals: Vitals) -> Iterator[str]:
+def serve_http(
+    config: Config, stored: StoredEngine, vitals: Vitals, inlet: Inlet | None = None
+) -> Iterator[str]:
     """Serve until the block ends. Gives the URL, with the port that was really bound."""
     with _listen(config.http) as listener:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
-        routes = Routes(config, stored, vitals, loopback=ipaddress.ip_address(host).is_loopback)
+        routes = Routes(config, stored, vitals, inlet, loopback=ipaddress.ip_address(host).is_loopback)
         channels: dict[int, Any] = {}
         server: Any = create_server(
             routes,

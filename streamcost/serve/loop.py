@@ -45,7 +45,7 @@ class Loop:
         live: bool = True,
     ) -> None:
         """A loop that is not `live` shares the engine with nobody, and takes a checkpoint only at its end."""
-        self.stored, self._transport, self._observe = stored, transport, observe
+        self.stored, self.transport, self._observe = stored, transport, observe
         self.vitals = Vitals()
         self.vitals.checkpoint_time = stored.store.saved_at
         self._live = live
@@ -59,7 +59,7 @@ class Loop:
 
     def run(self) -> None:
         """Until `stop` is called or the input ends. After a failure, the last checkpoint stands."""
-        transport = self._transport
+        transport = self.transport
         try:
             while not (self._stopping or transport.ended):
                 self._turn()
@@ -80,7 +80,7 @@ class Loop:
         self._stopping = True
 
     def _turn(self) -> None:
-        transport = self._transport
+        transport = self.transport
         if not len(polled := transport.poll(POLL_SECONDS)):
             self._end_held_waits()
             return
@@ -91,6 +91,8 @@ class Loop:
                 with self.stored.changing() as engine:
                     outputs = engine.process(batch, partition, transport.label_progress)
                 transport.send(outputs)
+                if outputs.answers:
+                    transport.keep_answers(outputs.answers, self.stored.keep_answers)
                 self._observe(outputs)
                 written_at = np.where(np.isnan(batch.timestamps), polled_at, batch.timestamps)
                 self.vitals.latency.observe((time.time() - written_at).clip(0))
@@ -98,11 +100,11 @@ class Loop:
 
     def _end_held_waits(self) -> None:
         """Waits end with a step. Without records none closes, though the labels may have been read by now."""
-        if (progress := self._transport.label_progress) != self._idle_progress:
+        if (progress := self.transport.label_progress) != self._idle_progress:
             with self.stored.changing() as engine:
                 ended = engine.end_held_waits(progress)
             for outputs in ended:
-                self._transport.send(outputs)
+                self.transport.send(outputs)
                 self._observe(outputs)
             self._idle_progress = None if ended else progress
 
@@ -124,9 +126,9 @@ class Loop:
         # 1. Wait until every output is acknowledged.
         self._wait_for_acknowledgements()
         # 2. Write the state and the input positions in one atomic step.
-        self.stored.save(self._transport.positions())
+        self.stored.save(self.transport.positions())
         # 3. Commit the positions to Kafka.
-        self._transport.commit()
+        self.transport.commit()
         self.vitals.checkpoint_time, self.vitals.checkpoint_bytes = time.time(), self.stored.store.size()
         self.vitals.checkpoint_seconds = time.monotonic() - began
         self._next_checkpoint = time.monotonic() + self.stored.config.state.checkpoint_every
@@ -134,14 +136,14 @@ class Loop:
     def _flushed(self) -> bool:
         """While acknowledgements stay out, most calls only look, so that scoring keeps its pace."""
         patient = time.monotonic() >= self._next_patient_flush
-        flushed = self._transport.flush(FLUSH_SECONDS if patient else 0)
+        flushed = self.transport.flush(FLUSH_SECONDS if patient else 0)
         if patient and not flushed:
             self._next_patient_flush = time.monotonic() + PATIENT_FLUSH_EVERY
         return flushed
 
     def _wait_for_acknowledgements(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS
-        while not self._transport.flush(POLL_SECONDS):
+        while not self.transport.flush(POLL_SECONDS):
             self._beat()
             if not self._stopping:
                 deadline = time.monotonic() + STOP_SECONDS
@@ -152,5 +154,5 @@ class Loop:
                 )
 
     def _beat(self) -> None:
-        self.vitals.lag = self._transport.lag()
-        self.vitals.beat("stopping" if self._stopping else self._transport.obstacle())
+        self.vitals.lag = self.transport.lag()
+        self.vitals.beat("stopping" if self._stopping else self.transport.obstacle())

@@ -14,7 +14,9 @@ from prometheus_client.utils import floatToGoString
 import streamcost
 from streamcost.config import Config
 from streamcost.engine.counters import PROBABILITY_BOUNDS
+from streamcost.engine.estimate import Estimate
 from streamcost.engine.ledger import OURS
+from streamcost.engine.money import Money
 from streamcost.engine.status import Status
 from streamcost.events.records import REASONS
 from streamcost.serve.vitals import Vitals
@@ -45,11 +47,11 @@ def registry_of(config: Config, stored: StoredEngine, vitals: Vitals) -> Collect
     return registry
 
 
-def score_durations(registry: CollectorRegistry) -> Histogram:
+def durations_of(path: str, registry: CollectorRegistry) -> Histogram:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     meaning, bounds = "From a request's last byte to its answer.", (0.0025, *Histogram.DEFAULT_BUCKETS)
     durations = Histogram(
-        "streamcost_score_duration_seconds", meaning, ["code"], registry=registry, buckets=bounds
+        f"streamcost_{path}_duration_seconds", meaning, ["code"], registry=registry, buckets=bounds
     )
     durations.labels(200)
     return durations
@@ -73,6 +75,7 @@ class _Collector(Collector):
         if self._vitals.alive():  # A stuck loop may never let go of the engine.
             now = self._status()
             yield from _ledger(now)
+            yield from _estimates(now.money)
             yield from _decisions(now, self._start)
             yield from _input(now, self._start)
             yield from _times(now, self._start)
@@ -97,7 +100,11 @@ def _loop(vitals: Vitals) -> Iterator[Metric]:
 
 def _ledger(now: Status) -> Iterator[Metric]:
     """Gauges, since a reversed label takes an entry out again and a cost may be negative."""
-    kinds = {"own": {OURS: now.ours}, "voter": now.voters, "baseline": now.baselines}
+    money = now.money
+    yield _gauge("ledger_known", "0 while blocked events hide what is saved.", money.basis != "unknown")
+    kinds = {"own": {OURS: money.ours}, "voter": money.voters, "baseline": money.baselines}
+    if money.basis == "unknown":
+        kinds = {}
     accounts = [((name, kind), account) for kind, some in kinds.items() for name, account in some.items()]
     spent = {policy: account.spent for policy, account in accounts}
     references = {
@@ -122,16 +129,42 @@ def _ledger(now: Status) -> Iterator[Metric]:
     yield _gauge("coverage_labelled_events", "Those that are in the ledger.", labelled, "decision")
 
 
+def _estimates(money: Money) -> Iterator[Metric]:
+    actions, rules = (money.actions, money.rules) if money.basis != "unknown" else ({}, {})
+    estimate = Estimate(*[money.ours.saved] * 3) if money.basis == "labels" else money.estimated_saved
+    yield _gauge("estimated_saved", "With its 95% interval.", estimate and estimate._asdict(), "bound")
+    spent = {name: account.spent for name, account in actions.items()}
+    yield _gauge("action_spent", "What the events that got the action cost.", spent, "action")
+    saved = {name: account.saved for name, account in actions.items()}
+    yield _gauge("action_saved", "Against passing those events.", saved, "action")
+    by_rule = {
+        (name, bound): value
+        for name, account in rules.items()
+        if account
+        for bound, value in account.saved._asdict().items()
+    }
+    yield _gauge("rule_saved", "Against what the model would have done.", by_rule, "rule", "bound")
+
+
 def _decisions(now: Status, start: Status) -> Iterator[Metric]:
     yield _counter("events", "Events scored.", now.events - start.events)
     yield _counter("flags", "Events flagged.", now.flags - start.flags)
+    actions = {name: count - start.actions.get(name, 0) for name, count in now.actions.items()}
+    yield _counter("actions", "Events that got the action.", actions, "action")
+    rules = {name: count - start.rules.get(name, 0) for name, count in now.rules.items()}
+    yield _counter("rule_decisions", "Events that the rule decided.", rules, "rule")
+    yield _counter("let_through", "Events passed to measure a block.", now.let_through - start.let_through)
     yield _counter("audits", "Unflagged events marked for review.", now.audits - start.audits)
     counts = [count - before for count, before in zip(now.probabilities, start.probabilities, strict=True)]
     total = now.probability_sum - start.probability_sum
     yield _histogram("probability", "Predicted chances of label 1.", PROBABILITY_BOUNDS, [*counts, 0], total)
     yield _gauge("recall_threshold", "The probability that earns a flag.", now.recall_threshold)
-    yield _gauge("budget_threshold", "The expected saving that earns a flag.", now.budget_threshold)
-    forgone = _growth("budget_forgone", now, start)
+    lowest = min(now.budget_thresholds.values(), default=None)
+    yield _gauge("budget_threshold", "The expected saving that earns a flag.", lowest)
+    yield _gauge(
+        "action_threshold", "The same for each action with a budget.", now.budget_thresholds, "action"
+    )
+    forgone = now.budget_forgone and now.budget_forgone - (start.budget_forgone or 0.0)
     yield _counter("budget_forgone", "The expected saving of flags that the budget refused.", forgone)
 
 

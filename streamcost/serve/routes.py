@@ -1,21 +1,24 @@
-"""The WSGI application: /metrics, /healthz, /readyz and POST /score."""
+"""The WSGI application: /metrics, /healthz, /readyz, and POST /score, /events and /labels."""
 
 import hmac
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 from prometheus_client import generate_latest
 
 from streamcost.config import Config
-from streamcost.events.decoder import Decoder
-from streamcost.serve.metrics import registry_of, score_durations
-from streamcost.serve.scoring import Refusal, score
+from streamcost.inlet import Inlet
+from streamcost.serve.bodies import Refusal, answer_body
+from streamcost.serve.ingest import Ingest
+from streamcost.serve.metrics import durations_of, registry_of
+from streamcost.serve.scoring import score
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
 
@@ -37,11 +40,15 @@ class Response(NamedTuple):
 
 
 class Routes:
-    def __init__(self, config: Config, stored: StoredEngine, vitals: Vitals, *, loopback: bool) -> None:
+    def __init__(
+        self, config: Config, stored: StoredEngine, vitals: Vitals, inlet: Inlet | None, *, loopback: bool
+    ) -> None:
         self._stored, self._vitals = stored, vitals
-        self._decoder = Decoder(config)
+        self._ingest = Ingest(stored, stored.answers, inlet) if inlet and stored.answers else None
         self._registry = registry_of(config, stored, vitals)
-        self._durations = score_durations(self._registry)
+        self._durations = {
+            f"/{name}": durations_of(name, self._registry) for name in ("score", "events", "labels")
+        }
         self._seats = threading.Semaphore(MAX_SCORERS)
         # A secret made from a file often ends in a newline, which no header can carry.
         self._token = config.http.token.strip().encode() if config.http.token else None
@@ -51,13 +58,15 @@ class Routes:
             "/healthz": (_READING, self._health),
             "/readyz": (_READING, self._readiness),
             "/score": (("POST",), self._score),
+            "/events": (("POST",), self._events),
+            "/labels": (("POST",), self._labels),
         }
 
     def __call__(self, request: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
         began = time.perf_counter()
         body, content_type, status = self._answer(request)
-        if request["PATH_INFO"] == "/score":
-            self._durations.labels(status.value).observe(time.perf_counter() - began)
+        if durations := self._durations.get(request["PATH_INFO"]):
+            durations.labels(status.value).observe(time.perf_counter() - began)
         headers = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
         if status == HTTPStatus.UNAUTHORIZED:
             headers.append(("WWW-Authenticate", "Bearer"))
@@ -91,6 +100,26 @@ class Routes:
         return _verdict(self._vitals.obstacle if self._vitals.alive() else _STUCK)
 
     def _score(self, request: WSGIEnvironment) -> Response:
+        return self._post(request, lambda items: score(items, self._stored))
+
+    def _events(self, request: WSGIEnvironment) -> Response:
+        ingest, names = self._require_ingest(), self._stored.config.output.headers
+        values = {name: request.get(f"HTTP_{name.upper().replace('-', '_')}") for name in names}
+        headers = [(name, value.encode("latin-1")) for name, value in values.items() if value is not None]
+        return self._post(request, lambda items: ingest.events(items, headers))
+
+    def _labels(self, request: WSGIEnvironment) -> Response:
+        ingest, query = self._require_ingest(), dict(parse_qsl(request.get("QUERY_STRING", "")))
+        return self._post(request, lambda items: ingest.labels(items, query.get("source")))
+
+    def _require_ingest(self) -> Ingest:
+        if self._ingest is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "not_found", "this path is off; set http.ingest = true")
+        return self._ingest
+
+    def _post(
+        self, request: WSGIEnvironment, answer_all: Callable[[list[bytes]], Sequence[object]]
+    ) -> Response:
         self._authorize(request.get("HTTP_AUTHORIZATION", ""))
         if not self._vitals.alive():
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "stuck", _STUCK)
@@ -98,7 +127,7 @@ class Routes:
             detail = f"{MAX_SCORERS} requests are being scored already; try again"
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", detail)
         try:
-            answer = score(request["wsgi.input"].read(), self._decoder, self._stored)
+            answer = answer_body(request["wsgi.input"].read(), answer_all)
         finally:
             self._seats.release()
         return Response(msgspec.json.encode(answer) + b"\n", _JSON)

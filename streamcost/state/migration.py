@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from streamcost.config.settings import FLAG, PASS
 from streamcost.engine.cohorts import Cohorts
 from streamcost.engine.lateness import Lateness
+from streamcost.engine.ledger import Ledger
 from streamcost.engine.steps import StepTimer
 from streamcost.engine.watermark import SAMPLE, Watermark
 from streamcost.model.delays import ReportDelays
@@ -21,7 +23,12 @@ def from_format_1(engine: Snapshot) -> Snapshot:
         trees["window"] = _window(trees.pop("windows"), int(engine["model"]["balance"]["lessons"].sum()))
     if "group" in engine:
         engine["group"]["partitions"] = {
-            number: _partition(lane) | {"log_offset": lane.get("log_offset", 0)}
+            number: _partition(lane)
+            | {
+                "log_offset": lane.get("log_offset", 0),
+                "budgets": {"PeriodBudget": lane["budget"]},
+                "answers_from": None,
+            }
             for number, lane in engine["group"].pop("lanes").items()
         }
     joined = engine["join"]
@@ -30,7 +37,12 @@ def from_format_1(engine: Snapshot) -> Snapshot:
         "label_age": joined.pop("label_age"),
         "out_of_order": joined["clock"]["out_of_order"],
     }
-    engine["join"] = _partition(joined)
+    counters = engine["counters"]
+    counters["actions"] = {PASS: counters["events"] - counters["flags"], FLAG: counters["flags"]}
+    counters |= {"rules": {}, "blocked": 0, "let_through": 0, "unmeasured": 0}
+    ledger = Ledger().snapshot()
+    ledger["policies"], ledger["live"]["sums"] = engine["ledger"]["policies"], engine["ledger"]["sums"]
+    engine |= {"ledger": ledger, "join": _partition(joined)}
     return engine
 
 

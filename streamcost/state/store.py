@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streamcost.errors import StateError
-from streamcost.state import codec
+from streamcost.state import answers, codec
 from streamcost.state.entities import EntityLog
 from streamcost.state.forwarded import ForwardedTable
 from streamcost.state.migration import from_format_1
@@ -44,8 +44,8 @@ class Checkpoint:
 class Store:
     """What is written to `waiting` or `entities` lasts only if `save` follows, so all parts agree."""
 
-    def __init__(self, database: sqlite3.Connection, *, is_durable: bool = True) -> None:
-        self._database, self.is_durable = database, is_durable
+    def __init__(self, database: sqlite3.Connection, directory: Path | None) -> None:
+        self._database, self._directory, self.is_durable = database, directory, directory is not None
         self.format: int = database.execute("PRAGMA user_version").fetchone()[0]
         """That of the last checkpoint. The next one is written in FORMAT."""
         self._pages = {digest for (digest,) in database.execute("SELECT digest FROM pages")}
@@ -70,7 +70,7 @@ class Store:
             # A backup comes without WAL mode, in which alone a reader does not block a checkpoint.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
             database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
-            store, held = cls(database), stack.pop_all()
+            store, held = cls(database, directory), stack.pop_all()
         with _explained(directory), held:
             yield store
 
@@ -87,7 +87,7 @@ class Store:
         with _explained(directory), _connect(f"{path.as_uri()}?{mode}") as database:
             database.execute("BEGIN")
             _check_format(database, directory)
-            yield cls(database)
+            yield cls(database, directory)
 
     @classmethod
     @contextlib.contextmanager
@@ -95,7 +95,7 @@ class Store:
         """A store that spills to a temporary file, and is gone afterwards."""
         with _explained("the temporary folder"), _connect("") as database:
             database.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; {_SCHEMA}")
-            yield cls(database, is_durable=False)
+            yield cls(database, None)
 
     @functools.cached_property
     def waiting(self) -> WaitingTables:
@@ -106,6 +106,11 @@ class Store:
     @functools.cached_property
     def entities(self) -> EntityLog:
         return EntityLog(self._database)
+
+    @contextlib.contextmanager
+    def open_answers(self, *, sync_each: bool) -> Iterator[answers.AnswerBook]:
+        with _connect(self._directory / answers.FILE_NAME if self._directory else "") as database:
+            yield answers.AnswerBook(database, sync_each=sync_each)
 
     def partition(self, number: int) -> PartitionTables:
         tables = PartitionTables(self._database, self._row_formats, number)

@@ -7,8 +7,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamcost.engine import Engine
+from streamcost.engine.answers import Answer
+from streamcost.engine.partition import latest_time
 from streamcost.engine.status import Status, status_of
+from streamcost.events.decoder import Decoder
+from streamcost.state.answers import AnswerBook
 from streamcost.state.store import Checkpoint, Store
+
+_WAITS_OF_AN_ANSWER = 2
+"""An answer is needed while its event waits, and a wait may be held up."""
 
 
 class FairLock:
@@ -33,8 +40,13 @@ class FairLock:
 class StoredEngine:
     """Lends the engine to one thread at a time, and writes its checkpoints."""
 
-    def __init__(self, engine: Engine, store: Store, saved: Checkpoint | None) -> None:
+    def __init__(
+        self, engine: Engine, store: Store, saved: Checkpoint | None, answers: AnswerBook | None = None
+    ) -> None:
+        self.answers = answers
         self._engine, self.store, self.config = engine, store, engine.config
+        self.decoder = Decoder(engine.config)
+        """For records that do not come through the transport."""
         self.resumed = saved is not None
         self.positions: dict[str, Any] = dict(saved.positions) if saved else {}
         """As of the last checkpoint."""
@@ -59,6 +71,10 @@ class StoredEngine:
         with self._lock:
             return status_of(self._engine)
 
+    def keep_answers(self, answers: list[Answer]) -> None:
+        if self.answers:
+            self.answers.add(answers, self._now())
+
     def save(self, positions: Mapping[str, Any]) -> None:
         """Write the engine and the positions of its inputs in one transaction, unless nothing has changed.
 
@@ -68,6 +84,12 @@ class StoredEngine:
         if self.store.is_durable and (self.changed or merged != self.positions):
             with self._lock:
                 snapshot = self._engine.snapshot()
+            if self.answers:
+                labels = self.config.labels
+                self.answers.save(self._now(), _WAITS_OF_AN_ANSWER * labels.wait, labels.max_waiting)
             self.store.entities.save(self._engine.history.table)
             self.store.save(Checkpoint(snapshot, merged))
         self.positions, self.changed = merged, False
+
+    def _now(self) -> float | None:
+        return latest_time(self._engine.assignment.partitions.values())

@@ -107,6 +107,9 @@ class WaitingTables:
             cells += (*label[:3], body, zlib.crc32(body))
         self._insert(self._labels, "(?, ?, ?, ?, ?)", cells)
 
+    def known_labels(self, keys: Sequence[str]) -> set[str]:
+        return {key for (key,) in select_by_key(self._database, f"SELECT key FROM {self._labels}", keys)}
+
     def pop_labels(self, keys: Sequence[str]) -> list[Label]:
         rows = select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._labels}", keys)
         return _as_labels(self._pop(self._labels, _verified(rows)))

@@ -13,7 +13,7 @@ import pytest
 
 from streamcost.cli import demo, main
 from streamcost.demo.simulator import CONFIG, simulate
-from streamcost.report.summary import money
+from streamcost.report.wording import money
 from tests.support.streams import run
 
 DEMO = [Path(sys.executable).with_name("streamcost"), "demo"]

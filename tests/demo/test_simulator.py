@@ -53,7 +53,7 @@ def test_the_config_fits_and_learning_beats_rules_that_are_worth_having(records)
         status = driver.status
     assert (driver.dead_letters, driver.warnings) == ([], [])
     assert status.events == status.tally["labels"] == 10_000
-    assert status.ours.saved > status.baselines["rules"].saved > 0
+    assert status.ours.saved > status.money.baselines["rules"].saved > 0
 
 
 def test_the_module_prints_the_stream_no_faster_than_its_rate():

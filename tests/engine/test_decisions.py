@@ -28,7 +28,7 @@ def test_the_ledger_costs_our_decisions_and_the_baselines():
     events = [event | {"rules": {"declined": event["amount"] > 99}} for event in payments(600)]
     driver = run(events, PAYMENT_COSTS + '[baselines]\nrules = "rules.declined"')
     ours, rules = [p.flag for p in driver.predictions], [e["rules"]["declined"] for e in events]
-    for account, flags in ((driver.status.ours, ours), (driver.status.baselines["rules"], rules)):
+    for account, flags in ((driver.status.ours, ours), (driver.status.money.baselines["rules"], rules)):
         pairs = list(zip(events, flags, strict=True))
         assert account.spent == pytest.approx(
             sum(5 if flag else e["amount"] * e["label"] for e, flag in pairs)
@@ -42,7 +42,7 @@ def test_the_ledger_costs_our_decisions_and_the_baselines():
 def test_a_policy_is_that_voter_alone(policy):
     events = payments(1_500)
     driver = run(events, PAYMENT_COSTS + f'[decision]\npolicy = "{policy}"')
-    assert driver.status.ours == driver.status.voters[policy] != driver.status.voters["blend"]
+    assert driver.status.ours == driver.status.money.voters[policy] != driver.status.money.voters["blend"]
     assert savings(events, driver.predictions) > 0.5
 
 
@@ -56,7 +56,7 @@ def test_a_rate_budget_holds_through_drift_and_goes_to_the_largest_savings():
     late = driver.predictions[9_000:]
     refused = [p.expected_saving for p in late if p.decided_by == "budget"]
     assert np.mean([p.expected_saving for p in late if p.flag]) > 3 * np.mean(refused)
-    assert driver.status.budget_threshold > np.median(refused)
+    assert driver.status.budget_thresholds["flag"] > np.median(refused)
     forgone = sum(p.expected_saving for p in driver.predictions if p.decided_by == "budget")
     assert driver.status.budget_forgone == pytest.approx(forgone)
 

@@ -262,3 +262,20 @@ def test_a_note_fits_a_commit_however_long_the_names_of_the_topics():
     assert Handover.from_note(note, handover(50).positions) == handover(50)
     with pytest.raises(ConfigError, match="too few for the offsets of 199 topics"):
         handover(200).to_note()
+
+
+def test_a_new_owner_books_the_decisions_that_were_published(new_worker):
+    labels = {"silence": "drop", "sources": [{"topic": "labels"}]}
+    first, second = (new_worker(labels=labels, model={"voters": ["linear"]}) for _ in range(2))
+    log, events = lessons_of(first, payments(300)), list(payments(200, first=300))
+    records = [Record("events", offset, unlabelled(event)) for offset, event in enumerate(events, 300)]
+    published = first.process(records).predictions
+    handover = first.core.checkpoint(0, {"events": 500})
+    # The new owner's model has learned something else by now.
+    log += first.messages()
+    second.read(log)
+    second.engine.model.blend.regression.weights[0] += 5
+    second.take_over(handover, records, starts={"events": 0})
+    second.process([Record("events", offset, label_of(event)) for offset, event in enumerate(events, 500)])
+    spent = sum(5 if p.flag else e["amount"] * e["label"] for e, p in zip(events, published, strict=True))
+    assert second.status.ours.spent == pytest.approx(spent)

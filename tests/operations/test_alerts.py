@@ -47,7 +47,10 @@ LEDGER = {
     },
 }
 HEALTHY = LEDGER | {
-    **dict.fromkeys(("up", "build_info", "alive", "ready", "coverage_labelled_events"), level(1)),
+    **dict.fromkeys(
+        ("up", "build_info", "alive", "ready", "coverage_labelled_events", "ledger_known"), level(1)
+    ),
+    **{f'estimated_saved{{bound="{bound}"}}': rising(60) for bound in ("value", "high")},
     "lag_records": level(20),
     "checkpoint_timestamp_seconds": rising(60),
     "records_total": rising(200),
@@ -87,6 +90,16 @@ CASES = {
         {f"ledger_spent{{{OURS}}}": rising(110), f"ledger_spent{{{THEIRS}}}": rising(200)},
         2 * HOUR,
         "SavingLessThanBaseline",
+    ),
+    "dearer than the rules, but within the estimate's margin": (
+        {f"ledger_spent{{{OURS}}}": rising(80), 'estimated_saved{bound="high"}': rising(75)},
+        2 * HOUR,
+        None,
+    ),
+    "dearer, but one worker cannot know": (
+        {f"ledger_spent{{{OURS}}}": rising(80), "ledger_known": level(0)},
+        2 * HOUR,
+        None,
     ),
     "too few positives to tell": (
         {

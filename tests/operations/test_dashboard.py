@@ -78,7 +78,8 @@ def stack(tmp_path_factory, broker):
     tool("prometheus")
     folder, demo = tmp_path_factory.mktemp("stack"), tomllib.loads((DEPLOY / "demo.toml").read_text())
     settings = {key: demo[key] for key in ("history", "costs", "baselines", "labels")} | {
-        "decision": {"max_flag_rate": 0.05}
+        "decision": {"max_flag_rate": 0.05},
+        "rules": [{"name": "tiny", "when": "amount < 10", "action": "pass"}],
     }
     with ExitStack() as running:
         kafka = broker.kafka_section(partitions=4, lessons=broker.topic("lessons"))
@@ -122,7 +123,9 @@ def test_the_workers_add_up_to_the_whole_stream(stack):
     assert prometheus.shown("Recall") == [pytest.approx(len(frauds & flagged) / len(frauds))]
     assert prometheus.shown("Precision") == [pytest.approx(len(frauds & flagged) / len(flagged))]
     assert prometheus.values("sum(streamcost_events_total)") == [len(amounts)]
-    assert prometheus.shown("Label coverage") == prometheus.shown("Workers ready") == [1]
+    assert set(prometheus.shown("Label coverage")) == set(prometheus.shown("Workers ready")) == {1}
+    assert prometheus.shown("Give or take") == [0]
+    assert prometheus.shown("Saved, with its 95% interval") == [pytest.approx(reference - spent)] * 3
     shares = [sum(prometheus.shown("Spent", worker.address)) for worker in workers]
     assert 0 not in shares
     assert sum(prometheus.shown("Spent")) == pytest.approx(sum(shares))

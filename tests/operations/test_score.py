@@ -100,10 +100,7 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(client):
 def test_a_long_or_heavy_list_hands_the_engine_back_in_between(event, count, turns):
     with Driver(config_with()) as driver:
         driver.stored.reading = reading = Mock(wraps=driver.stored.reading)
-        assert (
-            len(scoring.score(json.dumps([FRAUD | event] * count).encode(), driver.decoder, driver.stored))
-            == count
-        )
+        assert len(scoring.score([json.dumps(FRAUD | event).encode()] * count, driver.stored)) == count
     assert reading.call_count == turns
 
 

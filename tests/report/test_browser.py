@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamcost.demo.simulator import CONFIG, simulate
-from streamcost.report.summary import money
+from streamcost.report.wording import money
 from tests.support.streams import PAYMENT_COSTS, payments
 
 CHARTS = {

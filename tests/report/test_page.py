@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from streamcost.report.summary import money
+from streamcost.report.wording import money
 from tests.support.streams import PAYMENT_COSTS, payments, unlabelled
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

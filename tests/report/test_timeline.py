@@ -40,7 +40,7 @@ def test_each_line_ends_at_its_ledger_figure_despite_late_and_reversed_labels(ra
     timeline = totals.timeline()
     assert (status.ours.never < status.ours.always) == (rival == "never")
     assert timeline.sums["events"].sum() == 1_400
-    for name, account in ({"streamcost": status.ours} | status.baselines | status.voters).items():
+    for name, account in ({"streamcost": status.ours} | status.money.baselines | status.money.voters).items():
         assert curves.saved_over_time(timeline, name, rival)[-1] == pytest.approx(account.saved), name
 
 

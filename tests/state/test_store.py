@@ -99,7 +99,7 @@ def test_new_costs_and_limits_just_apply(saved):
     with Driver(config, saved) as driver:
         predictions = driver.send(payments(100, start=301))
     assert all(prediction.ready and not prediction.flag for prediction in predictions)
-    assert driver.status.baselines["x"].always > 1e9
+    assert driver.status.money.baselines["x"].always > 1e9
 
 
 @pytest.mark.parametrize(

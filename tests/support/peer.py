@@ -57,7 +57,7 @@ class Peer:
 
     def process(self, records, number=0):
         outputs = self.engine.process(self._decoder.decode(records), number)
-        self.core.forwarding.follow_up(outputs)
+        self.core.follow_up(outputs)
         return outputs
 
     def let_time_pass(self, number=0):
@@ -82,7 +82,7 @@ class Peer:
         self.core.read_log([Record("lessons[0]", offset, message) for offset, message in numbered])
 
     def periods(self, number):
-        return self.core.holdings.held[number].period_budget.periods
+        return self.core.holdings.held[number].partition.budgets.current_periods(None)
 
     @property
     def lessons(self):

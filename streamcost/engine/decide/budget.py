@@ -1,4 +1,4 @@
-"""Review budgets: limits on the number of flags, spent on the events with the largest expected saving."""
+"""A review budget: a limit on one action, spent on the events with the largest expected saving."""
 
 import abc
 import itertools
@@ -6,10 +6,8 @@ import math
 
 import numpy as np
 
-from streamcost.config import Config
-from streamcost.engine.decide.decision import Decisions
-from streamcost.events.features import Floats, Mask
-from streamcost.model.saved import Saved, Snapshot
+from streamcost.config.settings import Handling
+from streamcost.model.saved import Saved
 
 _FLAGS_IN_WINDOW = 100
 """The window of recent savings is sized to hold about this many flags, within the bounds below."""
@@ -43,24 +41,6 @@ class Budget(Saved, abc.ABC):
         """The latest events' savings; -inf for one that would not be flagged anyway."""
         self.forgone = 0.0
 
-    def spend(self, decisions: Decisions, times: Floats, now: float | None) -> Decisions:
-        """Grant, in order, the flags that the budget allows. An event without a time counts as `now`."""
-        granted = self._worthwhile(decisions)
-        self._spend(granted, np.nan_to_num(times, nan=now or 0.0))
-        self.window = np.append(self.window, np.where(decisions.wanted, decisions.savings, -math.inf))
-        return decisions.limited_to(granted)
-
-    def preview(self, decisions: Decisions, times: Floats, now: float | None) -> Decisions:
-        """What `spend` would grant to each event if it came next, alone. Changes nothing."""
-        affordable = self._affordable(np.nan_to_num(times, nan=now or 0.0))
-        return decisions.limited_to(self._worthwhile(decisions) & affordable)
-
-    def count_forgone(self, decisions: Decisions) -> None:
-        self.forgone += float(decisions.savings[decisions.refused].clip(0).sum())
-
-    def _worthwhile(self, decisions: Decisions) -> Mask:
-        return decisions.wanted & (decisions.savings >= self.threshold)
-
     def close_step(self, now: float | None) -> None:
         """Set the threshold to the quantile of recent savings that spends at the rate now allowed."""
         usual, allowed = self._rates(now)
@@ -73,12 +53,16 @@ class Budget(Saved, abc.ABC):
         """The share of events that can be flagged in the long run, and the share to aim for now."""
 
     @abc.abstractmethod
-    def _affordable(self, times: Floats) -> Mask:
-        """Whether the hard limit would allow a flag at each time, without spending anything."""
+    def arrive(self, time: float) -> None:
+        """Count an event, whatever action it gets."""
 
     @abc.abstractmethod
-    def _spend(self, granted: Mask, times: Floats) -> None:
-        """Count events and flags in order, and clear in `granted` the flags that exceed the hard limit."""
+    def has_room(self, time: float, *, arrived: bool) -> bool:
+        """Whether the hard limit allows a flag for an event, which may not have been counted yet."""
+
+    @abc.abstractmethod
+    def take(self, time: float) -> None:
+        """Count a flag for the event that has just arrived. A rule's may exceed the limit."""
 
 
 class RateBudget(Budget):
@@ -92,18 +76,16 @@ class RateBudget(Budget):
         self.credit = 0.0
 
     def _rates(self, now: float | None) -> tuple[float, float]:
-        return self._rate, self._rate * (_PACE_WHEN_EMPTY + _PACE_RANGE * self.credit / _MAX_CREDIT)
+        return self._rate, self._rate * (_PACE_WHEN_EMPTY + _PACE_RANGE * max(self.credit, 0) / _MAX_CREDIT)
 
-    def _affordable(self, times: Floats) -> Mask:
-        return np.full(len(times), self.credit + self._rate >= 1)
+    def arrive(self, time: float) -> None:
+        self.credit = min(self.credit + self._rate, _MAX_CREDIT)
 
-    def _spend(self, granted: Mask, times: Floats) -> None:
-        for row, asks in enumerate(granted.tolist()):
-            self.credit = min(self.credit + self._rate, _MAX_CREDIT)
-            if asks and self.credit >= 1:
-                self.credit -= 1
-            elif asks:
-                granted[row] = False
+    def has_room(self, time: float, *, arrived: bool) -> bool:
+        return self.credit + (0.0 if arrived else self._rate) >= 1
+
+    def take(self, time: float) -> None:
+        self.credit = max(self.credit - 1, -_MAX_CREDIT)
 
 
 class PeriodBudget(Budget):
@@ -139,34 +121,24 @@ class PeriodBudget(Budget):
         to_come = max(1.0, expected * (1 - now % self._seconds / self._seconds))
         return max(self.flags, 1) / expected, max(0.0, self.flags - flags) / to_come
 
-    def _affordable(self, times: Floats) -> Mask:
-        return np.array([self.periods.get(self._period(time), (0, 0))[1] < self.flags for time in times])
+    def arrive(self, time: float) -> None:
+        name = self._period(time)
+        period = self.periods[name] = self.periods.pop(name, [0, 0, time])
+        period[0] += 1
+        if len(self.periods) > _PERIODS_KEPT:
+            del self.periods[next(iter(self.periods))]
 
-    def _spend(self, granted: Mask, times: Floats) -> None:
-        for row, time in enumerate(times.tolist()):
-            name = self._period(time)
-            period = self.periods[name] = self.periods.pop(name, [0, 0, time])
-            period[0] += 1
-            if granted[row]:
-                granted[row] = period[1] < self.flags
-                period[1] += bool(granted[row])
-            if len(self.periods) > _PERIODS_KEPT:
-                del self.periods[next(iter(self.periods))]
+    def has_room(self, time: float, *, arrived: bool) -> bool:
+        return self.periods.get(self._period(time), (0, 0))[1] < self.flags
+
+    def take(self, time: float) -> None:
+        self.periods[self._period(time)][1] += 1
 
     def _period(self, time: float) -> str:
         return str(time // self._seconds)
 
 
-def budget_of(config: Config, saved: Snapshot | None = None) -> Budget | None:
-    """The config's budget, going on from an engine's snapshot. A new kind of budget starts afresh."""
-    settings = config.decision
-    budget: Budget
-    if settings.max_flag_rate:
-        budget = RateBudget(settings.max_flag_rate)
-    elif settings.max_flags and settings.per:
-        budget = PeriodBudget(settings.max_flags, settings.per)
-    else:
-        return None
-    if saved and (state := saved["decider"].get(type(budget).__name__)):
-        budget.restore(state)
-    return budget
+def budget_of(handling: Handling) -> Budget | None:
+    if handling.max_flag_rate:
+        return RateBudget(handling.max_flag_rate)
+    return PeriodBudget(handling.max_flags, handling.per) if handling.max_flags and handling.per else None

@@ -28,6 +28,7 @@ class Describer:
         self.history_subjects = [_subject(feature) for feature in self._features]
         """For each of the history's features."""
         self._positive = "fraud" if config.labels.has_silent_negatives else "positive"
+        self._rules = config.rules
         formula = config.costs.false_negative or config.costs.importance
         self._stake_fields = sorted(formula.fields) if formula else [DEFAULT_COST_FIELDS[0]]
 
@@ -61,6 +62,17 @@ class Describer:
         effect = round(math.log(miss / false_alarm), EFFECT_DIGITS) if miss > false_alarm > 0 else 0.0
         text = f"{field}: {miss:,.2f} at stake, against {false_alarm:,.2f} for a false alarm"
         return Cause(field, effect, value=_shown(events.value(row, place)), text=text)
+
+    def rule(self, events: Batch, row: int, index: int) -> Cause:
+        """A rule has no effect on the log-odds. It is put down to the first field that it reads."""
+        rule, layout = self._rules[index], events.blocks[row].layout
+        place = min(
+            (layout.places[name] for name in rule.when.fields if name in layout.places), default=ABSENT
+        )
+        field = "rules" if place == ABSENT else layout.names[place]
+        return Cause(
+            field, 0.0, value=_shown(events.value(row, place)), text=f"rule {rule.name}: {rule.when.text}"
+        )
 
     def _history(self, events: Batch, row: int, subject: int) -> tuple[str, str]:
         bag = events.features.history

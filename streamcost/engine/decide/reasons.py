@@ -9,7 +9,7 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.engine.decide.causes import EFFECT_DIGITS, SHOWN_CHARACTERS, Describer
 from streamcost.engine.decide.decision import Decider, Decisions
-from streamcost.events.batch import Batch
+from streamcost.events.batch import NO_RULE, Batch
 from streamcost.events.extract import texts_of
 from streamcost.events.features import Bag, Features, Floats, Indices
 from streamcost.events.records import Cause
@@ -44,10 +44,17 @@ class Explainer:
 
     def explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
         """The strongest causes of each flag, by its row."""
-        if not self._count or not len(rows := np.flatnonzero(decisions.flags)):
+        if not self._count:
             return {}
+        by_rule = decisions.flags & (decisions.rules != NO_RULE)
+        of_rules = {
+            row: (self._describer.rule(events, row, decisions.rules[row]),)
+            for row in np.flatnonzero(by_rule).tolist()
+        }
+        if not len(rows := np.flatnonzero(decisions.flags & ~by_rule)):
+            return dict(of_rules)
         found = self._causes(events.take(rows), self._decider.log_odds(decisions.scores)[rows])
-        return {
+        return of_rules | {
             row: causes or (self._describer.stake(events, row, *decisions.scores.importances[row].tolist()),)
             for row, causes in zip(rows.tolist(), found, strict=True)
         }

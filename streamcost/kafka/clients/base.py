@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple, Protocol
 
-from streamcost.events.records import Record
+from streamcost.events.records import Headers, Record
 
 REQUEST_TIMEOUT = 5.0
 
@@ -54,6 +54,7 @@ class Message(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes | None
+    headers: Headers = ()
 
 
 class Failure(NamedTuple):

@@ -71,6 +71,7 @@ class Consumer:
                     m.value(),
                     ms / 1000 if (ms := m.timestamp()[1]) > 0 else None,
                     in_kafka=True,
+                    headers=m.headers(),
                 )
                 for m in messages
             ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
+from streamcost.events.records import Headers
 from streamcost.kafka.clients.base import REQUEST_TIMEOUT, Failure, Message
 from streamcost.kafka.clients.confluent.errors import is_retriable
 
@@ -19,7 +20,17 @@ class Producer:
 
     def send(self, message: Message) -> None:
         try:
-            self._producer.produce(message.topic, message.value, message.key)
+            if message.headers:  # A delivery report has none, so this message gets a callback of its own.
+                report = partial(_report, self.failures, headers=message.headers)
+                self._producer.produce(
+                    message.topic,
+                    message.value,
+                    message.key,
+                    headers=list(message.headers),
+                    on_delivery=report,
+                )
+            else:
+                self._producer.produce(message.topic, message.value, message.key)
         except KafkaException as exception:
             error = exception.args[0]
             self.failures.append(Failure(message, error.str(), is_retriable(error)))
@@ -47,9 +58,9 @@ class Producer:
                 raise
 
 
-def _report(failures: list[Failure], error: KafkaError | None, sent: Any) -> None:
+def _report(failures: list[Failure], error: KafkaError | None, sent: Any, headers: Headers = ()) -> None:
     # librdkafka counts a failed batch as delivered, without an offset, once the next one is. That holds
     # only where the broker checks sequence numbers, which it may not for a new producer.
     if error is not None or sent.offset() is None:
         cause, retriable = (error.str(), is_retriable(error)) if error else ("no offset", True)
-        failures.append(Failure(Message(sent.topic(), sent.key(), sent.value()), cause, retriable))
+        failures.append(Failure(Message(sent.topic(), sent.key(), sent.value(), headers), cause, retriable))

@@ -49,6 +49,7 @@ class Consumer:
                     m.value,
                     m.timestamp / 1000 if (m.timestamp or 0) > 0 else None,
                     in_kafka=True,
+                    headers=m.headers,
                 )
                 for m in messages
             ]

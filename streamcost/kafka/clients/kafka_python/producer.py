@@ -22,7 +22,11 @@ class Producer:
             self.failures.append(self.failures[-1]._replace(message=message))
             return
         try:
-            self._in_flight.append((self._producer.send(message.topic, message.value, message.key), message))
+            # The library takes no header without a value.
+            headers = [(name, value or b"") for name, value in message.headers]
+            self._in_flight.append(
+                (self._producer.send(message.topic, message.value, message.key, headers), message)
+            )
         except errors.KafkaError as error:
             self.failures.append(Failure(message, str(error), is_retriable(error)))
 

@@ -1,0 +1,23 @@
+"""The lists of values that expressions can look a field up in."""
+
+import hashlib
+from collections.abc import Iterable
+
+
+def listed_form(value: str | int | float) -> str:
+    """The text by which a value is looked up.
+
+    >>> [listed_form(value) for value in (" Ann@Example.com", 7, 7.0, "007")]
+    ['ann@example.com', '7', '7', '007']
+    """
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
+
+
+class ValueList:
+    def __init__(self, values: Iterable[str | int | float]) -> None:
+        forms = [form for form in map(listed_form, values) if form]
+        self.values = frozenset(forms)
+        self.digest = hashlib.sha256("\n".join(sorted(self.values)).encode(errors="replace")).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"ValueList({len(self.values):,} values)"

@@ -1,0 +1,79 @@
+"""Answers: decisions that stand, even if their event is read again after a crash or by another worker."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import msgspec
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.engine.decide.decision import Decisions
+from streamcost.events.batch import Batch
+from streamcost.events.features import Mask
+from streamcost.events.records import Prediction
+
+UNPLACED = -1
+"""The offset of an answer that only repeats the decision on a waiting event. Part of the state format."""
+
+
+class Answer(msgspec.Struct, array_like=True):
+    """Part of the state format."""
+
+    key: str
+    source: str
+    offset: int
+    intended: str
+    """The action, had the event not been let through."""
+    prediction: Prediction
+
+
+class AnswerStore(Protocol):
+    def between(self, source: str, first: int, last: int) -> list[Answer]:
+        """Those for the events at these offsets."""
+
+
+def given_for(events: Batch, store: AnswerStore | None) -> dict[int, Answer]:
+    """By row."""
+    if store is None:
+        return {}
+    found: dict[tuple[str, int, str], Answer] = {}
+    for source in set(events.sources.tolist()):
+        offsets = events.offsets[events.sources == source]
+        for answer in store.between(source, int(offsets.min()), int(offsets.max())):
+            found[answer.source, answer.offset, answer.key] = answer
+    places = zip(events.sources.tolist(), events.offsets.tolist(), events.keys.tolist(), strict=True)
+    return {row: found[place] for row, place in enumerate(places) if place in found} if found else {}
+
+
+def honouring(
+    decisions: Decisions, given: dict[int, Answer], passed: Mask | None, config: Config
+) -> Decisions:
+    """The decisions, but with the answers that were given. Without one, the `passed` events are let pass."""
+    if not given and passed is None:
+        return decisions
+    fixed = decisions.fixed.copy() if passed is None else np.where(passed, 0, decisions.fixed)
+    probabilities, draws = decisions.probabilities.copy(), decisions.let_through_draws.copy()
+    for row, answer in given.items():
+        if answer.intended in config.action_names:  # One that has left the config cannot be costed.
+            prediction = answer.prediction
+            fixed[row] = config.action_names.index(answer.intended)
+            probabilities[row] = prediction.probability if prediction.ready else np.nan
+            draws[row] = prediction.decided_by != "let_through"
+    return replace(decisions, fixed=fixed, probabilities=probabilities, let_through_draws=draws)
+
+
+def answers_of(
+    events: Batch, decisions: Decisions, predictions: Sequence[Prediction], keep: Mask, config: Config
+) -> list[Answer]:
+    names = config.action_names
+    return [
+        Answer(
+            events.keys[row],
+            events.sources[row],
+            int(events.offsets[row]),
+            names[decisions.intended[row]],
+            predictions[row],
+        )
+        for row in np.flatnonzero(keep).tolist()
+    ]

@@ -1,0 +1,143 @@
+"""The budgets of all actions together. An action whose budget refuses gives way to the next cheapest."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.config.settings import FLAG
+from streamcost.engine.decide.budget import Budget, PeriodBudget, Periods, budget_of
+from streamcost.engine.decide.decision import OPEN, Decisions
+from streamcost.events.features import Floats
+from streamcost.model.saved import Snapshot
+
+
+class Budgets:
+    """A budget's threshold acts as a price: an event takes the action that saves most beyond its price."""
+
+    def __init__(self, config: Config) -> None:
+        self._names = config.action_names
+        budgets = (budget_of(handling) for handling in config.handlings.values())
+        self._by_action = {action: budget for action, budget in enumerate(budgets, 1) if budget}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_action)
+
+    @property
+    def by_name(self) -> dict[str, Budget]:
+        return {self._names[action]: budget for action, budget in self._by_action.items()}
+
+    @property
+    def by_period(self) -> dict[str, PeriodBudget]:
+        return {name: budget for name, budget in self.by_name.items() if isinstance(budget, PeriodBudget)}
+
+    def spend(self, decisions: Decisions, times: Floats, now: float | None) -> Decisions:
+        """Grant, in order, what the budgets allow. An event without a time counts as `now`.
+
+        A fixed action is never refused, but leaves less for the others.
+        """
+        if not self:
+            return decisions
+        net, budgets = self._net_savings(decisions), self._by_action
+        preferences, granted = self._preferences(decisions, net), np.zeros(len(times), np.int64)
+        rows = zip(np.nan_to_num(times, nan=now or 0.0).tolist(), decisions.fixed.tolist(), strict=True)
+        for row, (time, action) in enumerate(rows):
+            for budget in budgets.values():
+                budget.arrive(time)
+            if row in preferences:
+                granted[row] = self._first_with_room(preferences[row], time, arrived=True)
+                action = int(granted[row]) if action == OPEN else action
+            if action in budgets:
+                budgets[action].take(time)
+        for action, budget in budgets.items():
+            budget.window = np.append(budget.window, _bids(decisions, net, action))
+        return replace(decisions, by_model=granted)
+
+    def preview(self, decisions: Decisions, times: Floats, now: float | None) -> Decisions:
+        """What `spend` would grant to each event if it came next, alone. Changes nothing."""
+        if not self:
+            return decisions
+        times, granted = np.nan_to_num(times, nan=now or 0.0), np.zeros(len(times), np.int64)
+        for row, actions in self._preferences(decisions, self._net_savings(decisions)).items():
+            granted[row] = self._first_with_room(actions, float(times[row]), arrived=False)
+        return replace(decisions, by_model=granted)
+
+    def count_forgone(self, decisions: Decisions) -> None:
+        for action, budget in self._by_action.items():
+            lost = decisions.saving_of(decisions.first_choice) - decisions.saving_of(decisions.intended)
+            budget.forgone += float(
+                lost[decisions.refused & (decisions.first_choice == action)].clip(0).sum()
+            )
+
+    def close_step(self, now: float | None) -> None:
+        for budget in self._by_action.values():
+            budget.close_step(now)
+
+    def share_rates_of(self, worker: "Budgets") -> None:
+        """A budget by the rate is a worker's, and one by the period is each partition's."""
+        self._by_action |= {a: b for a, b in worker._by_action.items() if not isinstance(b, PeriodBudget)}
+
+    def current_periods(self, now: float | None) -> Periods:
+        """What has been spent lately, for another owner to `adopt`."""
+        return {
+            f"{_prefix(name)}{period}": counts
+            for name, budget in self.by_period.items()
+            for period, counts in budget.current(now).items()
+        }
+
+    def adopt(self, periods: Periods) -> None:
+        for name, budget in self.by_period.items():
+            parts = ((key.rpartition("/"), counts) for key, counts in periods.items())
+            budget.adopt({own: counts for (of, slash, own), counts in parts if of + slash == _prefix(name)})
+
+    def snapshot(self, kind: type[Budget] = Budget) -> Snapshot:
+        return {_key(name, b): b.snapshot() for name, b in self.by_name.items() if isinstance(b, kind)}
+
+    def restore(self, state: Snapshot) -> None:
+        """A new action, or a new kind of budget, starts afresh."""
+        for name, budget in self.by_name.items():
+            if saved := state.get(_key(name, budget)):
+                budget.restore(saved)
+
+    def _thresholds(self) -> Floats:
+        budgets = map(self._by_action.get, range(1, len(self._names)))
+        return np.array([budget.threshold if budget else -math.inf for budget in budgets])
+
+    def _net_savings(self, decisions: Decisions) -> Floats:
+        return np.where(decisions.wanted, decisions.savings - self._thresholds().clip(0), -math.inf)
+
+    def _preferences(self, decisions: Decisions, net: Floats) -> dict[int, list[int]]:
+        """By row: the actions that are worth their price, the best first."""
+        worthwhile = decisions.wanted & (decisions.savings >= self._thresholds())
+        return {
+            row: [
+                1 + column
+                for column in np.argsort(-net[row], kind="stable").tolist()
+                if worthwhile[row, column]
+            ]
+            for row in np.flatnonzero(worthwhile.any(axis=1)).tolist()
+        }
+
+    def _first_with_room(self, actions: list[int], time: float, *, arrived: bool) -> int:
+        budgets = self._by_action
+        return next((a for a in actions if a not in budgets or budgets[a].has_room(time, arrived=arrived)), 0)
+
+
+def _bids(decisions: Decisions, net: Floats, action: int) -> Floats:
+    """The highest price at which each event would still take this action."""
+    savings = decisions.savings[:, action - 1]
+    next_best = np.delete(net, action - 1, axis=1).max(axis=1, initial=-math.inf)
+    bids = np.where(
+        decisions.wanted[:, action - 1] & (savings >= next_best), savings - next_best.clip(0), -math.inf
+    )
+    return np.where(decisions.fixed == OPEN, bids, np.where(decisions.fixed == action, math.inf, -math.inf))
+
+
+def _prefix(name: str) -> str:
+    """Part of the state format."""
+    return "" if name == FLAG else f"{name}/"
+
+
+def _key(name: str, budget: Budget) -> str:
+    return f"{_prefix(name)}{type(budget).__name__}"

@@ -1,0 +1,55 @@
+"""What the config's rules and baselines say about each record."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.config import Config
+from streamcost.events.batch import BASELINE_ABSENT, BASELINE_UNREADABLE, NO_RULE
+from streamcost.events.blocks import Block
+from streamcost.events.evaluate import Evaluator, Rows
+from streamcost.events.features import Indices
+from streamcost.events.layout import ABSENT
+from streamcost.events.values import LabelWords
+
+
+class Conditions:
+    def __init__(self, config: Config, words: LabelWords) -> None:
+        self._config, self._words, self._evaluator = config, words, Evaluator(config)
+        self._yes = len(config.action_names) - 1
+        """A baseline's yes stands for the last of the actions."""
+        self._numbers = {name.casefold(): n for n, name in enumerate(config.action_names) if config.actions}
+
+    def first_rules(self, blocks: Sequence[Block]) -> Indices:
+        """For each record, block after block: the index of the first rule that matches, or NO_RULE."""
+        rows = Rows.of_blocks(blocks)
+        first = np.full(rows.size, NO_RULE)
+        for index, rule in enumerate(self._config.rules):
+            first[(first == NO_RULE) & self._evaluator.holds(rule.when, rows)] = index
+        return first
+
+    def baselines(self, blocks: Sequence[Block]) -> NDArray[np.int8]:
+        """See `Batch.baselines`."""
+        codes = np.empty((sum(len(block.rows) for block in blocks), len(self._config.baselines)), np.int8)
+        start = 0
+        for block in blocks:
+            end = start + len(block.rows)
+            for index, baseline in enumerate(self._config.baselines.values()):
+                if (place := block.layout.baselines[index]) != ABSENT:
+                    codes[start:end, index] = list(map(self._action, block.values(place)))
+                elif baseline.expression:
+                    holds = self._evaluator.holds(baseline.expression, Rows.of_blocks([block]))
+                    codes[start:end, index] = holds * self._yes
+                else:
+                    codes[start:end, index] = BASELINE_ABSENT
+            start = end
+        return codes
+
+    def _action(self, value: object) -> int:
+        if isinstance(value, str) and (number := self._numbers.get(value.strip().casefold())) is not None:
+            return number
+        try:
+            return self._yes if self._words.read(value) else 0
+        except ValueError:
+            return BASELINE_UNREADABLE

@@ -1,0 +1,74 @@
+"""Shows a summary in the terminal."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
+
+from streamcost.escaping import printable
+from streamcost.report import wording
+from streamcost.report.summary import Summary
+
+_WIDEST = 10_000
+
+
+def show(summary: Summary, console: Console) -> None:
+    say(console, wording.headline(summary), "bold")
+    if wording.labelled(summary):
+        show_table(console, _policies(summary))
+        if rows := wording.action_rows(summary):
+            show_table(console, table_of(wording.ACTION_HEADINGS, rows))
+    if rows := wording.rule_rows(summary):
+        show_table(console, table_of(wording.RULE_HEADINGS, rows))
+    events, flagged, lessons = (summary[key] for key in ("events", "flagged", "lessons"))
+    say(console, f"{events:,} events, {flagged:,} flagged, {lessons:,} learned from.")
+    unlabelled = wording.percent(summary["unlabelled_share"])
+    say(console, f"Labels arrived {summary['label_delay']}; {unlabelled} of events have none yet.")
+    for sentence in (wording.blocking, wording.report_delays, wording.typical_costs):
+        if line := sentence(summary):
+            say(console, line)
+    show_findings(console, summary)
+
+
+def show_findings(console: Console, summary: Summary) -> None:
+    for note in summary["notes"]:
+        say(console, f"Note: {note}")
+    for warning in summary["warnings"]:
+        say(console, f"Warning: {warning}", "yellow")
+
+
+def say(console: Console, line: str, style: str = "") -> None:
+    console.print(Text(printable(line), style), soft_wrap=not console.is_terminal)
+
+
+def table_of(headings: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(Text(printable(headings[0])), overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(Text(printable(heading)), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
+
+
+def show_table(console: Console, table: Table) -> None:
+    """A pipe has no width, so there nothing is cut to fit one."""
+    if not console.is_terminal:
+        needed = Measurement.get(console, console.options.update_width(_WIDEST), table).maximum
+        console.width = max(console.width, needed)
+    console.print(table)
+
+
+def _policies(summary: Summary) -> Table:
+    table = table_of(wording.POLICY_HEADINGS)
+    styles = {"ours": "bold", "baseline": "", "voter": "dim"}
+    for kind, rows in itertools.groupby(wording.policy_rows(summary), lambda row: row.kind):
+        if kind == "voter":
+            table.add_section()
+        for row in rows:
+            table.add_row(Text(printable(row.name)), *row.cells, style=styles[kind])
+    return table

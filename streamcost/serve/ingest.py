@@ -1,0 +1,105 @@
+"""POST /events and POST /labels: records go into the stream, and are answered once they are safe there."""
+
+import codecs
+import uuid
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import msgspec
+
+from streamcost.config.names import suggestion
+from streamcost.errors import TransportError
+from streamcost.events.layout import ABSENT
+from streamcost.events.records import (
+    ASKED,
+    LABEL_SOURCE,
+    OWN_LAYOUT,
+    DeadLetter,
+    EventId,
+    Headers,
+    Prediction,
+    Record,
+)
+from streamcost.inlet import Incoming, Inlet
+from streamcost.serve.bodies import PATIENCE_SECONDS, Refusal
+from streamcost.state.answers import AnswerBook
+from streamcost.state.stored_engine import StoredEngine
+
+
+class Accepted(msgspec.Struct):
+    id: EventId
+    accepted: bool = True
+
+
+class Ingest:
+    """It decides nothing itself: the loop reads the records like any others, and leaves its answers."""
+
+    def __init__(self, stored: StoredEngine, answers: AnswerBook, inlet: Inlet) -> None:
+        self._stored, self._answers, self._inlet = stored, answers, inlet
+
+    def events(self, items: list[bytes], headers: Headers) -> list[Prediction | DeadLetter]:
+        decoder = self._stored.decoder
+        batch, items = decoder.decode_events(_as_records(items)), list(items)
+        keys = {row: str(batch.keys[row]) for row in range(len(batch)) if batch.faults[row] is None}
+        for row in [row for row in keys if not batch.has_id[row]]:
+            keys[row] = uuid.uuid4().hex
+            items[row] = _with_field(items[row], self._stored.config.event.id, keys[row])
+            if fault := decoder.decode_events(_as_records(items[row : row + 1])).faults[0]:
+                batch.faults[row] = fault  # The id has taken it over a limit.
+                del keys[row]
+
+        given = self._answers.find(list(keys.values()))
+        first_rows = {key: row for row, key in reversed(keys.items()) if key not in given}
+        rows = sorted(first_rows.values())
+        self._append([Incoming(keys[row], _bare(items[row]), [*headers, ASKED]) for row in rows])
+        given |= self._answers.find(list(first_rows), PATIENCE_SECONDS)
+        if not given.keys() >= first_rows.keys():
+            detail = (
+                f"the stream has the events, but gave no decision within {PATIENCE_SECONDS:g} s; ask again"
+            )
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "timeout", detail)
+        return [
+            given[keys[row]].prediction if row in keys else batch.faults[row] for row in range(len(batch))
+        ]
+
+    def labels(self, items: list[bytes], source: str | None) -> list[Accepted | DeadLetter]:
+        sources = self._sources_of(items, source)
+        marked = [_with_field(item, LABEL_SOURCE, name) for item, name in zip(items, sources, strict=True)]
+        batch = self._stored.decoder.decode(_as_records(marked))
+        rows = [row for row in range(len(batch)) if batch.faults[row] is None]
+        self._append([Incoming(batch.keys[row], marked[row]) for row in rows])
+        return [batch.faults[row] or Accepted(batch.ids[row]) for row in range(len(batch))]
+
+    def _sources_of(self, items: list[bytes], named: str | None) -> list[str]:
+        """Unless one is named: [event]'s layout, or the only source's for a record without event.label."""
+        topics = self._stored.config.labels.topics
+        if named is not None and named not in topics:
+            detail = f"labels.sources has no topic {named!r}{suggestion(named, topics)}"
+            raise Refusal(HTTPStatus.NOT_FOUND, "unknown_source", detail)
+        if named is not None or len(topics) != 1:
+            return [named or OWN_LAYOUT.topic] * len(items)
+        blocks = self._stored.decoder.decode(_as_records(items)).blocks
+        return [topics[0] if block.layout.label == ABSENT else OWN_LAYOUT.topic for block in blocks]
+
+    def _append(self, records: Sequence[Incoming]) -> None:
+        try:
+            if records:
+                self._inlet.append(records)
+        except TransportError as error:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "not_stored", f"{error}; send it again") from error
+
+
+def _as_records(items: list[bytes]) -> list[Record]:
+    return [Record("request", index, item) for index, item in enumerate(items)]
+
+
+def _bare(item: bytes) -> bytes:
+    return item.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _with_field(item: bytes, name: str, value: str) -> bytes:
+    """An object's JSON with one more field, which overrides an earlier one. Anything else stays as it is."""
+    if not (item := _bare(item)).endswith(b"}"):
+        return item
+    head = item[:-1].rstrip()
+    return head + b"," * (not head.endswith(b"{")) + msgspec.json.encode({name: value})[1:]

@@ -1,0 +1,94 @@
+"""The answers that have been given, in a file of their own, since they cannot wait for a checkpoint."""
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from streamcost.engine.answers import UNPLACED, Answer
+from streamcost.errors import StateError
+from streamcost.state.queries import select_by_key
+
+FILE_NAME = "answers.sqlite"
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS answers (
+    key TEXT NOT NULL UNIQUE, source TEXT NOT NULL, offset INTEGER NOT NULL, since REAL,
+    body BLOB NOT NULL, checksum INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS answers_by_position ON answers (source, offset);
+CREATE INDEX IF NOT EXISTS answers_by_time ON answers (since);
+"""
+# The first answer for an event stands. Only a later event with the same id replaces it.
+_INSERT = f"""
+INSERT OR REPLACE INTO answers SELECT :key, :source, :offset, :since, :body, :checksum WHERE NOT EXISTS (
+    SELECT 1 FROM answers
+    WHERE key = :key AND (:offset = {UNPLACED} OR (source = :source AND offset >= :offset))
+)
+"""
+_decode = msgspec.msgpack.Decoder(Answer).decode
+
+
+class AnswerBook:
+    """Any thread may use it."""
+
+    def __init__(self, database: sqlite3.Connection, *, sync_each: bool) -> None:
+        """Without `sync_each`, as where Kafka has them too, only `save` waits for the disk."""
+        self._database, self._added = database, threading.Condition()
+        database.executescript(f"{_SCHEMA} PRAGMA synchronous = {'FULL' if sync_each else 'NORMAL'};")
+
+    def add(self, answers: Iterable[Answer], now: float | None) -> None:
+        rows = []
+        for answer in answers:
+            body = msgspec.msgpack.encode(answer)
+            place = {"key": answer.key, "source": answer.source, "offset": answer.offset}
+            rows.append(place | {"since": now, "body": body, "checksum": zlib.crc32(body)})
+        with self._added:
+            self._database.executemany(_INSERT, rows)
+            self._database.commit()
+            self._added.notify_all()
+
+    def between(self, source: str, first: int, last: int) -> list[Answer]:
+        query = "SELECT body, checksum FROM answers WHERE source = ? AND offset BETWEEN ? AND ?"
+        with self._added:
+            return _verified(self._database.execute(query, (source, first, last)))
+
+    def find(self, keys: Sequence[str], timeout: float = 0.0) -> dict[str, Answer]:
+        """By key. Waits so long for those that are missing."""
+        found: dict[str, Answer] = {}
+
+        def has_all() -> bool:
+            missing = [key for key in keys if key not in found]
+            rows = select_by_key(self._database, "SELECT body, checksum FROM answers", missing)
+            found.update((answer.key, answer) for answer in _verified(rows))
+            return all(key in found for key in missing)
+
+        with self._added:
+            self._added.wait_for(has_all, timeout)
+        return found
+
+    def save(self, now: float | None, kept_for: float, most: int) -> None:
+        """Keep only the `most` latest answers, of the last `kept_for` seconds of event time."""
+        with self._added:
+            database = self._database
+            if now is not None:
+                database.execute("UPDATE answers SET since = ? WHERE since IS NULL", (now,))
+                database.execute("DELETE FROM answers WHERE since < ?", (now - kept_for,))
+            database.execute(
+                "DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?", (most,)
+            )
+            database.commit()
+            database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _verified(rows: Iterable[Any]) -> list[Answer]:
+    answers = []
+    for body, checksum in rows:
+        if zlib.crc32(body) != checksum:
+            raise StateError("the state is damaged: an answer fails its checksum; restore a backup")
+        answers.append(_decode(body))
+    return answers
