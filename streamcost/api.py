@@ -17,6 +17,7 @@ import msgspec
 
 from streamcost.config import Config, config_of, load_config
 from streamcost.engine import Engine, Outputs
+from streamcost.engine.engine import Stores
 from streamcost.engine.lesson_route import DirectRoute, LessonRoute
 from streamcost.engine.partition import Assignment, WholeStream
 from streamcost.engine.status import status_of
@@ -30,7 +31,7 @@ from streamcost.group.lesson_log import LessonLog
 from streamcost.replay.delays import LabelDelays, described_delay
 from streamcost.report.summary import Findings, summarize
 from streamcost.state.answers import AnswerBook
-from streamcost.state.store import Checkpoint, Store
+from streamcost.state.store import Checkpoint, Store, require_state
 from streamcost.state.stored_engine import StoredEngine
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Stream:
         self._stored = self._resources.enter_context(
             open_engine(config, None if state is None else Path(state), is_backtest=True)
         )
+        self._stored.note_config()
         self._findings = Findings(described_delay(config), self._stored.resumed)
         self._next_offset = self._stored.status().records
         self._next_checkpoint = time.monotonic() + config.state.checkpoint_every
@@ -156,16 +158,26 @@ def open_engine(
     config: Config, directory: Path | None, *, is_backtest: bool = False
 ) -> Iterator[StoredEngine]:
     """An engine for the whole stream. Without a directory, its state is temporary."""
-    with ExitStack() as stack:
-        store = stack.enter_context(Store.open(directory) if directory else Store.temporary())
+    with Store.open(directory) if directory else Store.temporary() as store:
         saved = store.load()
         refuse_workers_state(saved, directory)
-        snapshot = saved.engine if saved else None
-        takes_requests = config.http.ingest and not is_backtest
-        answers = stack.enter_context(store.open_answers(sync_each=True)) if takes_requests else None
-        stream = WholeStream(config, store.waiting, snapshot, is_backtest=is_backtest)
-        engine = stack.enter_context(_engine(config, stream, DirectRoute(snapshot), saved, answers))
-        yield StoredEngine(engine, store, saved, answers)
+        with _whole(config, store, saved, is_backtest=is_backtest) as stored:
+            yield stored
+
+
+@contextmanager
+def open_at_rest(config: Config, directory: Path) -> Iterator[tuple[StoredEngine, WorkerCore | None]]:
+    """An existing state as whatever left it, a worker too, for a command that reads no records."""
+    require_state(directory)
+    with Store.open(directory) as store:
+        saved = store.load()
+        if saved and "group" in saved.engine:
+            with _worker(config, store, saved) as opened:
+                yield opened
+        else:
+            is_backtest = saved is not None and saved.engine["ledger"]["hindsight"] is not None
+            with _whole(config, store, saved, is_backtest=is_backtest) as stored:
+                yield stored, None
 
 
 @contextmanager
@@ -173,21 +185,13 @@ def open_worker(config: Config, directory: Path | None) -> Iterator[tuple[Stored
     """An engine for the partitions that a group assigns to it, which learns from the group's log."""
     with Store.open(directory) if directory else Store.temporary() as store:
         saved = store.load()
-        snapshot = saved.engine if saved else None
-        if snapshot and "group" not in snapshot:
+        if saved and "group" not in saved.engine:
             log.warning(
                 "this state was not made by a worker. Its model is kept, so give every worker a copy, "
                 "or they will differ. Its waiting events are kept only where Kafka still has them"
             )
-        holdings, lesson_log = Holdings(config, store, snapshot), LessonLog(config, snapshot)
-        with (
-            store.open_answers(sync_each=False) as answers,
-            _engine(config, holdings, lesson_log, saved, answers) as engine,
-        ):
-            yield (
-                StoredEngine(engine, store, saved, answers),
-                WorkerCore(engine, holdings, lesson_log, store.forwarded(), answers),
-            )
+        with _worker(config, store, saved) as opened:
+            yield opened
 
 
 @contextmanager
@@ -200,7 +204,7 @@ def open_copy(config: Config, saved: Checkpoint | None) -> Iterator[Engine]:
             if snapshot and "group" in snapshot
             else WholeStream(config, store.waiting, snapshot)
         )
-        with _engine(config, assignment, DirectRoute(snapshot), saved) as engine:
+        with _engine(config, assignment, DirectRoute(snapshot), store, saved) as engine:
             yield engine
 
 
@@ -214,15 +218,46 @@ def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> No
 
 
 @contextmanager
+def _whole(
+    config: Config, store: Store, saved: Checkpoint | None, *, is_backtest: bool
+) -> Iterator[StoredEngine]:
+    snapshot, takes_requests = saved.engine if saved else None, config.http.ingest and not is_backtest
+    stream = WholeStream(config, store.waiting, snapshot, is_backtest=is_backtest)
+    with ExitStack() as stack:
+        # Those that an earlier config left are opened too, so that they expire and `forget` finds them.
+        has_answers = takes_requests or store.has_answers
+        answers = stack.enter_context(store.open_answers(sync_each=True)) if has_answers else None
+        route, given = DirectRoute(snapshot), answers if takes_requests else None
+        engine = stack.enter_context(_engine(config, stream, route, store, saved, given))
+        yield StoredEngine(engine, store, saved, answers)
+
+
+@contextmanager
+def _worker(
+    config: Config, store: Store, saved: Checkpoint | None
+) -> Iterator[tuple[StoredEngine, WorkerCore]]:
+    snapshot = saved.engine if saved else None
+    holdings, lesson_log = Holdings(config, store, snapshot), LessonLog(config, snapshot)
+    with (
+        store.open_answers(sync_each=False) as answers,
+        _engine(config, holdings, lesson_log, store, saved, answers) as engine,
+    ):
+        stored = StoredEngine(engine, store, saved, answers)
+        yield stored, WorkerCore(stored, engine, holdings, lesson_log)
+
+
+@contextmanager
 def _engine(
     config: Config,
     assignment: Assignment,
     route: LessonRoute,
+    store: Store,
     saved: Checkpoint | None,
     answers: AnswerBook | None = None,
 ) -> Iterator[Engine]:
     with ThreadPoolExecutor(1, "refit") as executor:
-        engine = Engine(config, assignment, route, executor, time.perf_counter, answers)
+        stores = Stores(store.archive(), store.journal(), answers)
+        engine = Engine(config, assignment, route, stores, executor, time.perf_counter)
         if saved:
             engine.restore(saved.engine)
         yield engine

@@ -27,3 +27,7 @@ class GapError(TransportError):
 
 class StateError(StreamcostError):
     """The stored state cannot be opened or written."""
+
+
+class StateInUse(StateError):
+    """Another process has the state directory."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from streamcost.config import Config
 from streamcost.engine import Outputs
 from streamcost.engine.answers import Answer
 from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM
@@ -25,12 +26,21 @@ class Transport:
     checkpoint_due = False
     """It cannot go on before a checkpoint. `commit` clears this."""
 
+    brings_commands = False
+    """Whether undo, explain and forget come through it, and not through the state directory."""
+
     def start(self, positions: Mapping[str, Any]) -> None:
         """Go on from what `positions` gave at the last checkpoint. Entries of others are ignored."""
 
     def poll(self, timeout: float) -> Batch:
         """The records at hand, decoded, as soon as there is one."""
         raise NotImplementedError
+
+    def check(self, config: Config) -> None:
+        """Raise a ConfigError if it could not go on under this config."""
+
+    def configure(self, config: Config) -> None:
+        """Decode under another config from the next poll on."""
 
     def split(self, batch: Batch) -> Iterable[tuple[int, Batch]]:
         """The records of each of the engine's partitions, by its number."""

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if argv is None:
         process.tune()
+        if arguments.command == "run":  # Until it is ready to reload, which is after slow imports.
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from streamcost.cli import logs
 
     log = logs.set_up(arguments.log_format)
@@ -58,15 +61,20 @@ def _parser() -> argparse.ArgumentParser:
 
     replay = command("replay", "run the engine over a CSV, JSON Lines or Parquet file", "config", "file")
     replay.epilog = "- is standard input or output."
-    replay.add_argument(
-        "--labels", type=Path, metavar="FILE", help="take labels from this file, by their times"
-    )
+    compare = command("compare", "cost two configs on the same events", "a", "b", "file")
+    for backtest in (replay, compare):
+        option = backtest.add_argument
+        option(
+            "--labels", type=Path, action="append", default=[], metavar="FILE", help="labels, by their times"
+        )
+        option("--from", dest="start", metavar="TIME", help="give the figures from this time on")
+        option("--by", metavar="FIELD", help="split the figures by this field's values")
+        option("--summary", type=Path, metavar="OUT", help="write the closing figures as JSON")
+        option("--report", type=Path, metavar="OUT", help="write a report as one HTML page")
     replay.add_argument("--predictions", type=Path, metavar="OUT", help="write the predictions as JSON Lines")
     replay.add_argument(
         "--dead-letters", type=Path, metavar="OUT", help="write unusable records as JSON Lines"
     )
-    replay.add_argument("--summary", type=Path, metavar="OUT", help="write the closing figures as JSON")
-    replay.add_argument("--report", type=Path, metavar="OUT", help="write a report as one HTML page")
     replay.add_argument("--state", type=Path, metavar="DIR", help="start from this state, and save to it")
 
     feed = command("feed", "send a file's records to a Kafka topic", "config", "file")
@@ -74,6 +82,21 @@ def _parser() -> argparse.ArgumentParser:
     command("init", "print a config guessed from a sample of a file", "file")
     command("check", "validate a config, and try its brokers, topics and state", "config")
     command("inspect", "show what a state directory holds", "dir")
+
+    undo = command("undo", "take out the labels that arrived in a span of stream time", "config")
+    undo.add_argument("--since", required=True, metavar="TIME")
+    undo.add_argument("--until", metavar="TIME", help="the first moment that is spared; default: none")
+    undo.add_argument("--source", metavar="NAME", help="only the labels of this topic or file")
+    undo.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    undo.add_argument("--yes", action="store_true", help="do not ask, even on a terminal")
+    explain = command("explain", "show why a waiting event got its decision", "config")
+    explain.add_argument("id", metavar="ID")
+    explain.add_argument("--json", action="store_true", help="print it as JSON")
+    forget = command("forget", "erase entities, or events by their ids", "config")
+    forget.add_argument("subjects", nargs="+", metavar="FIELD=VALUE")
+    for own in (undo, explain, forget):
+        own.add_argument("--state", type=Path, metavar="DIR", help="default: the config's state.dir")
+        own.add_argument("--wait", type=_count, default=60, metavar="SECONDS", help="for a group's replies")
     return parser
 
 

@@ -87,7 +87,7 @@ def _check_kafka(config: Config, saved: Checkpoint | None) -> None:
         check_retention(config, client)
         patiently(client.producer).close()
 
-        inputs = survey.partitions(kafka.events, *config.labels.topics)
+        inputs = survey.partitions(kafka.events, *config.label_topics)
         if kafka.lessons is None:
             known = saved.positions if saved else {}
             positions = {p: saved_position(known, p, 0) for p in inputs if str(p) in known}

@@ -3,17 +3,21 @@
 import argparse
 import json
 
+import msgspec
 import numpy as np
 
 from streamcost.engine.ledger import Ledger
+from streamcost.engine.reliance import Reliance
 from streamcost.errors import StateError
 from streamcost.escaping import printable
 from streamcost.events.times import shown_time
+from streamcost.model.blend import Blend
 from streamcost.model.saved import Snapshot
 from streamcost.report.wording import money, percent
+from streamcost.state.configs import ConfigUse
 from streamcost.state.store import Store
 
-_FIELDS_SHOWN = 100
+_FIELDS_SHOWN, _LEADING_FIELDS = 100, 10
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -38,7 +42,9 @@ def main(arguments: argparse.Namespace) -> None:
         "history": f"{engine['history']['entities']:,} entities",
         "model version": f"{negatives + positives:,} lessons, of which {positives:,} positive",
         "drifts": model["drifts"],
+        **_model(engine),
         **_money(ledger, counters),
+        **_configs(msgspec.convert(checkpoint.configs, list[ConfigUse])),
         "fields": ", ".join(engine["checkup"]["usual_fields"][:_FIELDS_SHOWN]),
         **{key: json.dumps(value, ensure_ascii=False) for key, value in engine["settings"].items()},
         **{
@@ -50,6 +56,28 @@ def main(arguments: argparse.Namespace) -> None:
     }
     for name, value in lines.items():
         print(printable(f"{name:<19} {value}"))
+
+
+def _model(engine: Snapshot) -> dict[str, str]:
+    reliance, voters = Reliance(), engine["model"]["voters"]
+    reliance.restore(engine["reliance"])
+    blend = Blend(len(voters))
+    blend.restore(engine["model"]["blend"])
+    leading = list(reliance.shares().items())[:_LEADING_FIELDS]
+    return {
+        "relies on": ", ".join(f"{field} {share:.0%}" for field, share in leading)
+        or "no recent flag has reasons",
+        "voters' weights": ", ".join(f"{n} {w:.2f}" for n, w in zip(voters, blend.weights, strict=True)),
+    }
+
+
+def _configs(uses: list[ConfigUse]) -> dict[str, str]:
+    return {
+        f"config {number}": f"{use.digest} from {shown_time(use.began)}, after {use.events:,} events"
+        + f", at event time {shown_time(use.stream_time)}" * (use.stream_time is not None)
+        + f"; changed {', '.join(use.changed)}" * bool(use.changed)
+        for number, use in enumerate(uses, 1)
+    }
 
 
 def _money(ledger: Ledger, counters: Snapshot) -> dict[str, str]:

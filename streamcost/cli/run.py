@@ -1,4 +1,4 @@
-"""streamcost run: the daemon, until SIGTERM or Ctrl-C."""
+"""streamcost run: the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads its config."""
 
 import argparse
 import logging
@@ -14,13 +14,16 @@ from streamcost.group.worker import Worker
 from streamcost.kafka.transport import KafkaTransport
 from streamcost.serve.http import serve_http
 from streamcost.serve.loop import Loop
+from streamcost.serve.reload import Reloader
 
 log = logging.getLogger(__name__)
 
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
-    with _open(config) as loop, ExitStack() as stack:
+    reloader = Reloader(arguments.config, config)
+    signal.signal(signal.SIGHUP, lambda *_: reloader.request())
+    with _open(config, reloader) as loop, ExitStack() as stack:
         inlet = stack.enter_context(closing(loop.transport.inlet())) if config.http.ingest else None
         stack.enter_context(serve_http(config, loop.stored, loop.vitals, inlet))
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -31,7 +34,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 @contextmanager
-def _open(config: Config) -> Iterator[Loop]:
+def _open(config: Config, reloader: Reloader) -> Iterator[Loop]:
     if config.files is None and config.kafka is None:
         raise ConfigError("run needs a [kafka] or a [files] section in the config")
     if config.kafka is not None and config.kafka.lessons is not None:
@@ -39,8 +42,8 @@ def _open(config: Config) -> Iterator[Loop]:
             open_worker(config, config.state.dir) as (stored, core),
             closing(Worker(config, stored, core)) as worker,
         ):
-            yield Loop(stored, worker)
+            yield Loop(stored, worker, reloader=reloader)
         return
     transport = FileTransport(config, config.files) if config.files else KafkaTransport(config)
     with closing(transport), open_engine(config, config.state.dir) as stored:
-        yield Loop(stored, transport)
+        yield Loop(stored, transport, reloader=reloader)

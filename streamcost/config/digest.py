@@ -1,9 +1,11 @@
 """The digest by which a prediction names the settings that decided it."""
 
 import hashlib
+from collections.abc import Iterable
 
 import msgspec
 
+from streamcost.config.duration import Span
 from streamcost.config.lists import ValueList
 from streamcost.config.settings import Config
 
@@ -16,10 +18,28 @@ _DECIDING = (
 
 def digest_of(config: Config) -> str:
     """It does not depend on paths, topics of events, comments, or whether a default is written out."""
-    settings = {name: getattr(config, name) for name in _DECIDING}
+    return _digest({name: getattr(config, name) for name in _DECIDING})
+
+
+def digests_by_key(config: Config, sections: Iterable[str] = _DECIDING) -> dict[str, str]:
+    """By which two configs can be told apart, key by key."""
+    digests: dict[str, str] = {}
+    for name in sections:
+        section = getattr(config, name)
+        entries = msgspec.structs.asdict(section) if isinstance(section, msgspec.Struct) else section
+        if isinstance(entries, dict):
+            digests |= {f"{name}.{key}": _digest(value) for key, value in entries.items()}
+        else:
+            digests[name] = _digest(section)
+    return digests
+
+
+def _digest(settings: object) -> str:
     encoded = msgspec.json.encode(settings, enc_hook=_described, order="deterministic")
     return hashlib.sha256(encoded).hexdigest()[:DIGITS]
 
 
 def _described(value: object) -> str:
+    if isinstance(value, Span):
+        return f"{value} events" if value.counts_events else f"{value} s"
     return value.digest if isinstance(value, ValueList) else repr(value)

@@ -164,4 +164,6 @@ def _anchored(config: Config, folder: Path) -> Config:
     files = config.files
     if files is not None:
         files = replace(files, **{key: anchor(getattr(files, key)) for key in files.__struct_fields__})
+    if cafile := config.input.schema_registry_cafile:
+        config = replace(config, input=replace(config.input, schema_registry_cafile=anchor(cafile)))
     return replace(config, files=files, state=replace(config.state, dir=anchor(config.state.dir)))

@@ -53,6 +53,7 @@ class EventSettings(Section, frozen=True):
     categories: tuple[Name, ...] = ()
     dates: tuple[Name, ...] = ()
     outcome: tuple[Name, ...] = ()
+    private: tuple[Name, ...] = ()
 
 
 class CostSettings(Section, frozen=True):
@@ -177,6 +178,13 @@ class InputSettings(Section, frozen=True):
     separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     header_line: Count | None = None
+    schema_registry: Name | None = None
+    schema_registry_username: Name | None = None
+    schema_registry_password: Name | None = None
+    schema_registry_cafile: Path | None = None
+
+    def __repr__(self) -> str:
+        return "InputSettings(...)"  # It may hold a password.
 
 
 class KafkaSettings(Section, frozen=True):
@@ -219,6 +227,7 @@ class OutputSettings(Section, frozen=True):
 class StateSettings(Section, frozen=True):
     dir: Path = Path("state")
     checkpoint_every: Duration = Duration.parse("10s")
+    undo: Duration = Duration.parse("14d")
 
 
 class HttpSettings(Section, frozen=True):
@@ -296,6 +305,12 @@ class Config(Section, frozen=True):
         return found | {
             f"baselines.{name}": b.expression for name, b in self.baselines.items() if b.expression
         }
+
+    @property
+    def label_topics(self) -> list[str]:
+        """Those that are read for labels alone."""
+        events = self.kafka.events if self.kafka else None
+        return [topic for topic in dict.fromkeys(self.labels.topics) if topic != events]
 
     def require_kafka(self) -> KafkaSettings:
         if self.kafka is None:

@@ -41,12 +41,10 @@ class Checkup(Saved):
     SAVED = ("usual_fields", "missing_values", "typical_stakes")
 
     def __init__(self, config: Config) -> None:
-        self._config = config
         self._events = 0
         self._fields: collections.Counter[str] = collections.Counter()
         self._importances: list[Floats] = []
         self._can_pay = np.zeros(2, bool)
-        self._reviewed = 0
         self._knows_of_late_reports = False
         self._warned: set[str] = set()
         self._new_warnings: list[str] = []
@@ -54,6 +52,12 @@ class Checkup(Saved):
         self.missing_values = 0
         self.typical_stakes = [np.nan, np.nan]
         """The median importance of a negative and of a positive, lately. The name is in the state format."""
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """A new config is reviewed as closely as at a start."""
+        self._config, self._reviewed = config, 0
+        self._can_pay[:] = False
         if config.actions and (config.costs.false_positive or config.costs.true_positive):
             self.warn(
                 "costs.false_positive and costs.true_positive are not used: each action has its own costs"
@@ -122,7 +126,7 @@ class Checkup(Saved):
         event, history, present = self._config.event, self._config.history, set(map(canonical, self._fields))
         parents = {name.rsplit(".", depth)[0] for name in present for depth in (1, 2, 3)}
         if not self._reviewed:
-            for key in ("features", "text", "categories", "dates", "ignore"):
+            for key in ("features", "text", "categories", "dates", "ignore", "private"):
                 for name in getattr(event, key) or ():
                     if canonical(name) not in present | parents:
                         yield f"event.{key}: no event has {name!r}{suggestion(name, self._fields)}"

@@ -33,7 +33,7 @@ class Coverage(Saved):
     SAVED = ("events", "labelled", "recent", "unreported")
 
     def __init__(self, audit_rate: float | None) -> None:
-        self._audit_rate = audit_rate
+        self.audit_rate = audit_rate
         self.events = np.zeros(3, np.int64)
         """The events of each group."""
         self.labelled = np.zeros((3, 2), np.int64)
@@ -50,7 +50,7 @@ class Coverage(Saved):
         sign = -1 if (scored["weight"] < 0).any() else 1
         cells = 2 * _groups(scored) + scored["label"]
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
-        if self._audit_rate:
+        if self.audit_rate:
             auditable = (scored["audit_rate"] > 0) & ~scored["came_labelled"]
             self.recent += sign * np.bincount(cells[auditable], minlength=6).reshape(3, 2)
 
@@ -61,7 +61,7 @@ class Coverage(Saved):
 
     def close_step(self) -> None:
         """Estimate `unreported`, from the passed events that got each label and the number audits imply."""
-        if rate := self._audit_rate:
+        if rate := self.audit_rate:
             self.recent *= np.where(self.recent[AUDITED] > _AUDIT_MEMORY, 0.5, 1.0)
             passed = np.maximum(self.recent[AUDITED], rate) * (1 / rate - 1)
             self.unreported = (1 - self.recent[PASSED] / passed).clip(0, 1)

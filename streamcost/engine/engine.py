@@ -2,26 +2,25 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.engine import waiting
-from streamcost.engine.answers import UNPLACED, Answer, AnswerStore, answers_of, given_for, honouring
+from streamcost.engine.answers import UNPLACED, Answer, AnswerStore, answers_of
 from streamcost.engine.checkup import Checkup
 from streamcost.engine.compatibility import binding_settings, check_compatible
 from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import Coverage
-from streamcost.engine.decide.budgets import Budgets
-from streamcost.engine.decide.decision import Decider, Decisions
-from streamcost.engine.decide.reasons import Explainer
-from streamcost.engine.entries import Entries
-from streamcost.engine.gate import pass_gate
+from streamcost.engine.decide.recall import RecallTarget
+from streamcost.engine.dissent import Dissent
+from streamcost.engine.gate import lessons_of
 from streamcost.engine.heartbeat import Heartbeat
+from streamcost.engine.journal import Journal, JournalStore
 from streamcost.engine.lateness import Lateness
 from streamcost.engine.ledger import Ledger
 from streamcost.engine.lesson_route import LessonRoute
+from streamcost.engine.outputs import Outputs
 from streamcost.engine.partition import (
     CAUGHT_UP,
     WHOLE_STREAM,
@@ -30,13 +29,15 @@ from streamcost.engine.partition import (
     Partition,
     latest_time,
 )
-from streamcost.engine.predictions import Recorder
 from streamcost.engine.recollection import looked_up, recollect, report_unblocked, rows_before_a_report
+from streamcost.engine.reliance import Reliance
+from streamcost.engine.scorer import Scorer, Verdicts
 from streamcost.engine.settlement import Arrivals, Joined
 from streamcost.engine.steps import RECORDS_WATCHED, WATCHED_AT_ONCE, first_surprise, step_length, step_times
-from streamcost.engine.waiting import Label, Scored
+from streamcost.engine.tutor import Archive, Tutor
+from streamcost.engine.waiting import Label, Reasons
 from streamcost.events.batch import Batch
-from streamcost.events.envelopes import Envelope, envelopes_of
+from streamcost.events.envelopes import envelopes_of
 from streamcost.events.features import Floats, Mask
 from streamcost.events.records import DeadLetter, Prediction
 from streamcost.history.history import History
@@ -45,27 +46,12 @@ from streamcost.model.model import Model
 from streamcost.model.saved import Saved, Snapshot, merged
 
 
-@dataclass
-class Outputs:
-    """What came of some records of one partition."""
+class Stores(NamedTuple):
+    """Where an engine keeps what is too large for its snapshot, apart from the waiting events."""
 
-    partition: int = WHOLE_STREAM
-    predictions: list[Prediction] = field(default_factory=list)
-    offsets: list[int] = field(default_factory=list)
-    """Of the events that the predictions are for."""
-    envelopes: list[Envelope] = field(default_factory=list)
-    """For each prediction, if `[output]` names a key or headers."""
-    answers: list[Answer] = field(default_factory=list)
-    """The decisions that have to stand."""
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-    new_keys: list[str] = field(default_factory=list)
-    """Of the events that began to wait."""
-    strays: list[Label] = field(default_factory=list)
-    """Labels that met no event."""
-    booked: list[Entries] = field(default_factory=list)
-    """What went into the ledger."""
-    warnings: list[str] = field(default_factory=list)
-    """Each is given once in the life of a process."""
+    archive: Archive
+    journal: JournalStore
+    answers: AnswerStore | None = None
 
 
 class Engine(Saved):
@@ -77,42 +63,39 @@ class Engine(Saved):
     """
 
     SAVED = (
-        "counters",
-        "step_start",
-        "step_end",
-        "model",
-        "ledger",
-        "coverage",
-        "checkup",
-        "lateness",
-        "heartbeat",
-        "history",
-    )
+        "counters", "step_start", "step_end", "model", "tutor", "history", "ledger", "journal", "coverage",
+        "checkup", "lateness", "heartbeat", "dissent", "reliance",
+    )  # fmt: skip
 
     def __init__(
         self,
         config: Config,
         assignment: Assignment,
         route: LessonRoute,
+        stores: Stores,
         executor: Executor,
         timer: Callable[[], float],
-        answers: AnswerStore | None = None,
     ) -> None:
-        self.config, self.assignment, self._route = config, assignment, route
-        self._answers = answers
+        self.config, self.assignment, self.route, self.answers = config, assignment, route, stores.answers
         self.model = Model(config, executor, timer)
         self.history = History(config.history)
-        self.decider = Decider(config, self.model)
+        span, wait = config.state.undo, config.labels.wait
+        self.tutor = Tutor(self.model, stores.archive, span, wait, self.history.maker.report_keys)
         self.ledger = Ledger(with_hindsight=assignment.is_backtest and config.blocks)
-        self.recorder = Recorder(config, self.model, self.ledger)
+        self.journal = Journal(stores.journal, span)
         self.coverage = Coverage(config.decision.audit_rate)
-        self.checkup = Checkup(config)
-        self.counters = Counters()
-        self.lateness, self.heartbeat = Lateness(config.labels.wait), Heartbeat()
         self.step_start, self.step_end = 0, 1
         """The counts of records at which the open step began, and at which it is full."""
-        self._explainer = Explainer(config, self.model, self.history, self.decider)
+        # These only watch.
+        self.counters, self.checkup = Counters(), Checkup(config)
+        self.lateness, self.dissent, self.reliance = Lateness(wait), Dissent(), Reliance()
+        self.heartbeat = Heartbeat()
+        self.scorer = Scorer(config, self.model, self.history, self.ledger, self.checkup.warn)
         self._last_served = WHOLE_STREAM
+
+    @property
+    def recall(self) -> RecallTarget | None:
+        return self.scorer.decider.recall
 
     @property
     def next_count(self) -> int:
@@ -156,96 +139,78 @@ class Engine(Saved):
         join, moment = partition.join, partition.moment(self.coverage.weights)
 
         # Tell events from labels and dead letters.
-        arrivals = join.classify(batch, moment.now)
+        arrivals = partition.classify(batch)
         outputs.dead_letters += arrivals.dead_letters
         self._observe_arrivals(partition, batch, arrivals)
 
         # The history takes in the events and reports, and gives each event its past.
-        events = self._recollect(partition, arrivals.events, arrivals.is_new, arrivals.labels)
+        events, is_new = self._recollect(partition, arrivals), arrivals.is_new
 
         if len(events):
             # Votes, blend, rules, budgets.
-            events, decisions, given = self.decide(events, partition.budgets, moment.now)
+            verdicts = self.scorer.decide(events, partition.budgets, moment.now, self.answers)
+            self._observe_verdicts(verdicts, is_new)
 
             # The predictions go out.
-            self._publish(events, decisions, given, arrivals.is_new, outputs)
-            scored, options = self.recorder.rows(events, decisions)
-            self._observe_decisions(events, decisions, scored, arrivals.is_new)
+            reasons = self._publish(verdicts, is_new, outputs)
 
             # The events wait. One that brought its own label may be settled at once.
-            new = events.where(arrivals.is_new)
+            new = verdicts.events.where(is_new)
             outputs.new_keys += new.keys.tolist()
             self.counters.out_of_order += partition.watermark.observe(new)
-            joined = join.admit(new, scored[arrivals.is_new], options[arrivals.is_new], moment)
-            self._settle(partition, joined, outputs)
+            self._settle(partition, join.admit(new, verdicts.entries.take(is_new), reasons, moment), outputs)
             if join.hides_blocked and self.config.history.keys:
                 report_unblocked(self.history, partition, new, arrivals.labels)
 
         # Labels settle the events that wait for them.
         self._settle(partition, join.match(arrivals.labels, moment), outputs)
-        outputs.answers += self._answers_again(partition, arrivals.asked_again)
+        for event in join.waiting_for(arrivals.asked_again) if arrivals.asked_again else ():
+            # One that first came through the topic may have no answer yet.
+            outputs.answers.append(Answer(event[1], "", UNPLACED, "", self.scorer.recorder.as_decided(event)))
 
-    def decide(
-        self, events: Batch, budgets: Budgets, now: float | None, passed: Mask | None = None
-    ) -> tuple[Batch, Decisions, dict[int, Answer]]:
-        """The events as the model saw them, their decisions, and by row the answers that some had already.
-
-        It changes nothing but the budgets. See `honouring` for `passed`.
-        """
-        events, given = self._with_category_stats(events), given_for(events, self._answers)
-        decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
-        return (
-            events,
-            budgets.spend(honouring(decisions, given, passed, self.config), events.times, now),
-            given,
-        )
-
-    def _publish(
-        self, events: Batch, decisions: Decisions, given: dict[int, Answer], is_new: Mask, outputs: Outputs
-    ) -> None:
-        predictions = self._predictions(events, decisions)
-        for row, answer in given.items():
-            predictions[row] = answer.prediction
-        outputs.predictions += predictions
-        outputs.offsets += events.offsets.tolist()
-        outputs.envelopes += envelopes_of(events, self.config.output)
-        if self._answers:
-            stands = events.asked | ((decisions.intended > 0) & self._route.is_shared)
-            outputs.answers += answers_of(events, decisions, predictions, is_new & stands, self.config)
-
-    def _answers_again(self, partition: Partition, keys: list[str]) -> list[Answer]:
-        """For an event that first came through the topic, there may be no answer yet."""
-        return [
-            Answer(event[1], "", UNPLACED, "", self.recorder.as_decided(event[1], waiting.scored_of([event])))
-            for event in (partition.join.waiting_for(keys) if keys else ())
-        ]
-
-    def _recollect(self, partition: Partition, events: Batch, is_new: Mask, labels: list[Label]) -> Batch:
+    def _recollect(self, partition: Partition, arrivals: Arrivals) -> Batch:
         if not self.config.history.keys:
-            return events
-        return recollect(self.history, partition, events, is_new, labels, self._route.share)
+            return arrivals.events
+        return recollect(self.history, partition, arrivals, self.route.share)
+
+    def _publish(self, verdicts: Verdicts, is_new: Mask, outputs: Outputs) -> Reasons:
+        events, decisions, entries, _ = verdicts
+        outputs.predictions += (predictions := self.scorer.predictions(verdicts))
+        outputs.decided.append((events, entries))
+        outputs.envelopes += envelopes_of(events, self.config.output)
+        if self.answers:
+            stands = events.asked | ((decisions.intended > 0) & self.route.is_shared)
+            outputs.answers += answers_of(events, decisions, predictions, is_new & stands, self.config)
+        flagged = np.flatnonzero(decisions.flags & is_new).tolist()
+        reasons = {events.keys[row]: predictions[row].reasons for row in flagged}
+        self.reliance.count(reasons.values())
+        return reasons
 
     def _settle(self, partition: Partition, joined: Joined, outputs: Outputs) -> None:
         """What the join has settled goes into the ledger, and through the gate to become lessons."""
         outputs.dead_letters += joined.dead_letters
         outputs.strays += joined.strays
-        self.counters.count_joined(joined)
+        outputs.booked += joined.bookings
+        self.book(joined)
         self.lateness.observe(joined, partition.arrival)
+        self.dissent.observe(joined)
+        if joined.ended:
+            self.journal.keep(partition.number, *joined.ended, partition.now)
+        if self.recall:
+            for teaching in joined.teachings:
+                self.recall.observe(teaching.scored)
+        for lessons in lessons_of(joined, partition, self.route, self.model, self.config):
+            self.route.add(partition.number, lessons)
+        for each in self.assignment.partitions.values() if joined.has_report else ():
+            each.has_report = True
+
+    def book(self, joined: Joined) -> None:
+        self.counters.count_joined(joined)
         for entries in joined.bookings:
             self.ledger.book(entries)
             self.coverage.count_labels(
-                entries.scored[~entries.scored["blocked"] | partition.join.hides_blocked]
+                entries.scored[~entries.scored["blocked"] | self.assignment.is_backtest]
             )
-            outputs.booked.append(entries)
-        for teaching in joined.teachings:
-            if self.decider.recall:
-                self.decider.recall.observe(teaching.scored)
-            if self.config.model.learn and (
-                lessons := pass_gate(teaching, self._route.ids(teaching), self.model, self.config)
-            ):
-                self._route.add(partition.number, lessons)
-        for each in self.assignment.partitions.values() if joined.has_report else ():
-            each.has_report = True
 
     def _close_step(self, labels: LabelProgress, outputs: Outputs) -> None:
         """Time moves on, waits end, and the model learns."""
@@ -254,27 +219,29 @@ class Engine(Saved):
         for partition in filter(lambda partition: partition.in_step, partitions):
             for joined in partition.close_step(labels, pulse, self.model.delays, self.coverage.weights):
                 self._settle(partition, joined, outputs)
-        if lessons := self._route.take_due():
+        if lessons := self.route.take_due():
             self.learn(lessons)
-        if self.decider.recall:
-            self.decider.recall.close_step()
+        if self.recall:
+            self.recall.close_step()
         self.coverage.close_step()
         self.history.make_room()
         now = latest_time(partitions)
         self.checkup.warn_of_dry_sources(self.heartbeat.close_step(self.counters.events, now), now)
+        for warning in self.dissent.close_step(self.model.balance.base_rate, now):
+            self.checkup.warn(warning)
         self.checkup.review(self.counters, self.coverage, self.lateness, now, final=False)
         self.step_start = self.counters.records
         self.step_end = self.step_start + step_length(self.step_start, self.model)
 
     def learn(self, lessons: Lessons) -> None:
         if self.config.model.learn:
-            self.model.learn(lessons)
+            self.tutor.learn(lessons)
 
     def match(self, labels: list[Label], number: int) -> Outputs:
         """Take in labels that were read, and counted, in another partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
         if labels:
-            self._recollect(partition, Batch.blank(0, self.config), np.zeros(0, bool), labels)
+            self._recollect(partition, Arrivals(Batch.blank(0, self.config), np.zeros(0, bool), labels))
         self._settle(
             partition, partition.join.match(labels, partition.moment(self.coverage.weights)), outputs
         )
@@ -310,14 +277,19 @@ class Engine(Saved):
             )
             if self.config.history.keys:
                 events = looked_up(self.history, partition, events)
-            events = self._with_category_stats(events)
-            decisions = self.decider.decide(events, self.model.score(events.features, events.importances))
-            predictions = self._predictions(events, budgets.preview(decisions, events.times, now))
+            predictions = self.scorer.preview(events, budgets, now)
         answers = iter(predictions)
         return [next(answers) if batch.scorable[row] else batch.faults[row] for row in range(len(batch))]
 
-    def _with_category_stats(self, events: Batch) -> Batch:
-        return events.with_features(self.model.encoder.with_category_stats(events.features))
+    def configure(self, config: Config) -> None:
+        """Go on under other costs, rules, lists and budgets. After a ConfigError, the old ones stand."""
+        scorer = Scorer(config, self.model, self.history, self.ledger, self.checkup.warn)
+        scorer.recorder.register_names()
+        if self.recall and scorer.decider.recall:
+            scorer.decider.recall.restore(self.recall.snapshot())
+        self.config, self.scorer, self.coverage.audit_rate = config, scorer, config.decision.audit_rate
+        self.assignment.configure(config)
+        self.checkup.configure(config)
 
     def finish(self) -> Outputs:
         """The warnings that a short input was too short to draw. Only the checkup changes."""
@@ -328,26 +300,17 @@ class Engine(Saved):
     def snapshot(self) -> Snapshot:
         """All state but the waiting events, which are in the store. Its keys are part of the state format."""
         limits = self.assignment.budgets.snapshot()
-        if recall := self.decider.recall:
+        if recall := self.recall:
             limits[type(recall).__name__] = recall.snapshot()
         own = {"settings": binding_settings(self.config), "decider": limits}
-        return merged(super().snapshot(), own, self.assignment.snapshot(), self._route.snapshot())
+        return merged(super().snapshot(), own, self.assignment.snapshot(), self.route.snapshot())
 
     def restore(self, state: Snapshot) -> None:
         """The assignment and the route restore their own entries."""
         check_compatible(self.config, state["settings"])
         super().restore(state)
-        if (recall := self.decider.recall) and (saved := state["decider"].get(type(recall).__name__)):
+        if (recall := self.recall) and (saved := state["decider"].get(type(recall).__name__)):
             recall.restore(saved)
-
-    def _predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
-        predictions = self.recorder.predictions(events, decisions)
-        try:
-            for row, reasons in self._explainer.explain(events, decisions).items():
-                predictions[row].reasons = reasons
-        except Exception as error:  # Whatever went wrong, the decision stands and must go out.
-            self.checkup.warn(f"some flags went out without reasons: {type(error).__name__} while explaining")
-        return predictions
 
     def _observe_arrivals(self, partition: Partition, batch: Batch, arrivals: Arrivals) -> None:
         partition.timer.observe(batch)
@@ -355,8 +318,9 @@ class Engine(Saved):
         if self.config.labels.has_silent_negatives:
             self.heartbeat.hear((source, self.counters.events + before) for source, before in arrivals.heard)
 
-    def _observe_decisions(self, events: Batch, decisions: Decisions, scored: Scored, is_new: Mask) -> None:
+    def _observe_verdicts(self, verdicts: Verdicts, is_new: Mask) -> None:
         """Count what needs no label."""
+        events, decisions, scored = verdicts.events, verdicts.decisions, verdicts.entries.scored
         self.counters.count_events(scored, self.ledger)
         self.coverage.count_events(scored[is_new])
         self.checkup.observe(events, decisions.scores.importances)

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from streamcost.engine.waiting import OPTION, Options, Scored
+from streamcost.engine.waiting import OPTION, Options, Scored, StoredEvent, options_of
+from streamcost.events.batch import Objects, objects
 from streamcost.events.costs import FN, FP, TN, TP
 from streamcost.events.features import Floats, Indices, Mask
 
@@ -17,6 +18,11 @@ class Entries:
 
     scored: Scored
     options: Options
+    keys: Objects
+
+    @classmethod
+    def of(cls, events: Sequence[StoredEvent], scored: Scored) -> "Entries":
+        return cls(scored, options_of(events, scored), objects([key for _, key, _, _ in events]))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Entries"]) -> "Entries":
@@ -24,20 +30,20 @@ class Entries:
         options, start = np.zeros((len(scored), max(part.options.shape[1] for part in parts)), OPTION), 0
         for part in parts:
             options[start : (start := start + len(part)), : part.options.shape[1]] = part.options
-        return cls(scored, options)
+        return cls(scored, options, np.concatenate([part.keys for part in parts]))
 
     def __len__(self) -> int:
         return len(self.scored)
 
     def take(self, rows: Indices | Mask) -> "Entries":
-        return Entries(self.scored[rows], self.options[rows])
+        return Entries(self.scored[rows], self.options[rows], self.keys[rows])
 
     def supposing(self, labels: Indices | int, weights: Floats) -> "Entries":
         """The same events as if they had these labels, and none had been let through."""
         scored = self.scored.copy()
         scored["label"], scored["weight"] = labels, weights
         scored["flags"] |= scored["let_through"]
-        return Entries(scored, self.options)
+        return Entries(scored, self.options, self.keys)
 
     @cached_property
     def costs(self) -> tuple[Floats, Floats]:

@@ -1,14 +1,19 @@
 """The gate: rejection sampling that picks the labelled events which the model learns from."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
+from streamcost.engine.amendments import event_hashes
 from streamcost.engine.entries import costs_of
-from streamcost.engine.settlement import Teaching
-from streamcost.events.features import Floats, Mask
+from streamcost.engine.lesson_route import LessonRoute
+from streamcost.engine.partition import Partition
+from streamcost.engine.settlement import Joined, Teaching
+from streamcost.events.features import Features, Floats, Indices, Mask
 from streamcost.methods.sampling import uniforms
 from streamcost.model import lessons
 from streamcost.model.lessons import Lessons
@@ -24,7 +29,20 @@ _MIN_RELATIVE_IMPORTANCE = 1e-9
 """As a share of Z. Avoids dividing by 0 where the commoner class costs nothing."""
 
 
-def pass_gate(teaching: Teaching, ids: NDArray[np.uint64], model: Model, config: Config) -> Lessons | None:
+def lessons_of(
+    joined: Joined, partition: Partition, route: LessonRoute, model: Model, config: Config
+) -> Iterator[Lessons]:
+    if not config.model.learn:
+        return
+    found = [_retractions(each, route.ids(each)) for each in joined.corrections]
+    found += filter(None, (_sample(each, route.ids(each), model, config) for each in joined.teachings))
+    for some in found:
+        some.rows["amended"] = partition.amended
+        some.rows["heard"][some.rows["origin"] == 0] = math.nan if partition.now is None else partition.now
+        yield some
+
+
+def _sample(teaching: Teaching, ids: NDArray[np.uint64], model: Model, config: Config) -> Lessons | None:
     """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
     scored = teaching.scored
     positive = scored["label"] == 1
@@ -38,15 +56,27 @@ def pass_gate(teaching: Teaching, ids: NDArray[np.uint64], model: Model, config:
     if not len(rows := np.flatnonzero(passed)):
         return None
 
-    taught = np.empty(len(rows), lessons.LESSON)
-    taught["id"], taught["label"] = ids[rows], positive[rows]
-    taught["importance"] = importances[rows]
-    taught["weight"] = scored["weight"][rows] / chances[rows]
-    for name in ("class_importances", "votes", "surge", "version"):
-        taught[name] = scored[name][rows]
+    taught = _rows(teaching, rows, ids)
+    taught["importance"], taught["weight"] = importances[rows], scored["weight"][rows] / chances[rows]
+    features, traces = teaching.contents(rows)
+    return Lessons(taught, features, traces if config.history.keys else ())
+
+
+def _retractions(corrections: Teaching, ids: NDArray[np.uint64]) -> Lessons:
+    """Notices that these events' earlier labels were wrong. They all pass."""
+    rows = _rows(corrections, np.arange(len(ids)), ~ids)
+    rows["retracts"] = True
+    return Lessons(rows, Features.empty(len(rows)))
+
+
+def _rows(teaching: Teaching, rows: Indices, ids: NDArray[np.uint64]) -> NDArray[Any]:
+    taught, scored = np.zeros(len(rows), lessons.LESSON), teaching.scored[rows]
+    for name in ("label", "class_importances", "votes", "surge", "version", "heard", "origin"):
+        taught[name] = scored[name]
+    taught["id"], taught["event"] = ids[rows], event_hashes(teaching.keys[row] for row in rows.tolist())
     taught["count"], taught["began"] = teaching.counts[rows], teaching.began[rows]
     taught["delay"] = teaching.delays[rows]
-    return Lessons(taught, teaching.features.take(rows))
+    return taught
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: Model) -> Floats:

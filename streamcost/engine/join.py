@@ -6,7 +6,7 @@ Whatever happens here depends on the order of the records alone, never on how th
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,22 @@ from streamcost.config import Config
 from streamcost.engine import waiting
 from streamcost.engine.cohorts import Cohorts
 from streamcost.engine.entries import Entries
-from streamcost.engine.outcomes import add_outcomes
-from streamcost.engine.settlement import Arrivals, Joined, Moment, Teaching, chosen, teachings, weighed
-from streamcost.engine.waiting import NO_COHORT, Label, Options, Scored, StoredEvent, WaitingStore
+from streamcost.engine.outcomes import Outcomes
+from streamcost.engine.provenance import origin_keys, relabelled
+from streamcost.engine.settlement import (
+    Arrivals,
+    Joined,
+    Moment,
+    Teaching,
+    book,
+    chosen,
+    teachings,
+    weighed,
+    withdraw,
+)
+from streamcost.engine.silence import Silence
+from streamcost.engine.waiting import NO_COHORT, Label, Reasons, Scored, StoredEvent, WaitingStore
 from streamcost.events.batch import NO_LABEL, Batch
-from streamcost.events.costs import FP, TN, CostRules
 from streamcost.events.features import Mask
 from streamcost.model.saved import Saved
 
@@ -57,9 +68,9 @@ class Join(Saved):
         settings = config.labels
         self.hides_blocked = is_backtest and config.blocks
         """Whether labels of blocked events, which life would not have given, reach only the ledger."""
-        self._wait, self._costs, self._store = settings.wait, CostRules(config), store
+        self._wait, self.store, self._silence = settings.wait, store, Silence(settings)
+        self.outcomes = Outcomes(config)
         self.max_waiting = settings.max_waiting
-        self._silent_negative = np.array([settings.silence_is_negative(flagged=f) for f in (False, True)])
         # Where silence means 0, positives come early and negatives late. Booked as they come they would
         # flatter the ledger, so each label is held until its event's wait ends. Learning goes by cohorts.
         self._holds_labels = settings.has_silent_negatives
@@ -79,7 +90,7 @@ class Join(Saved):
     def classify(self, batch: Batch, now: float | None) -> Arrivals:
         """Tell events from labels. A labelled record is a label if it has no features or its id waits."""
         keys = batch.keys.tolist()
-        known = self._store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
+        known = self.store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
         is_event = np.ones(len(batch), bool)
         labels, dead_letters, new_keys, repeats = [], [], [], []
         columns = zip(
@@ -102,9 +113,9 @@ class Join(Saved):
         is_new[repeats] = False
         is_event[repeats] = ~batch.asked[repeats]
         tally = Counter(labels=len(labels), duplicate_events=len(repeats))
-        early = self._store.pop_labels(new_keys) if self.labels_waiting else []
+        early = self.store.pop_labels(new_keys) if self.labels_waiting else []
         self.labels_waiting -= len(early)
-        first_copies = self._store.get([keys[row] for row in repeats])
+        first_copies = self.store.get([keys[row] for row in repeats])
         counts = [label.count for label in early] + [count for count, _, _, _ in first_copies]
         self.trail.earliest_needed = min([self.trail.earliest_needed, *counts])
         return Arrivals(
@@ -118,14 +129,26 @@ class Join(Saved):
         )
 
     def admit(
-        self, events: Batch, scored: Scored, options: Options, moment: Moment, earlier: Earlier | None = None
+        self,
+        events: Batch,
+        entries: Entries,
+        reasons: Reasons,
+        moment: Moment,
+        earlier: Earlier | None = None,
     ) -> Joined:
         """Let new events wait. Those that brought their own label are settled, unless that is held."""
+        scored = entries.scored
         labelled = scored["came_labelled"] = events.labels != NO_LABEL
         scored["label"], scored["costs"] = events.labels, events.labelled_costs
-        seen = self.sees_label(scored)
+        scored["earlier_label"], seen = NO_LABEL, self.sees_label(scored)
         scored["reports"] = (events.labels == 1) & seen
         joined = Joined(tally=Counter(labels=int(labelled.sum())))
+        if joined.tally["labels"]:
+            scored["heard"], scored["origin"] = (
+                events.heard,
+                origin_keys(origins := events.origins()) * labelled,
+            )
+            joined.labelled, joined.origins = [scored[labelled & seen]], set(origins)
         # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
         began = np.fmax(scored["time"], math.nan if moment.now is None else moment.now)
         at_once = self._unheld(scored, earlier and earlier.unheld) if self._holds_labels else labelled
@@ -139,25 +162,23 @@ class Join(Saved):
             some, rows = events.where(taught), weighed(scored[taught], moment.weights)
             delays = np.where(reports, 0.0, math.nan)[taught]
             joined.teachings.append(
-                Teaching(rows, some.keys.tolist(), some.features, some.counts, began[taught], delays)
+                Teaching(rows, some.keys.tolist(), some, some.counts, began[taught], delays)
             )
             joined.has_report = bool(reports.any())
-        _book(Entries(scored, options), at_once, moment, joined)
+        book(entries, at_once, moment.weights, joined)
 
-        bodies = waiting.bodies(scored, options, events)
-        self._store.add(
-            zip(events.counts.tolist(), events.keys.tolist(), began.tolist(), bodies, strict=True)
-        )
+        bodies = waiting.bodies(scored, entries.options, events, reasons)
+        self.store.add(zip(events.counts.tolist(), events.keys.tolist(), began.tolist(), bodies, strict=True))
         self.events_waiting += len(events)
         self.came_unlabelled += len(events) - joined.tally["labels"]
         return joined
 
     def waiting_for(self, keys: Iterable[str]) -> list[StoredEvent]:
-        return self._store.get(list(set(keys)))
+        return self.store.get(list(set(keys)))
 
     def awaited(self, keys: Sequence[str]) -> set[str]:
         """Those for which a label is waiting."""
-        return self._store.known_labels(keys) if self.labels_waiting else set()
+        return self.store.known_labels(keys) if self.labels_waiting else set()
 
     def sees_label(self, scored: Scored) -> Mask:
         """Whether the model and the history may."""
@@ -167,9 +188,9 @@ class Join(Saved):
         """Give labels to their events, and keep those whose event has not come."""
         joined = Joined()
         for distinct in _rounds(labels):
-            found = {event[1]: event for event in self._store.get([label.key for label in distinct])}
+            found = {event[1]: event for event in self.store.get([label.key for label in distinct])}
             if strays := [label for label in distinct if label.key not in found]:
-                self._store.keep_labels(strays)
+                self.store.keep_labels(strays)
                 self.labels_waiting += len(strays)
                 joined.strays += strays
             if matched := [label for label in distinct if label.key in found]:
@@ -178,11 +199,11 @@ class Join(Saved):
 
     def teach_silence(self, moment: Moment) -> Joined:
         """Teach the negatives whose cohort has become due. Their events wait on."""
-        if moment.now is None or not (events := self.cohorts.take_due(self._store, moment.now)):
+        if moment.now is None or not (events := self.cohorts.take_due(self.store, moment.now)):
             return Joined()
         scored = waiting.scored_of(events)
         silent = scored["label"] == NO_LABEL
-        self._read_silence(scored)
+        self._silence.read(scored)
         weights = self.cohorts.weights_of(scored, silent)
         negative = (scored["label"] == 0) & self.sees_label(scored)
         return Joined(teachings=teachings(events, scored, negative, moment, weights))
@@ -190,9 +211,9 @@ class Join(Saved):
     def end_waits(self, until: float | None, moment: Moment) -> Joined:
         """End the waits that are over by `until`, and the oldest beyond `max_waiting`."""
         joined = Joined()
-        events = [] if until is None else self._store.pop_begun_by(until - self._wait, ROWS_AT_ONCE)
+        events = [] if until is None else self.store.pop_begun_by(until - self._wait, ROWS_AT_ONCE)
         if (excess := min(self.events_waiting - len(events) - self.max_waiting, ROWS_AT_ONCE)) > 0:
-            events += self._store.pop_oldest(excess)
+            events += self.store.pop_oldest(excess)
             joined.tally["evicted_events"] = excess
         if not events:
             return joined
@@ -201,32 +222,28 @@ class Join(Saved):
         self.count_out(scored)
         joined.silent = chosen(events, scored["label"] == NO_LABEL)
         joined.tally["silent_events"] = len(joined.silent)
-        self._read_silence(scored)
+        self._silence.read(scored)
         due = (scored["label"] != NO_LABEL) & ~waiting.is_booked(scored)
         reported = (scored["cohort"] != NO_COHORT) & (scored["label"] == 1)
         taught = reported | self.cohorts.were_taught(scored, waiting.began(events))
         joined.teachings += teachings(events, scored, due & ~taught & self.sees_label(scored), moment)
 
-        # A blocked event's silence teaches nothing. A backtest books it as 0, and a live ledger estimates it.
-        unheard = (
-            scored["blocked"] & (scored["label"] == NO_LABEL) & _is_costed(scored) & self._silent_negative[0]
-        )
-        scored["label"][unheard] = 0
-        _book(Entries(scored, waiting.options_of(events, scored)), due | unheard, moment, joined)
+        book(Entries.of(events, scored), due | self._silence.read_blocked(scored), moment.weights, joined)
+        joined.ended = events, scored
         return joined
 
     def drop_strays(self, begun_by: float | None) -> Joined:
         """Give up on labels that have waited since then, and on the oldest beyond `max_waiting`."""
         if not self.labels_waiting:
             return Joined()
-        dropped = self._store.drop_labels(begun_by, max(0, self.labels_waiting - self.max_waiting))
+        dropped = self.store.drop_labels(begun_by, max(0, self.labels_waiting - self.max_waiting))
         excused = min(self.excused, dropped)
         self.labels_waiting, self.excused = self.labels_waiting - dropped, self.excused - excused
         return Joined(tally=Counter(unmatched_labels=dropped - excused))
 
     def redate(self, counts: range, later_than: float, now: float) -> Joined:
         """Let those of these records wait from `now` that had no time, or one that has proved too late."""
-        return Joined(tally=Counter(misdated_events=self._store.redate(counts, later_than, now)))
+        return Joined(tally=Counter(misdated_events=self.store.redate(counts, later_than, now)))
 
     def count_out(self, scored: Scored) -> None:
         """For events that have been taken out of the store."""
@@ -252,54 +269,46 @@ class Join(Saved):
         self.trail.unheld = start, end
         return unheld
 
-    def _read_silence(self, scored: Scored) -> None:
-        """Give the label 0 to the silent events for which the config says so."""
-        scored["label"][(scored["label"] == NO_LABEL) & self._silence_is_negative(scored)] = 0
-
-    def _silence_is_negative(self, scored: Scored) -> Mask:
-        says_so = self._silent_negative[waiting.is_flagged(scored).astype(int)]
-        return np.asarray(says_so & _is_costed(scored) & ~scored["blocked"])
-
     def _relabel(
         self, events: list[StoredEvent], labels: list[Label], moment: Moment, joined: Joined
     ) -> None:
         before = waiting.scored_of(events)
-        scored = before.copy()
-        scored["label"] = [label.value for label in labels]
-        scored["latest_record"] = [label.count for label in labels]
-        changed = scored["label"] != before["label"]
-        seen, options = self.sees_label(scored), waiting.options_of(events, scored)
+        scored, noted = relabelled(before, labels)
+        changed, counts = scored["label"] != before["label"], np.array([label.count for label in labels])
+        scored["latest_record"][changed] = counts[changed]
+        seen, entries = self.sees_label(scored), Entries.of(events, scored)
         scored["reports"] += (before["reports"] % 2 != scored["label"]) & seen
         joined.tally["duplicate_labels"] += int((~changed).sum())
-        joined.tally["early_labels"] += int((scored["latest_record"] < [event[0] for event in events]).sum())
-        for row, dead_letter in add_outcomes(self._costs, events, labels, scored, changed).items():
-            changed[row] = False
+        joined.tally["early_labels"] += int((counts < [event[0] for event in events]).sum())
+        for row, dead_letter in self.outcomes.add(events, labels, scored, changed).items():
+            changed[row] = noted[row] = False
             joined.dead_letters.append(dead_letter)
             before["reports"][row] = scored["reports"][row]  # The history has no need of the outcome.
-            self._store.replace(waiting.with_scored([events[row]], before[row : row + 1]))
+            self.store.replace(waiting.with_scored([events[row]], before[row : row + 1]))
 
         reversed_labels = changed & (before["label"] != NO_LABEL)
         scored["reversals"] += reversed_labels
         joined.tally["reversed_labels"] += int(reversed_labels.sum())
+        joined.corrections += teachings(events, scored, reversed_labels & seen, moment)
+        joined.labelled.append(scored[changed & seen])
+        joined.origins.update(label.origin for label in labels)
         if moment.now is not None and not np.isnan(scored["time"]).any():
             joined.label_age = max(0.0, moment.now - float(np.median(scored["time"])))
 
-        if (rebooked := changed & waiting.is_booked(before)).any():
-            withdrawn = before[rebooked]
-            withdrawn["weight"] *= -1
-            joined.bookings.append(Entries(withdrawn, options[rebooked]))
+        rebooked = changed & waiting.is_booked(before)
+        withdraw(replace(entries, scored=before), rebooked, joined)
         booked = rebooked if self._holds_labels else changed
         # In a cohort, a report is taught at once. A 0 goes with its cohort, unless that has gone without it.
         began, in_cohort = waiting.began(events), scored["cohort"] != NO_COHORT
-        taken_for_0 = (before["label"] == NO_LABEL) & self._silence_is_negative(before)
+        taken_for_0 = (before["label"] == NO_LABEL) & self._silence.is_negative(before)
         left_behind = self.cohorts.were_taught(scored, began) & ~taken_for_0
         taught = np.where(in_cohort, changed & ((scored["label"] == 1) | left_behind), booked) & seen
         reports = taught & (scored["label"] == 1) & ~waiting.is_booked(before)
         delays = np.where(reports, (math.nan if moment.arrival is None else moment.arrival) - began, math.nan)
         joined.teachings += teachings(events, scored, taught, moment, delays=delays)
         joined.has_report |= bool((reports & in_cohort).any())
-        _book(Entries(scored, options), booked, moment, joined)
-        self._store.replace(waiting.with_scored(chosen(events, changed), scored[changed]))
+        book(entries, booked, moment.weights, joined)
+        self.store.replace(waiting.with_scored(chosen(events, noted), scored[noted]))
 
 
 def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
@@ -309,19 +318,7 @@ def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
     since = [None if math.isnan(time) else time for time in begun]
     columns = (batch.counts, batch.keys, batch.labels, batch.sources, batch.offsets, batch.outcomes)
     counts, keys, *rest = (column[rows].tolist() for column in columns)
-    return list(map(Label, counts, keys, since, *rest))
-
-
-def _is_costed(scored: Scored) -> Mask:
-    """Under an earlier config, the cost of a negative may have needed a label."""
-    return np.asarray(~np.isnan(scored["costs"][:, FP] + scored["costs"][:, TN]))
-
-
-def _book(entries: Entries, due: Mask, moment: Moment, joined: Joined) -> None:
-    """Also notes in `entries` the weights with which they go into the ledger."""
-    if due.any():
-        entries.scored["weight"][due] = moment.weights.of(entries.scored[due])
-        joined.bookings.append(entries.take(due))
+    return list(map(Label, counts, keys, since, *rest, batch.origins(rows), batch.heard[rows].tolist()))
 
 
 def _rounds(labels: Sequence[Label]) -> Iterable[list[Label]]:

@@ -1,6 +1,6 @@
 """How late reports come, even those that miss the wait. For people to read: it changes no prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from streamcost.config.duration import Duration
 from streamcost.engine import waiting
 from streamcost.engine.settlement import Joined
 from streamcost.engine.waiting import Label, StoredEvent
-from streamcost.events.features import Keys, key_of, mixed
+from streamcost.events.features import Keys, Mask, key_of, mixed
 from streamcost.model.delays import ReportDelays
 from streamcost.model.saved import Saved
 
@@ -74,8 +74,12 @@ class Lateness(Saved):
         if joined.strays and arrival is not None:
             self._count_late(joined.strays, arrival)
 
+    def discard(self, is_named: Callable[[Keys], Mask]) -> None:
+        keep = ~is_named(self.hashes)
+        self.hashes, self.began = self.hashes[keep], self.began[keep]
+
     def _remember(self, events: Sequence[StoredEvent]) -> None:
-        hashes, began = _hashed([key for _, key, _, _ in events]), waiting.began(events)
+        hashes, began = hashed_keys([key for _, key, _, _ in events]), waiting.began(events)
         sampled = (hashes < self.bound) & ~np.isnan(began)
         self.hashes = np.append(self.hashes, hashes[sampled])
         self.began = np.append(self.began, began[sampled])
@@ -88,7 +92,7 @@ class Lateness(Saved):
 
     def _count_late(self, strays: Sequence[Label], arrival: float) -> None:
         """Look among labels that met no event for reports whose event has been and gone."""
-        hashes = _hashed([label.key for label in strays if label.value == 1])
+        hashes = hashed_keys([label.key for label in strays if label.value == 1])
         began = self.began[np.isin(self.hashes, hashes[hashes < self.bound])]
         began = began[(self._wait < arrival - began) & (arrival - began <= WAITS_WATCHED * self._wait)]
         self.delays.add(began, arrival - began, np.full(len(began), _ALL_HASHES / max(self.bound, 1)))
@@ -107,5 +111,5 @@ class Lateness(Saved):
         )
 
 
-def _hashed(keys: Sequence[str]) -> Keys:
+def hashed_keys(keys: Sequence[str]) -> Keys:
     return mixed(np.fromiter(map(key_of, keys), np.uint32, len(keys)), 0)

@@ -1,5 +1,6 @@
 """Where lessons go once they have passed the gate, and with whom the history is shared."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -28,6 +29,9 @@ class LessonRoute(Protocol):
     def take_due(self) -> Lessons | None:
         """What the model is to learn at the end of a step."""
 
+    def discard(self, which: Callable[[Lessons], Mask]) -> None:
+        """Of the lessons that a checkpoint would hold, since they have yet to be learned."""
+
     def snapshot(self) -> Snapshot:
         """Its entries in the engine's snapshot."""
 
@@ -53,5 +57,12 @@ class DirectRoute:
         pending, self._pending = self._pending, []
         return Lessons.in_order(pending) if pending else None
 
+    def discard(self, which: Callable[[Lessons], Mask]) -> None:
+        self._pending = without(self._pending, which)
+
     def snapshot(self) -> Snapshot:
         return {"lessons": Lessons.in_order(self._pending).to_bytes() if self._pending else None}
+
+
+def without(parts: list[Lessons], which: Callable[[Lessons], Mask]) -> list[Lessons]:
+    return [rest for part in parts if len(rest := part.where(~which(part)))]

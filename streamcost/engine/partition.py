@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from streamcost.config import Config
+from streamcost.engine.amendments import Undo
 from streamcost.engine.coverage import AuditWeights
 from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.heartbeat import Pulse
 from streamcost.engine.join import Join
-from streamcost.engine.settlement import Joined, Moment
+from streamcost.engine.outcomes import Outcomes
+from streamcost.engine.provenance import without_undone
+from streamcost.engine.settlement import Arrivals, Joined, Moment
 from streamcost.engine.steps import StepTimer
 from streamcost.engine.waiting import WaitingStore
 from streamcost.engine.watermark import DAY, Watermark
+from streamcost.events.batch import Batch
 from streamcost.model.delays import ReportDelays
 from streamcost.model.saved import Saved, Snapshot
 
@@ -41,7 +46,7 @@ CAUGHT_UP = LabelProgress()
 class Partition(Saved):
     """A part of the stream with its own waiting events, event time, and share of the budgets."""
 
-    SAVED = ("watermark", "timer", "in_step", "has_report", "arrival", "checked_before")
+    SAVED = ("watermark", "timer", "in_step", "has_report", "arrival", "checked_before", "amended")
 
     def __init__(self, number: int, config: Config, join: Join, budgets: Budgets) -> None:
         self.number, self.join, self.budgets, self._wait = number, join, budgets, config.labels.wait
@@ -54,6 +59,10 @@ class Partition(Saved):
         """See `Moment.arrival`."""
         self.checked_before = 0
         """The count of the first record whose date may still turn out wrong."""
+        self.amended = 0
+        """The number of the last amendment that has been applied to it."""
+        self.undos: list[Undo] = []
+        """In a worker, those among them whose labels Kafka may deliver once more."""
 
     @property
     def now(self) -> float | None:
@@ -61,6 +70,15 @@ class Partition(Saved):
 
     def moment(self, weights: AuditWeights) -> Moment:
         return Moment(self.now, self.arrival, weights)
+
+    def classify(self, batch: Batch) -> Arrivals:
+        arrivals = self.join.classify(replace(batch, heard=self.watermark.arrival_times(batch)), self.now)
+        return without_undone(arrivals, self.undos) if self.undos else arrivals
+
+    def configure(self, config: Config, budgets: Budgets) -> None:
+        """The new budgets go on from what the old ones have spent."""
+        budgets.restore(self.budgets.snapshot())
+        self.budgets, self.join.outcomes = budgets, Outcomes(config)
 
     def close_step(
         self, labels: LabelProgress, pulse: Pulse, delays: ReportDelays, weights: AuditWeights
@@ -141,6 +159,9 @@ class Assignment(Protocol):
     def reread(self) -> int:
         """How many records have been read again, to rebuild partitions that came from another worker."""
 
+    def configure(self, config: Config) -> None:
+        """Take on other costs and budgets."""
+
     def snapshot(self) -> Snapshot:
         """Its entries in the engine's snapshot."""
 
@@ -159,6 +180,10 @@ class WholeStream:
         if saved:
             self.budgets.restore(saved["decider"])
             self.partitions[WHOLE_STREAM].restore(saved["join"])
+
+    def configure(self, config: Config) -> None:
+        self.budgets = Budgets(config)
+        self.partitions[WHOLE_STREAM].configure(config, self.budgets)
 
     def snapshot(self) -> Snapshot:
         return {"join": self.partitions[WHOLE_STREAM].snapshot()}

@@ -10,8 +10,9 @@ from streamcost.config.conflicts import WITHOUT_RULES
 from streamcost.config.digest import DIGITS, digest_of
 from streamcost.config.names import canonical
 from streamcost.engine.decide.decision import DECIDERS, Decisions
+from streamcost.engine.entries import Entries
 from streamcost.engine.ledger import OURS, Ledger
-from streamcost.engine.waiting import OPTION, SCORED, Options, Scored, is_flagged
+from streamcost.engine.waiting import OPTION, SCORED, Scored, StoredEvent, is_flagged, reasons_of, scored_of
 from streamcost.events.batch import NO_RULE, Batch
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
@@ -22,9 +23,17 @@ from streamcost.model.regression import sigmoid
 class Recorder:
     def __init__(self, config: Config, model: Model, ledger: Ledger) -> None:
         self._config, self._model, self._ledger = config, model, ledger
-        self._digest, self._actions = digest_of(config), config.action_names
+        self.digest, self._actions = digest_of(config), config.action_names
         self._blocks = np.array([False, *(handling.blocks for handling in config.handlings.values())])
         self._is_measurable = config.is_measurable
+
+    def register_names(self) -> None:
+        """Raises a ConfigError now, and not with the next event, if the ledger has no room for them."""
+        config, ledger = self._config, self._ledger
+        ledger.actions.numbers(self._actions)
+        ledger.rules.numbers(rule.name for rule in config.rules)
+        voters = ["blend", *self._model.voters]
+        ledger.policies.numbers([*voters, *config.baselines, *[WITHOUT_RULES] * bool(config.rules)])
 
     def predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
         """Without their reasons."""
@@ -45,7 +54,7 @@ class Recorder:
                 itertools.repeat(()),
                 [self._actions[action] for action in decisions.actions.tolist()],
                 [None if math.isnan(time) else time for time in events.times.tolist()],
-                itertools.repeat(self._digest),
+                itertools.repeat(self.digest),
             )
         )
         for row in np.flatnonzero(decisions.rules != NO_RULE).tolist():
@@ -55,7 +64,7 @@ class Recorder:
             prediction.fields = {name: events.field(row, field) for name, field in copied.items()}
         return predictions
 
-    def rows(self, events: Batch, decisions: Decisions) -> tuple[Scored, Options]:
+    def entries(self, events: Batch, decisions: Decisions) -> Entries:
         """What the ledger and the model will need to know once the labels come."""
         config, ledger, scored = self._config, self._ledger, np.zeros(len(events), SCORED)
         scored["latest_record"], scored["offset"] = events.counts, events.offsets
@@ -64,7 +73,7 @@ class Recorder:
         scored["surge"], scored["version"] = self._model.blend.surge, self._model.version
         scored["probability"], scored["saving"] = decisions.probabilities, decisions.expected_savings
         scored["audit"], scored["audit_rate"] = decisions.audits, config.decision.audit_rate or 0.0
-        scored["decided_by"], scored["config"] = decisions.decided_by, int(self._digest, 16)
+        scored["decided_by"], scored["config"] = decisions.decided_by, int(self.digest, 16)
         numbers = ledger.actions.numbers(self._actions)
         scored["action"] = numbers[decisions.intended]
         if config.rules:
@@ -86,14 +95,15 @@ class Recorder:
         options["if_negative"], options["if_positive"] = events.action_costs.transpose(2, 0, 1)
         for action, column in enumerate(options.T, 1):
             column["action"], column["policies"] = numbers[action], bits @ (chosen == action)
-        return scored, options
+        return Entries(scored, options, events.keys)
 
-    def as_decided(self, key: str, scored: Scored) -> Prediction:
-        """The prediction of a waiting event, given its one row, as far as that holds it."""
-        [row], ledger = scored, self._ledger
+    def as_decided(self, event: StoredEvent) -> Prediction:
+        """The prediction of a waiting event, but for its copied fields."""
+        scored, ledger = scored_of([event]), self._ledger
+        [row] = scored
         flagged, ready = bool(is_flagged(scored)[0]), not math.isnan(row["probability"])
         prediction = Prediction(
-            id=key,
+            id=event[1],
             flag=flagged,
             probability=float(self._or_base_rate(scored["probability"])[0]),
             expected_saving=float(row["saving"]) if ready else 0.0,
@@ -102,6 +112,7 @@ class Recorder:
             model_version=int(row["version"]),
             audit=bool(row["audit"]),
             name=self._config.name,
+            reasons=reasons_of(event),
             action=ledger.actions.names[max(row["action"], 1) * flagged],
             time=None if math.isnan(row["time"]) else float(row["time"]),
             config=f"{row['config']:0{DIGITS}x}",

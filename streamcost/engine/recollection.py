@@ -8,6 +8,7 @@ import numpy as np
 from streamcost.engine import waiting
 from streamcost.engine.join import Join
 from streamcost.engine.partition import Partition
+from streamcost.engine.settlement import Arrivals
 from streamcost.engine.waiting import Body, Label
 from streamcost.events.batch import Batch, objects
 from streamcost.events.features import Indices, Mask
@@ -27,14 +28,10 @@ class _Subject:
 
 
 def recollect(
-    history: History,
-    partition: Partition,
-    events: Batch,
-    is_new: Mask,
-    labels: Sequence[Label],
-    share: Callable[[int, Sightings], Mask],
+    history: History, partition: Partition, arrivals: Arrivals, share: Callable[[int, Sightings], Mask]
 ) -> Batch:
     """The events with their past. `share` passes sightings on, and tells which the history has yet to see."""
+    events, is_new, labels = arrivals.events, arrivals.is_new, arrivals.labels
     seen = history.sightings_of(events, is_new, partition.now, partition.watermark.tolerance)
     events = replace(events, traces=objects(seen.traces(history.plan)))
     # Whether an event is blocked is not known yet, so a backtest leaves their reports to `report_unblocked`.

@@ -10,14 +10,14 @@ import numpy as np
 from streamcost.engine import waiting
 from streamcost.engine.coverage import AuditWeights
 from streamcost.engine.entries import Entries
-from streamcost.engine.waiting import NO_COHORT, Label, Scored, StoredEvent, StoredFeatures
+from streamcost.engine.waiting import NO_COHORT, Body, Label, Scored, StoredEvent
 from streamcost.events.batch import Batch
 from streamcost.events.features import Features, Floats, Indices, Mask
 from streamcost.events.records import DeadLetter
 
 TALLIES = (
     "labels", "duplicate_events", "duplicate_labels", "early_labels", "reversed_labels", "unmatched_labels",
-    "silent_events", "evicted_events", "misdated_events",
+    "silent_events", "evicted_events", "misdated_events", "undone_labels",
 )  # fmt: skip
 """What the join counts. Part of the state format."""
 
@@ -35,11 +35,11 @@ class Arrivals:
     """For each of `events`: false if it repeats one that is waiting already."""
     labels: list[Label]
     """Those in the batch, and those that had been waiting for one of its events."""
-    heard: list[tuple[str, int]]
+    heard: list[tuple[str, int]] = field(default_factory=list)
     """For each label in the batch: its source, and how many of `events` came before it."""
-    dead_letters: list[DeadLetter]
-    tally: Counter[str]
-    asked_again: list[str]
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+    asked_again: list[str] = field(default_factory=list)
     """The keys of waiting events that were sent over HTTP once more. They are not among `events`."""
 
 
@@ -49,13 +49,21 @@ class Teaching:
 
     scored: Scored
     keys: Sequence[str]
-    features: Features | StoredFeatures
+    events: Batch | Sequence[StoredEvent]
     counts: Indices
     """What orders them among the lessons of a step."""
     began: Floats
     """When their waits did."""
     delays: Floats
     """How long each report took. NaN for any other label, and where that says nothing about its source."""
+
+    def contents(self, rows: Indices) -> tuple[Features, Sequence[Body]]:
+        """Features and traces. Most events never become lessons, so only those that do are unpacked."""
+        if isinstance(self.events, Batch):
+            return self.events.features.take(rows), self.events.traces[rows].tolist()
+        events = [self.events[row] for row in rows.tolist()]
+        scored = waiting.scored_of(events)
+        return waiting.features_of(events, scored), waiting.traces_of(events, scored)
 
 
 @dataclass
@@ -64,12 +72,20 @@ class Joined:
 
     bookings: list[Entries] = field(default_factory=list)
     teachings: list[Teaching] = field(default_factory=list)
+    corrections: list[Teaching] = field(default_factory=list)
+    """Events whose label has been reversed, with the new one."""
+    labelled: list[Scored] = field(default_factory=list)
+    """Events that have just got a label which the model may see."""
+    origins: set[str] = field(default_factory=set)
+    """The names of those labels' sources."""
     has_report: bool = False
     """Whether a report was taught before its wait ended, so that silence has to keep pace."""
     strays: list[Label] = field(default_factory=list)
     """Labels that met no event, and now wait for it."""
     silent: list[StoredEvent] = field(default_factory=list)
     """Events whose wait ended without a label."""
+    ended: tuple[list[StoredEvent], Scored] | None = None
+    """All whose wait ended, with their rows as they were booked."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     label_age: float | None = None
@@ -106,7 +122,7 @@ def teachings(
         Teaching(
             rows,
             [key for _, key, _, _ in events],
-            StoredFeatures(events),
+            events,
             counts.astype(np.int64),
             waiting.began(events),
             np.full(len(events), np.nan) if delays is None else delays[due],
@@ -122,6 +138,19 @@ def weighed(scored: Scored, weights: AuditWeights) -> Scored:
             1 / scored["let_through_rate"][sampled], MAX_LET_THROUGH_WEIGHT
         )
     return scored
+
+
+def book(entries: Entries, due: Mask, weights: AuditWeights, joined: Joined) -> None:
+    """Also notes in `entries` the weights with which they go into the ledger."""
+    if due.any():
+        entries.scored["weight"][due] = weights.of(entries.scored[due])
+        joined.bookings.append(entries.take(due))
+
+
+def withdraw(entries: Entries, due: Mask, joined: Joined) -> None:
+    if due.any():
+        joined.bookings.append(entries.take(due))
+        joined.bookings[-1].scored["weight"] *= -1
 
 
 def chosen(events: Sequence[StoredEvent], keep: Mask) -> list[StoredEvent]:

@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+from streamcost.config import Config
 from streamcost.engine.accounts import Account
-from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED
+from streamcost.engine.counters import Counters
+from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
 from streamcost.engine.engine import Engine
 from streamcost.engine.lateness import DelayStatus
+from streamcost.engine.ledger import Ledger
 from streamcost.engine.money import Money, money_of
 from streamcost.engine.partition import latest_time
 from streamcost.model.voters.bmpm import BmpmVoter
@@ -57,6 +61,8 @@ class Status:
     event_time: float | None
     delays: DelayStatus | None
     sources_dried_up: int
+    dissent: dict[str, tuple[float, float]]
+    """By source, a recent span in which its labels disagreed with the model."""
     coverage: dict[str, tuple[int, int]]
     """For "passed", "audited" and "flagged" events: how many are in the ledger, of how many."""
 
@@ -80,6 +86,8 @@ class Status:
 
     lessons: list[int]
     """Applied, by label."""
+    kept_lessons: int
+    """For undo."""
     z: float
     drifts: int
     blend_weights: dict[str, float]
@@ -92,15 +100,12 @@ class Status:
 
 
 def status_of(engine: Engine) -> Status:
-    counters, model, coverage, recall = engine.counters, engine.model, engine.coverage, engine.decider.recall
+    counters, model, coverage, recall = engine.counters, engine.model, engine.coverage, engine.recall
     partitions, budgets = engine.assignment.partitions.values(), engine.assignment.budgets.by_name
     bmpm, costing = model.voters.get("bmpm"), model.voters.get("costing")
-    groups = {"passed": PASSED, "audited": AUDITED, "flagged": FLAGGED}
     return Status(
+        **decision_figures(engine.config, engine.ledger, counters, coverage),
         records=counters.records,
-        events=counters.events,
-        flags=counters.flags,
-        audits=counters.audits,
         dead_letters=dict(counters.dead_letters),
         probabilities=counters.probabilities.tolist(),
         probability_sum=counters.probability_sum,
@@ -114,18 +119,10 @@ def status_of(engine: Engine) -> Status:
         event_time=latest_time(partitions),
         delays=engine.lateness.status(),
         sources_dried_up=engine.heartbeat.count_dried_up(counters.events),
-        coverage={
-            name: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for name, g in groups.items()
-        },
+        dissent=engine.dissent.spans,
         entities=len(engine.history.table) if engine.config.history.keys else None,
         forgotten_entities=engine.history.forgotten,
-        money=money_of(engine.config, engine.ledger, counters, coverage),
-        actions=dict.fromkeys(engine.config.action_names, 0)
-        | {a: n for a, n in counters.actions.items() if n},
-        rules={rule.name: counters.rules.get(rule.name, 0) for rule in engine.config.rules},
         blocks=engine.config.blocks,
-        let_through=counters.let_through,
-        unmeasured=counters.unmeasured,
         budget_thresholds={
             name: max([0.0, *(partition.budgets.by_name[name].threshold for partition in partitions)])
             for name in budgets
@@ -133,12 +130,33 @@ def status_of(engine: Engine) -> Status:
         budget_forgone=sum(budget.forgone for budget in budgets.values()) if budgets else None,
         recall_threshold=recall.threshold if recall else None,
         lessons=model.balance.lessons.tolist(),
+        kept_lessons=engine.tutor.kept,
         z=model.scale.z,
         drifts=model.drifts,
         blend_weights=dict(zip(model.voters, model.blend.weights.tolist(), strict=True)),
         bmpm=_bmpm_status(bmpm) if isinstance(bmpm, BmpmVoter) else None,
         costing=_costing_status(costing) if isinstance(costing, CostingVoter) else None,
     )
+
+
+def decision_figures(
+    config: Config, ledger: Ledger, counters: Counters, coverage: Coverage
+) -> dict[str, Any]:
+    """The fields of a status that say what was decided, and what that cost."""
+    groups = {"passed": PASSED, "audited": AUDITED, "flagged": FLAGGED}
+    return {
+        "events": counters.events,
+        "flags": counters.flags,
+        "audits": counters.audits,
+        "coverage": {
+            n: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for n, g in groups.items()
+        },
+        "money": money_of(config, ledger, counters, coverage),
+        "actions": dict.fromkeys(config.action_names, 0) | {a: n for a, n in counters.actions.items() if n},
+        "rules": {rule.name: counters.rules.get(rule.name, 0) for rule in config.rules},
+        "let_through": counters.let_through,
+        "unmeasured": counters.unmeasured,
+    }
 
 
 def _bmpm_status(voter: BmpmVoter) -> BmpmStatus:

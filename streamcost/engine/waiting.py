@@ -1,15 +1,17 @@
 """What is kept of an event while it waits for its label, and the store that keeps it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.settings import VOTERS
-from streamcost.events.batch import Batch
+from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import ENTRY_BYTES, Features, Floats, Indices, Mask
+from streamcost.events.records import Cause
 
 SCORED = np.dtype(
     [
@@ -45,12 +47,20 @@ SCORED = np.dtype(
         ("let_through_rate", "<f8"),  # The chance that it had of that; 0 unless its action blocks.
         ("modelled", "?"),  # Whether the model's expectation of it is booked; see estimate.py.
         ("unmeasured", "?"),  # Whether a live ledger has to leave it out, since too little was let through.
+        ("heard", "<f8"),  # The stream time at which its label came,
+        ("origin", "<u4"),  # and the key of the name of that label's source; 0 without a label.
+        ("earlier_label", "i1"),  # The same of the label before that, which an undo falls back on.
+        ("earlier_heard", "<f8"),
+        ("earlier_origin", "<u4"),
+        ("threshold", "<f4"),  # Of the recall target or the budget that had a say; else NaN.
+        ("reasons_size", "<u4"),
+        ("rebuilt", "?"),  # Whether another worker made its prediction.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""
 NO_COHORT = -1
 """Such an event is learned when it is booked. Part of the state format."""
-ABSENT = {"votes": np.nan, "cohort": NO_COHORT, "action": 1}
+ABSENT = {"votes": np.nan, "cohort": NO_COHORT, "action": 1, "threshold": np.nan, "earlier_label": NO_LABEL}
 """For what a row lacks that an earlier release stored."""
 Scored = NDArray[Any]
 """Rows of dtype SCORED."""
@@ -71,7 +81,8 @@ def is_booked(scored: Scored) -> Mask:
 
 Body = bytes | bytearray
 StoredEvent = tuple[int, str, float | None, Body]
-"""Its count, its key, when its wait began, and a body: SCORED, features, trace, options, cost inputs."""
+"""Its count, its key, when its wait began, and a body: SCORED, features, trace, options, reasons, and
+cost inputs."""
 
 
 class Label(NamedTuple):
@@ -85,6 +96,10 @@ class Label(NamedTuple):
     offset: int
     outcome: bytes
     """The outcome fields, as JSON."""
+    origin: str = ""
+    """The name of its source, by which `undo` knows it."""
+    heard: float = math.nan
+    """See `Batch.heard`."""
 
 
 class WaitingStore(Protocol):
@@ -103,14 +118,26 @@ class WaitingStore(Protocol):
     def nth_of_cohort(self, cohort: int, start: float, n: int) -> float | None: ...
     def redate(self, counts: range, later_than: float, now: float) -> int: ...
     def drop_labels(self, begun_by: float | None, at_least: int) -> int: ...
+    def scan(self) -> Iterator[list[StoredEvent]]: ...
+    def scan_labels(self) -> Iterator[list[Label]]: ...
+    def remove(self, events: Sequence[StoredEvent]) -> None: ...
+    def remove_labels(self, labels: Sequence[Label]) -> None: ...
 
 
-def bodies(scored: Scored, options: Options, events: Batch) -> list[Body]:
+Reasons = Mapping[str, Sequence[Cause]]
+"""Of the events that have any, by key."""
+
+
+def bodies(scored: Scored, options: Options, events: Batch, reasons: Reasons) -> list[Body]:
     features, traces = events.features, events.traces.tolist()
     scored["trace_size"] = list(map(len, traces))
     scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
     filled = [bag.pack() for bag in features if len(bag.keys)]
     filled += [traces, _packed(options)] if options.size else [traces]
+    if reasons:
+        encoded = {key: msgspec.json.encode(causes) for key, causes in reasons.items()}
+        filled.append([encoded.get(key, b"") for key in events.keys.tolist()])
+        scored["reasons_size"] = list(map(len, filled[-1]))
     # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
     return list(
         map(bytearray().join, zip(_packed(scored), *filled, events.cost_inputs.tolist(), strict=True))
@@ -150,26 +177,38 @@ def options_of(events: Sequence[StoredEvent], scored: Scored) -> Options:
 
 def cost_inputs_of(events: Sequence[StoredEvent], scored: Scored) -> list[Body]:
     """Empty for an event whose costs, as they were when it was scored, need no outcome."""
-    starts = _options_span(scored)[1].tolist()
+    starts = (_options_span(scored)[1] + scored["reasons_size"]).tolist()
     return [body[start:] for (_, _, _, body), start in zip(events, starts, strict=True)]
 
 
-@dataclass(frozen=True)
-class StoredFeatures:
-    """The features of stored events. Most events never become lessons, so only `take` unpacks any."""
+def reasons_of(event: StoredEvent) -> tuple[Cause, ...]:
+    scored = scored_of([event])
+    start = int(_options_span(scored)[1][0])
+    encoded = event[3][start : start + int(scored["reasons_size"][0])]
+    return msgspec.json.decode(encoded or b"[]", type=tuple[Cause, ...])
 
-    events: Sequence[StoredEvent]
 
-    def take(self, rows: Indices) -> Features:
-        events = [self.events[row] for row in rows.tolist()]
-        sizes = scored_of(events)["sizes"]
-        ends = SCORED.itemsize + sizes.cumsum(axis=1, dtype=np.int64)
-        return Features.unpack(
-            [
-                [event[3][start:end] for event, start, end in zip(events, first, last, strict=True)]
-                for first, last in zip((ends - sizes).T.tolist(), ends.T.tolist(), strict=True)
-            ]
-        )
+def trimmed(events: Sequence[StoredEvent], scored: Scored) -> list[StoredEvent]:
+    """With these rows, and of the rest only what the ledger and the history need."""
+    starts, ends = _options_span(scored)
+    spans = zip(events, (starts - scored["trace_size"]).tolist(), ends.tolist(), strict=True)
+    scored = scored.copy()
+    scored["sizes"] = scored["reasons_size"] = 0
+    return [
+        (count, key, since, head + body[start:end])
+        for ((count, key, since, body), start, end), head in zip(spans, _packed(scored), strict=True)
+    ]
+
+
+def features_of(events: Sequence[StoredEvent], scored: Scored) -> Features:
+    sizes = scored["sizes"]
+    ends = SCORED.itemsize + sizes.cumsum(axis=1, dtype=np.int64)
+    return Features.unpack(
+        [
+            [event[3][start:end] for event, start, end in zip(events, first, last, strict=True)]
+            for first, last in zip((ends - sizes).T.tolist(), ends.T.tolist(), strict=True)
+        ]
+    )
 
 
 def _options_span(scored: Scored) -> tuple[Indices, Indices]:

@@ -6,6 +6,7 @@ import statistics
 import numpy as np
 
 from streamcost.events.batch import Batch
+from streamcost.events.features import Floats
 from streamcost.model.saved import Saved
 
 DAY = 86_400.0
@@ -29,7 +30,7 @@ class Watermark(Saved):
 
     SAVED = (
         "now", "recent", "recent_counts", "latest", "leap", "leap_reached", "leap_lasted", "usual_gap", "lag",
-        "lag_seen",
+        "lag_seen", "clock",
     )  # fmt: skip
 
     def __init__(self, wait: float) -> None:
@@ -43,6 +44,8 @@ class Watermark(Saved):
         self.leap_reached = self.leap_lasted = self.usual_gap = 0.0
         self.lag = self.lag_seen = 0.0
         """How far an event was behind at most, within the last wait, and the watermark at that moment."""
+        self.clock = math.nan
+        """The latest credible time of an event. Unlike `now`, it moves within a step."""
 
     @property
     def tolerance(self) -> float:
@@ -52,6 +55,15 @@ class Watermark(Saved):
     def unsure_from(self) -> int:
         """The count of the first event that is too recent to have moved the median."""
         return min(self.recent_counts[-(SAMPLE // 2) :], default=0)
+
+    def arrival_times(self, batch: Batch) -> Floats:
+        """When each record came, in stream time: at its own time if that is credible, else by the clock."""
+        times = np.where(batch.scorable, batch.times, batch.own_times)
+        if self.now is not None:
+            times[(times < self.now) | (times > self.now + self.tolerance)] = math.nan
+        clock = np.fmax.accumulate(np.append(self.clock, np.where(batch.scorable, times, math.nan)))
+        self.clock = float(clock[-1])
+        return np.where(np.isnan(times), clock[1:], times)
 
     def observe(self, events: Batch) -> int:
         """Returns how many are dated before the event ahead of them."""
@@ -79,6 +91,7 @@ class Watermark(Saved):
             self.now = self._during_leap(self.now, agreed)
         if abs(self.now - self.lag_seen) > self._wait:
             self.lag = 0.0
+        self.clock = max(self.now, min(self.latest, self.clock))
 
     def _during_leap(self, now: float, agreed: float) -> float:
         if self.leap * (agreed - now) <= 0:

@@ -1,5 +1,6 @@
 """The batch: decoded records as columns. Everything behind the decoder works on this one shape."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ NO_OUTCOME = b"{}"
 BASELINE_ABSENT, BASELINE_UNREADABLE = -1, -2
 """The event lacks the baseline's field; or the field holds neither yes nor no."""
 NO_RULE = -1
+_PARTITION = re.compile(r"\[\d+]$")
 
 
 def objects(items: Iterable[object], count: int = -1) -> Objects:
@@ -57,6 +59,10 @@ class Batch:
     """From the record's time field; NaN if it has none."""
     labels: NDArray[np.int8]
     """1, 0 or NO_LABEL."""
+    label_sources: Objects
+    """The name of the one of `labels.sources` whose layout the record has; otherwise None."""
+    heard: Floats
+    """The stream time at which the record came. NaN until its partition has seen it."""
     scorable: Mask
     faults: Objects
     """None, or the dead letter that the record becomes unless it is the label of a waiting event."""
@@ -102,7 +108,8 @@ class Batch:
             sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, headers=nothing, asked=no,
             counts=zeros,
             ids=nothing, has_id=no, keys=nothing, own_times=unknown,
-            labels=column(NO_LABEL, np.int8), scorable=no, faults=column(None),
+            labels=column(NO_LABEL, np.int8), label_sources=nothing, heard=unknown,
+            scorable=no, faults=column(None),
             features=Features.empty(count), costs=costs, labelled_costs=costs,
             action_costs=column(np.nan, float, len(config.actions), 2),
             cost_inputs=column(b""), outcomes=column(NO_OUTCOME),
@@ -165,6 +172,14 @@ class Batch:
     def usable(self) -> Mask:
         """Whether the record is an event or a label."""
         return np.asarray(self.scorable | (self.labels != NO_LABEL))
+
+    def origins(self, rows: Sequence[int] | slice = slice(None)) -> list[str]:
+        """The names of the sources of these records' labels: as the config has them, else topic or file."""
+        places = self.sources[rows].tolist()
+        topics = {place: _PARTITION.sub("", place) for place in set(places)}
+        return [
+            name or topics[at] for name, at in zip(self.label_sources[rows].tolist(), places, strict=True)
+        ]
 
     def position(self, row: int) -> str:
         return f"{self.sources[row]}@{self.offsets[row]}"

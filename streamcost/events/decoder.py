@@ -16,6 +16,7 @@ from streamcost.events.batch import EMPTY, NO_LABEL, Batch, objects
 from streamcost.events.blocks import Block, BlockParser, joined_values
 from streamcost.events.conditions import Conditions
 from streamcost.events.costs import CostRules
+from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.features import Indices
@@ -35,7 +36,7 @@ class Decoder:
     """Decodes a column at a time. Rows are grouped by block, and put back into record order at the end."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._letter = config, LetterWriter(config).write
         self._costs = CostRules(config)
         self._parser = BlockParser(config, Roles(config, self._costs.outcome_fields))
         self._words = LabelWords(config.event.positive, config.event.negative)
@@ -65,7 +66,7 @@ class Decoder:
             history_values=history_values(blocks, self._config.history),
         )
         if faults:
-            letters = {row: fault.dead_letter(records[int(order[row])]) for row, fault in faults.items()}
+            letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
             batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
         return batch if len(blocks) == 1 else batch.take(rows_by_record)
 
@@ -74,7 +75,7 @@ class Decoder:
         batch = self.decode(records)
         for row in np.flatnonzero(~batch.scorable & ~batch.faults.astype(bool)).tolist():
             fault = BadRecord("no_features", "this is a label; only an event can be scored")
-            batch.faults[row] = fault.dead_letter(records[row])
+            batch.faults[row] = self._letter(fault, records[row])
         return batch
 
     def _with_origins(self, records: Sequence[Record], blocks: list[Block], order: Indices) -> Batch:
@@ -82,6 +83,7 @@ class Decoder:
         batch = replace(
             Batch.blank(count, self._config),
             blocks=objects(blocks).repeat(sizes),
+            label_sources=objects(b.layout.source and b.layout.source.topic for b in blocks).repeat(sizes),
             block_rows=np.concatenate(list(map(np.arange, sizes))),
         )
         if isinstance(records, TableRecords):

@@ -118,16 +118,16 @@ def _as_text(value: object) -> str:
 def _read(text: str) -> tuple[float, int | None, bool]:
     """A string's number, or else its key as a category and whether it looks like a date."""
     number = read_number(text)
-    return (math.nan, _category_key(text), looks_like_date(text)) if number is None else (number, None, False)
+    return (math.nan, category_key(text), looks_like_date(text)) if number is None else (number, None, False)
 
 
 def _categories(row: int, field: int, value: object) -> list[_Category]:
     items = value[:MAX_LIST_ITEMS] if isinstance(value, list) else [value]
-    keys = (_category_key(word) for word in map(spelled_out, items) if word)
+    keys = (category_key(word) for word in map(spelled_out, items) if word)
     return [(row, field, key) for key in dict.fromkeys(keys)]
 
 
-def _category_key(text: str) -> int:
+def category_key(text: str) -> int:
     """A hash that ignores case, Unicode form and a closing full stop. Part of the state format."""
     typed = unicodedata.normalize("NFKC", text[:_CATEGORY_CHARACTERS])
     return key_of(typed.casefold().strip().removesuffix("."))

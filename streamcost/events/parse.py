@@ -7,10 +7,8 @@ from typing import Any
 import msgspec
 
 from streamcost.config.settings import LimitSettings
-from streamcost.events.records import DeadLetter, Fields, Reason, Record, Unreadable
+from streamcost.events.records import Fields, Reason, Unreadable
 
-_QUOTED_CHARACTERS = 16_384
-_DETAIL_CHARACTERS = 1_000
 _PREFIX_CHARACTERS = 512
 """A nested name keeps only so much of the names above its parent. Part of the state format."""
 _SNIFFED_BYTES = 64
@@ -27,18 +25,6 @@ class BadRecord(Exception):
         super().__init__(detail)
         self.reason = reason
 
-    def dead_letter(self, record: Record) -> DeadLetter:
-        match record.value:
-            case bytes(content):
-                text = content[: 4 * _QUOTED_CHARACTERS].decode("utf-8", "backslashreplace")
-            case Unreadable(text=content):
-                text = content
-            case value:
-                text = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-        return DeadLetter(
-            self.reason, _cut(str(self), _DETAIL_CHARACTERS), record.position, _cut(text, _QUOTED_CHARACTERS)
-        )
-
 
 Faults = dict[int, BadRecord]
 """By row."""
@@ -46,29 +32,34 @@ Faults = dict[int, BadRecord]
 
 def parse(value: bytes | Fields | Unreadable | None, limits: LimitSettings) -> Fields:
     """The record's fields, with a nested one named as in "card.country"."""
-    fields: Fields
+    fields = as_object(value, limits)
     if type(value) is bytes:
-        if len(value) > limits.record_bytes:
-            raise BadRecord("too_large", f"{len(value):,} bytes is over limits.record_bytes")
-        try:
-            fields = _decode_json(value)
-        except (ValueError, RecursionError):
-            fields = _decode_leniently(value)
-        if type(fields) is not dict:
-            raise BadRecord("not_an_object", "a record must be one JSON object")
         nested = _OPEN_LIST in value or value.find(_OPEN_OBJECT, 1) > 0
-    elif isinstance(value, dict):
-        fields, nested = value, not CONTAINERS.isdisjoint(map(type, value.values()))
-    elif isinstance(value, Unreadable):
-        raise BadRecord(value.reason, value.detail)
     else:
-        raise BadRecord("empty", "the record has no value")
-
+        nested = not CONTAINERS.isdisjoint(map(type, fields.values()))
     if nested:
         _check_depth(fields, limits.depth)
         fields = _flattened(fields, "", {}, limits)
     if len(fields) > limits.fields:
         raise BadRecord("too_many_fields", f"{len(fields):,} fields is over limits.fields")
+    return fields
+
+
+def as_object(value: bytes | Fields | Unreadable | None, limits: LimitSettings) -> Fields:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, Unreadable):
+        raise BadRecord(value.reason, value.detail)
+    if value is None:
+        raise BadRecord("empty", "the record has no value")
+    if len(value) > limits.record_bytes:
+        raise BadRecord("too_large", f"{len(value):,} bytes is over limits.record_bytes")
+    try:
+        fields = _decode_json(value)
+    except (ValueError, RecursionError):
+        fields = _decode_leniently(value)
+    if type(fields) is not dict:
+        raise BadRecord("not_an_object", "a record must be one JSON object")
     return fields
 
 
@@ -109,8 +100,3 @@ def _flattened(fields: Fields, prefix: str, flat: Fields, limits: LimitSettings)
         else:
             flat[prefix + name] = value
     return flat
-
-
-def _cut(text: str, length: int) -> str:
-    text = text if len(text) <= length else text[:length] + "…"
-    return text.encode("utf-8", "backslashreplace").decode()

@@ -47,6 +47,10 @@ class Record(Struct, gc=False):
     """Set for a source in which every record is a label."""
     in_kafka: bool = False
     headers: Headers | None = None
+    key: bytes | Fields | str | int | None = None
+    """Kafka's: its bytes, or what they hold if they were written with a schema."""
+    original: bytes | None = None
+    """The bytes in Kafka, where `value` was decoded from them by a schema."""
 
     @property
     def position(self) -> str:

@@ -58,6 +58,9 @@ class FileTransport(Transport):
         # A line has no headers to say that it came over HTTP.
         return replace(batch, asked=np.ones(len(batch), bool)) if self._config.http.ingest else batch
 
+    def configure(self, config: Config) -> None:
+        self._decoder = Decoder(config)
+
     def inlet(self) -> FileInlet:
         return FileInlet(self._files.events, self._events.grown.set)
 

@@ -4,33 +4,26 @@ from collections.abc import Mapping, Sequence
 
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.answers import Answer
-from streamcost.engine.partition import latest_time
 from streamcost.events.records import Record
+from streamcost.group.commands import Commands
 from streamcost.group.forwarding import Forwarding
 from streamcost.group.handover import Handover
 from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.lesson_log import LessonLog
 from streamcost.group.messages import News, decode_entry, encode_news, encode_sightings
-from streamcost.group.rebuild import Rebuild
+from streamcost.group.rebuild import Rebuild, undos_through
 from streamcost.history.sightings import Sightings
-from streamcost.state.answers import AnswerBook
-from streamcost.state.forwarded import ForwardedTable
+from streamcost.state.stored_engine import StoredEngine
 
 
 class WorkerCore:
     """A partition is opened, rebuilt as far as its handover, taken live, and in the end closed."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        holdings: Holdings,
-        log: LessonLog,
-        forwarded: ForwardedTable,
-        answers: AnswerBook,
-    ) -> None:
-        self._answers, self._unpublished_answers = answers, list[Answer]()
+    def __init__(self, stored: StoredEngine, engine: Engine, holdings: Holdings, log: LessonLog) -> None:
+        self._stored, self._unpublished_answers = stored, list[Answer]()
         self.engine, self.holdings, self.log = engine, holdings, log
-        self.forwarding = Forwarding(engine, holdings, forwarded)
+        self.forwarding = Forwarding(engine, holdings, stored.store.forwarded())
+        self.commands = Commands(stored, engine, holdings, self.forwarding)
         if log.inherited:
             engine.learn(log.inherited)
 
@@ -42,12 +35,13 @@ class WorkerCore:
             holdings.drop(number)
             holding = holdings.add(number)
             holding.mark(count, {**starts, **(handover.restart if handover else {})})
+            holding.partition.amended = handover.amended if handover else 0
         holding.mark(
             count, {source: holding.marks.positions.get(source, at) for source, at in starts.items()}
         )
 
         if handover and handover.is_from_worker:
-            if (recall := self.engine.decider.recall) and not recall.threshold:
+            if (recall := self.engine.recall) and not recall.threshold:
                 recall.threshold = handover.recall_threshold
         else:
             holding.partition.budgets.adopt(holdings.inherited_periods())
@@ -57,6 +51,7 @@ class WorkerCore:
         """Once the rebuild has read up to these positions."""
         holding, join = rebuild.holding, rebuild.holding.partition.join
         rebuild.forget_ended_waits()
+        holding.partition.undos = undos_through(self.engine, holding.partition.amended)
         self.forwarding.restore(rebuild)
         join.excused = max(join.excused, join.labels_waiting - rebuild.handover.strays)
         # Those that are older than every waiting event were not read again. Their offers still stand.
@@ -68,6 +63,7 @@ class WorkerCore:
         if holding.answers_from is None:
             holding.answers_from = next(iter(positions.values()))
         self.holdings.partitions[holding.partition.number] = holding.partition
+        self.commands.catch_up(holding.partition)
         outputs = self.forwarding.catch_up(rebuild)
         self._mark(holding, positions)
         return outputs
@@ -96,6 +92,7 @@ class WorkerCore:
             others += encode_sightings(partition, sightings, self.engine.history.plan)
         news = self.forwarding.take_news()
         news.answers, self._unpublished_answers = self._unpublished_answers, []
+        news.replies = self.commands.take_replies()
         others += encode_news(news, standing)
         if None in lessons:
             self.engine.checkup.warn(
@@ -108,7 +105,7 @@ class WorkerCore:
         return list(filter(None, lessons + others))
 
     def read_log(self, records: Sequence[Record]) -> list[Outputs]:
-        outputs, history, elsewhere = [], self.engine.history, []
+        outputs, history, elsewhere = [], self.engine.history, list[Sightings]()
         answers: list[Answer] = []
         for record in records:
             self.log.offset = record.offset + 1
@@ -130,18 +127,27 @@ class WorkerCore:
                 self.log.progress |= entry.news.progress
                 self.log.read_until |= entry.news.read_until
                 self.log.committed_group = entry.news.group or self.log.committed_group
-        if answers:
-            self._answers.add(answers, latest_time(self.holdings.partitions.values()))
-        if any(elsewhere):
-            history.observe_elsewhere(Sightings.concatenate(elsewhere))
+            if entry.news and entry.news.request:
+                self._take_in(answers, elsewhere)
+                self.commands.read(*entry.news.request, record.offset)
+        self._take_in(answers, elsewhere)
         return outputs
+
+    def _take_in(self, answers: list[Answer], sightings: list[Sightings]) -> None:
+        """What has been gathered from several messages. Empties both lists."""
+        if answers:
+            self._stored.keep_answers(answers)
+        if any(sightings):
+            self.engine.history.observe_elsewhere(Sightings.concatenate(sightings))
+        answers.clear()
+        sightings.clear()
 
     def _mark(self, holding: Holding, positions: Mapping[str, int]) -> None:
         holding.mark(self.engine.next_count, positions)
         holding.log_offset = self.log.offset
 
     def _handover(self, holding: Holding) -> Handover:
-        recall = self.engine.decider.recall
+        recall = self.engine.recall
         return holding.handover(self.holdings.partition_count, recall.threshold if recall else 0.0)
 
 
@@ -149,4 +155,4 @@ def _can_catch_up(holding: Holding, handover: Handover) -> bool:
     """Whether that is less work than starting afresh. An offset that a person has moved is obeyed."""
     positions = holding.marks.positions
     reached = (positions.get(source, -1) >= offset for source, offset in handover.restart.items())
-    return handover.is_from_worker and all(reached)
+    return handover.is_from_worker and all(reached) and holding.partition.amended >= handover.amended

@@ -5,11 +5,14 @@
 3. The claim ends the label's wait at home. So one that nobody claims is counted as unmatched, once.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamcost.engine import Engine, Outputs, waiting
+from streamcost.engine.amendments import Erasure, event_hashes
 from streamcost.engine.partition import MOST_WAITS_FOR_AN_EVENT
+from streamcost.engine.provenance import were_undone
 from streamcost.engine.waiting import Label
 from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.messages import News
@@ -87,12 +90,17 @@ class Forwarding:
                 self._offer(holding, labels, booked=not handover.is_from_worker)
         return outputs
 
+    def erase(self, erasure: Erasure) -> None:
+        for some in self._table.scan(0):
+            keys = [forwarded.offer.id.key for forwarded in some]
+            self._table.remove(itertools.compress(keys, erasure.names(event_hashes(keys))))
+
     def _offer(self, holding: Holding, strays: Sequence[Label], *, booked: bool = False) -> None:
         if not strays or self._holdings.partition_count == 1:
             return
         self._news.offers += [
-            Offer(_id_of(label), holding.partition.number, label.since, label.value, label.outcome, booked)
-            for label in strays
+            Offer(_id_of(x), holding.partition.number, x.since, x.value, x.outcome, booked, x.origin, x.heard)
+            for x in strays
         ]
         # A label that is read again after a crash may have been claimed before it.
         self._drop_claimed(holding, self._table.get([label.key for label in strays]))
@@ -101,6 +109,9 @@ class Forwarding:
         """Those whose event waits here. One that was claimed is not for a later event with the same id."""
         number = holding.partition.number
         foreign = [forwarded for forwarded in candidates if forwarded.offer.home != number]
+        if undos := holding.partition.undos:
+            undone = were_undone([self._as_label(forwarded.offer) for forwarded in foreign], undos)
+            foreign = list(itertools.compress(foreign, ~undone))
         events = holding.store.get(list({forwarded.offer.id.key for forwarded in foreign}))
         keys = [key for _, key, _, _ in events]
         offsets = dict(zip(keys, waiting.scored_of(events)["offset"].tolist(), strict=True))
@@ -129,7 +140,8 @@ class Forwarding:
 
     def _as_label(self, offer: Offer) -> Label:
         key, source, offset = offer.id
-        return Label(self._engine.next_count, key, offer.since, offer.value, source, offset, offer.outcome)
+        rest = offer.value, source, offset, offer.outcome, offer.origin, offer.heard
+        return Label(self._engine.next_count, key, offer.since, *rest)
 
     def _drop_claimed(self, holding: Holding, candidates: Iterable[Forwarded]) -> None:
         number = holding.partition.number

@@ -41,6 +41,8 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
     """See `Cohorts`."""
     answers_from: int | None = None
     """From this offset on, the log has the answer of every event that was not simply let pass."""
+    amended: int = 0
+    """The number of the last amendment that its owner had applied."""
 
     @property
     def is_from_worker(self) -> bool:

@@ -45,6 +45,7 @@ class Holding:
             recall_threshold=recall_threshold,
             log_offset=self.log_offset,
             answers_from=self.answers_from,
+            amended=self.partition.amended,
             cohorts_from=join.cohorts.first_offset,
             taught_before=[] if join.cohorts.first_offset is None else join.cohorts.taught_before.tolist(),
         )
@@ -111,6 +112,14 @@ class Holdings:
     def drop(self, number: int) -> None:
         self.held.pop(number, None)
         self._store.drop_partition(number)
+
+    def configure(self, config: Config) -> None:
+        spent, self._config, self.budgets = self.budgets.snapshot(), config, Budgets(config)
+        self.budgets.restore(spent)
+        for holding in self.held.values():
+            holding.partition.configure(config, Budgets(config))
+            holding.partition.budgets.share_rates_of(self.budgets)
+            self._give_share(holding)
 
     def divide_among(self, partition_count: int) -> None:
         """The limits in the config are the whole group's."""

@@ -5,13 +5,14 @@ Workers that have read the same messages have learned the same lessons in the sa
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.engine.lesson_route import DirectRoute
+from streamcost.engine.lesson_route import DirectRoute, without
 from streamcost.engine.settlement import Teaching
 from streamcost.events.features import Mask
 from streamcost.group.messages import LogEntry, encode_lessons
@@ -83,6 +84,9 @@ class LessonLog:
 
     def take_due(self) -> None:
         """A worker learns from the log alone."""
+
+    def discard(self, which: Callable[[Lessons], Mask]) -> None:
+        self._step = without(self._step, which)
 
     def take_messages(self) -> list[bytes | None]:
         outbox, self._outbox = self._outbox, defaultdict(list)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streamcost.control.requests import Reply, Request
 from streamcost.engine.answers import Answer
 from streamcost.errors import StateError
 from streamcost.events.features import Features, Indices
@@ -32,6 +33,9 @@ class News(msgspec.Struct, omit_defaults=True):
     """The same in event time, for those that have more to read."""
     group: str = ""
     """The sender's consumer group, once Kafka holds offsets of it."""
+    request: tuple[str, Request] | None = None
+    """A command's, after a name that it has made up for it."""
+    replies: list[tuple[str, Reply]] = []
 
 
 class _Header(msgspec.Struct, omit_defaults=True):
@@ -86,8 +90,13 @@ def encode_news(news: News, standing: News | None) -> Iterator[bytes | None]:
     yield from _within_limit(
         len(news.answers), lambda rows: _of_news(News(answers=[news.answers[i] for i in rows]))
     )
-    if standing is not None and standing != News():
-        yield msgspec.msgpack.encode(_of_news(standing))
+    for message in (News(replies=news.replies), standing or News()):
+        if message != News():
+            yield encode_whole(message)
+
+
+def encode_whole(news: News) -> bytes:
+    return msgspec.msgpack.encode(_of_news(news))
 
 
 def _of_news(news: News) -> _Encoded:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamcost.engine import Engine, waiting
+from streamcost.engine.amendments import Erasure, Undo, event_hashes
 from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.join import ROWS_AT_ONCE, Earlier
 from streamcost.engine.recollection import with_traces
@@ -31,14 +32,15 @@ class Rebuild:
         """Of the first event that is read again."""
         self._partition, self._join = holding.partition, holding.partition.join
         self._earlier = self._adopt_cohorts()
-        # Where the answers of the past are not known, flags are granted again from budgets of their own.
-        self._budgets = Budgets(engine.config)
-        holdings.divide_budgets(self._budgets, self._partition.number)
+        self._start_budgets()
 
     def read(self, batch: Batch) -> None:
         """Records before the handover's positions."""
         engine, holding, inherited_time = self._engine, self.holding, self._holdings.inherited_time
         partition, times, start = self._partition, step_times(batch), 0
+        partition.undos = undos_through(engine, partition.amended)
+        if self._config is not engine.config:
+            self._start_budgets()
         while start < len(batch):
             end = start + 1 + partition.timer.fitting(times[start + 1 : start + STEP])
             step, start = batch.take(slice(start, end)).counted_from(engine.next_count), end
@@ -66,17 +68,36 @@ class Rebuild:
 
     def _advance(self, batch: Batch) -> None:
         engine, moment = self._engine, self._partition.moment(self._engine.coverage.weights)
-        arrivals = self._join.classify(batch, moment.now)
+        arrivals = self._partition.classify(batch)
         if len(arrivals.events):
             events, is_new, first = arrivals.events, arrivals.is_new, self.handover.answers_from
             if engine.config.history.keys:
                 events = with_traces(engine.history, self._partition, events)
             passed = None if first is None else events.offsets >= first
-            events, decisions, _ = engine.decide(events, self._budgets, moment.now, passed)
-            scored, options = engine.recorder.rows(events, decisions)
-            self._partition.watermark.observe(new := events.where(is_new))
-            self._join.admit(new, scored[is_new], options[is_new], moment, self._earlier)
+            events, _, entries, _ = engine.scorer.decide(
+                events, self._budgets, moment.now, engine.answers, passed
+            )
+            entries.scored["rebuilt"] = True
+            self._partition.watermark.observe(events.where(is_new))
+            waits = is_new & ~self._were_erased(events)
+            self._join.admit(events.where(waits), entries.take(waits), {}, moment, self._earlier)
         self._join.match(arrivals.labels, moment)
+
+    def _were_erased(self, events: Batch) -> Mask:
+        erased = np.zeros(len(events), bool)
+        for erasure in self._engine.tutor.amendments:
+            if (
+                isinstance(erasure, Erasure)
+                and (meant := erasure.came_before(events.sources, events.offsets)).any()
+            ):
+                hashes, categories = event_hashes(events.keys), events.features.categories
+                erased |= meant & erasure.concerns(hashes, events.traces.tolist(), categories)
+        return erased
+
+    def _start_budgets(self) -> None:
+        """Where the answers of the past are not known, flags are granted again from budgets of their own."""
+        self._config, self._budgets = self._engine.config, Budgets(self._engine.config)
+        self._holdings.divide_budgets(self._budgets, self._partition.number)
 
     def _adopt_cohorts(self) -> Earlier:
         """What the last owner has taught must not be taught again."""
@@ -112,6 +133,10 @@ class Rebuild:
         ended = np.fromiter(map(self.handover.has_ended, scored["offset"].tolist(), beginnings), bool)
         self.holding.store.add(events[row] for row in np.flatnonzero(~ended))
         self._join.count_out(scored[ended])
+
+
+def undos_through(engine: Engine, number: int) -> list[Undo]:
+    return [each for each in engine.tutor.amendments if isinstance(each, Undo) and each.number <= number]
 
 
 def _may_be_event(batch: Batch) -> Mask:

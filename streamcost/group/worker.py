@@ -38,6 +38,8 @@ _SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 100, 16
 
 
 class Worker(GroupConnection):
+    brings_commands = True
+
     def __init__(self, config: Config, stored: StoredEngine, core: WorkerCore) -> None:
         super().__init__(config)
         self._stored, self._core = stored, core
@@ -103,7 +105,7 @@ class Worker(GroupConnection):
                 for number in sorted(self._revoked.numbers):
                     self._transitions.revoke(number)
             self._revoked.last_commits.set_result(self._commits)
-        self._revoked, self.checkpoint_due = None, False
+        self._revoked, self.checkpoint_due, self._core.commands.needs_checkpoint = None, False, False
 
     def _outruns_its_lessons(self) -> bool:
         """A young model on a backlog would score days of events while its first lessons are on their way.
@@ -139,9 +141,11 @@ class Worker(GroupConnection):
             with self._stored.changing():
                 outputs = self._core.read_log(messages[start : start + MESSAGES_AT_ONCE])
             self._send_own(outputs)
+        self.checkpoint_due |= self._core.commands.needs_checkpoint
         if not self.membership and self.has_read_log():
             # Known before joining, so that what a new group commits meanwhile is not taken for a past.
             self._expects_offsets = self.group == self._core.log.committed_group or self.log_has_expired()
+            self._core.commands.is_listening = True
             self.join()
 
     def _follow_the_group(self) -> None:

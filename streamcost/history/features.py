@@ -52,6 +52,7 @@ class FeatureMaker:
         nothing = Past(np.empty((0, kinds, len(plan.sums)), np.float32), *np.empty((2, 0, kinds)))
         self.features = [feature for feature, _ in self._columns(nothing, np.empty((0, len(plan.values))))]
         """In the order of each event's entries."""
+        self.report_keys = [feature.key for feature in self.features if feature.topic is Topic.REPORTS]
         self._keys = np.array([feature.key for feature in self.features], np.uint32)
 
     def make(self, past: Past, values: Floats) -> Bag:

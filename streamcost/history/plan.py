@@ -65,6 +65,7 @@ class Plan:
         self.names = np.array([_TIME, *self.kind_keys, *value_keys], np.uint32)
         """Of what a sighting holds: its time, its entities and its values. Part of the state format."""
         self._key_fields = settings.key_fields
+        self.is_pair = np.array([kind.role is Role.PAIR for kind in self.kinds], bool)
 
         longest = self.spans[-1]
         self.sums = [
@@ -86,13 +87,23 @@ class Plan:
         """Where those sums are, from the shortest half-life to the longest."""
         return self._columns[over, of, canonical(value)]
 
+    def hashes_of(self, field: str, key_hash: int) -> Hashes:
+        """All that stand for one value of a key field: as an entity, and as a member of pairs."""
+        keys = [k.key for k in self.kinds if canonical(k.fields[k.role is Role.PAIR]) == canonical(field)]
+        return mixed_wide(np.full(len(keys), key_hash, np.uint64), np.array(keys, np.uint64))
+
     def entities(self, key_hashes: Hashes) -> Hashes:
-        """From the hashes of the events' key fields, a column for each kind. 0 where a field is missing."""
+        """From the hashes of the events' key fields, a column for each kind. 0 where a field is missing.
+
+        A pair is the XOR of a hash of each member, so that `forget` can find it by either. That of the first
+        is the entity of its partners, in the next column.
+        """
         entities = np.zeros((len(key_hashes), len(self.kinds)), np.uint64)
         for column, kind in enumerate(self.kinds):
             own = key_hashes[:, [self._key_fields.index(canonical(field)) for field in kind.fields]]
             entity: NDArray[np.uint64] = mixed_wide(own[:, 0], np.uint64(kind.key))
             if kind.role is Role.PAIR:
-                entity = mixed_wide(entity, own[:, 1])
+                first = mixed_wide(own[:, 0], np.uint64(self.kind_keys[column + 1]))
+                entity = first ^ mixed_wide(own[:, 1], np.uint64(kind.key))
             entities[:, column] = np.where(own.all(axis=1), entity, 0)
         return entities

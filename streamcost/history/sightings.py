@@ -74,6 +74,13 @@ class Sightings:
         return traces
 
 
+def entities_in(traces: Sequence[bytes | bytearray]) -> tuple[Indices, Hashes]:
+    """Hashes among which are all entities and members of pairs, with the number of the trace of each."""
+    contents = np.frombuffer(b"".join(traces), _ENTRY)["content"]
+    rows = np.arange(len(traces)).repeat([len(trace) // _ENTRY.itemsize for trace in traces])
+    return np.append(rows, rows[:-1]), np.append(contents, contents[:-1] ^ contents[1:])
+
+
 def split(plan: Plan, names: list[int], contents: Hashes) -> tuple[Floats, Hashes, Floats]:
     """Times, entities and values, from contents that may have been made under another config."""
     own = np.tile(_absent(plan), (len(contents), 1))

@@ -21,10 +21,8 @@ def row_dtype(sums: int) -> np.dtype[Any]:
     return np.dtype(
         [
             ("entity", "<u8"),  # 0 in a row that is free.
-            (
-                "first",
-                "<f8",
-            ),  # The earliest and the latest time of its events. The sums are as of the latest.
+            ("first_member", "<u8"),  # Of a pair; see `Plan.entities`.
+            ("first", "<f8"),  # The earliest and latest time of its events. The sums are as of the latest.
             ("last", "<f8"),
             ("touched", "<i8"),  # The history's count of events at its last one.
             ("kind", "<u4"),

@@ -70,6 +70,8 @@ class Backlog:
         self._wait = config.labels.wait
         self._decoder = Decoder(config)
         self._held: dict[TopicPartition, Batch] = {}
+        self._records: dict[TopicPartition, list[Record]] = {}
+        """Those that `_held` was decoded from, in case the config changes."""
         self._bytes: Counter[TopicPartition] = Counter()
         self._reached: dict[TopicPartition, float] = {}
         self._awaited_since: dict[TopicPartition, float] = {}
@@ -83,6 +85,10 @@ class Backlog:
         self.unplaced: set[TopicPartition] = set()
         """Those whose labels in the last release could not be put among the events by time."""
 
+    def configure(self, config: Config) -> None:
+        self._decoder = Decoder(config)
+        self._held = {partition: self._decoder.decode(self._records[partition]) for partition in self._held}
+
     def add(self, fetched: Fetched) -> None:
         for partition, records in fetched.items():
             if source := self._label_sources.get(partition.topic):
@@ -94,6 +100,7 @@ class Backlog:
             self._held[partition] = (
                 Batch.concatenate([self._held[partition], new]) if partition in self._held else new
             )
+            self._records.setdefault(partition, []).extend(records)
             self._reached[partition] = records[-1].timestamp or 0.0
             sizes = (len(record.value) for record in records if type(record.value) is bytes)
             self._bytes[partition] += sum(sizes) + _RECORD_OVERHEAD_BYTES * len(records)
@@ -138,6 +145,7 @@ class Backlog:
 
     def forget(self, partition: TopicPartition) -> None:
         self._held.pop(partition, None)
+        self._records.pop(partition, None)
         self._reached.pop(partition, None)
         self.labels_released_until.pop(partition, None)
         del self._bytes[partition]
@@ -216,6 +224,7 @@ class Backlog:
 
     def _take(self, partition: TopicPartition, count: int) -> Batch:
         held = self._held[partition]
+        del self._records[partition][:count]
         if count == len(held):
             del self._held[partition], self._bytes[partition]
             return held

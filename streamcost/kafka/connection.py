@@ -36,7 +36,7 @@ class KafkaConnection(Transport):
 
     def __init__(self, config: Config) -> None:
         self.settings = config.require_kafka()
-        self.label_topics = config.labels.topics
+        self.label_topics = config.label_topics
         self.client = client_for(config)
         self.survey = survey_of(self.client, config)
         self.backlog = Backlog(config)
@@ -60,6 +60,9 @@ class KafkaConnection(Transport):
         read_until = self.labels.follow(self.reader.offsets())
         self.label_progress = LabelProgress(read_until, read_until)
         return batch
+
+    def configure(self, config: Config) -> None:
+        self.backlog.configure(config)
 
     def send(self, outputs: Outputs) -> None:
         topic = self.settings.predictions

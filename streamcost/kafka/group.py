@@ -30,11 +30,12 @@ class GroupConnection(KafkaConnection):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._config, self.group = config, config.consumer_group
-        self._topics = [self.settings.events, *config.labels.topics]
+        self._topics = [self.settings.events, *config.label_topics]
         self._log = TopicPartition(str(self.settings.lessons), 0)
         # Neither stops at a gap. The model forgets old lessons anyway, and the past has been scored.
         self._log_reader = Reader(self.client, self.survey, NoBacklog(), warn_only)
-        self.rereader = Reader(self.client, self.survey, Backlog(config), warn_only)
+        self._past = Backlog(config)
+        self.rereader = Reader(self.client, self.survey, self._past, warn_only)
         self.membership: Membership | None = None
         self.log_poll_seconds = PROMPT_LOG_POLL_SECONDS if config.http.ingest else LOG_POLL_SECONDS
         self._next_log_poll = 0.0
@@ -43,6 +44,15 @@ class GroupConnection(KafkaConnection):
 
     def start(self, positions: Mapping[str, Any]) -> None:
         self._saved = positions
+
+    def check(self, config: Config) -> None:
+        if self.survey.topics:
+            check_partitions(config, self.survey.topics)
+
+    def configure(self, config: Config) -> None:
+        super().configure(config)
+        self._past.configure(config)
+        self._config = config
 
     def partition_count(self) -> int:
         return len(self.survey.partitions(self.settings.events))

@@ -40,7 +40,7 @@ def check_partitions(config: Config, topics: Mapping[str, Topic]) -> None:
                 f"{key}.max_flags: a group divides its {flags} among {sizes[events]} partitions, "
                 f"so some could never flag; allow more flags over a longer {key}.per, or use max_flag_rate"
             )
-    for topic in config.labels.topics:
+    for topic in config.label_topics:
         if sizes[topic] != sizes[events]:
             raise ConfigError(
                 f"labels.sources: {topic!r} has {sizes[topic]} partitions, {events!r} has {sizes[events]}; "
@@ -53,7 +53,7 @@ def check_rights(config: Config, client: Client, topics: Mapping[str, Topic]) ->
     kafka = config.require_kafka()
     lessons = [kafka.lessons] if kafka.lessons else []
     needs = {
-        "READ": [kafka.events, *config.labels.topics, *lessons],
+        "READ": [kafka.events, *config.label_topics, *lessons],
         "WRITE": [kafka.predictions, kafka.dead_letters, *lessons, *[kafka.events] * config.http.ingest],
     }
     missing = [
@@ -81,7 +81,7 @@ def check_retention(config: Config, client: Client) -> None:
     kafka = config.require_kafka()
     if kafka.lessons is None:
         return
-    inputs = [kafka.events, *config.labels.topics]
+    inputs = [kafka.events, *config.label_topics]
     topics = [*inputs, kafka.lessons]
     settings = _ask_admin(client, "retention", lambda admin: {t: admin.topic_settings(t) for t in topics})
     if settings is None:

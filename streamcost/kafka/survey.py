@@ -216,5 +216,5 @@ def _in_background(question: Callable[[], Answer]) -> Future[Answer]:
 def survey_of(client: Client, config: Config) -> Survey:
     """A survey of every topic that the config names."""
     settings = config.require_kafka()
-    inputs = [settings.events, *config.labels.topics, *filter(None, [settings.lessons])]
+    inputs = [settings.events, *config.label_topics, *filter(None, [settings.lessons])]
     return Survey(client, settings, inputs, [settings.predictions, settings.dead_letters])

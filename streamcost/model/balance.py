@@ -48,6 +48,10 @@ class Balance(Saved):
         return math.log(positives / negatives)
 
     @property
+    def base_rate(self) -> float:
+        return 1 / (1 + math.exp(-self.log_odds))
+
+    @property
     def mean_weights(self) -> Floats:
         """How many events a lesson of each class stands for."""
         return np.asarray((self.recent_events + _EPSILON) / (self.recent_lessons + _EPSILON))

@@ -77,6 +77,9 @@ class Categories(Saved):
         np.add.at(self.events, (slots, lessons.labels[rows].astype(int)), lessons.weights[rows])
         self.totals += np.bincount(lessons.labels, lessons.weights, minlength=2)
 
+    def erase(self, slots: Mask) -> None:
+        self.owners[slots] = self.holds[slots] = self.events[slots] = 0
+
     def forget(self, keep: float) -> None:
         if self.totals.any():
             self.events *= keep

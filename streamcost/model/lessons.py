@@ -28,24 +28,42 @@ LESSON = np.dtype(
         ("count", "<u8"),  # The engine's count of records, which orders the lessons of a step.
         ("began", "<f8"),  # When its event began to wait; NaN without times.
         ("delay", "<f8"),  # If it is a report: how long after that it came. Otherwise NaN.
+        ("event", "<u8"),  # A hash of its event's id.
+        ("heard", "<f8"),  # The stream time at which its label came, or its silence was taken for one.
+        ("origin", "<u4"),  # The key of the name of its label's source; 0 for silence.
+        ("amended", "<u8"),  # The number of the last amendment that its partition had applied.
+        ("retracts", "?"),  # It teaches nothing, and only says that the event's other label was wrong.
     ]
 )
 """One lesson, apart from its features."""
 _ROW_FORMAT = format_of(LESSON)
-_ABSENT = {"votes": np.nan, "began": np.nan, "delay": np.nan}
+_ABSENT = {"votes": np.nan, "began": np.nan, "delay": np.nan, "heard": np.nan}
 _ROWS_OF_FORMAT_1: RowFormat = [
     ("id", "<u8", 1), ("label", "|b1", 1), ("importance", "<f8", 1), ("weight", "<f8", 1),
     ("class_importances", "<f8", 2), ("votes", "<f8", 4), ("surge", "<f8", 1), ("version", "<u8", 1),
 ]  # fmt: skip
 
 
-class _Encoded(msgspec.Struct):
-    """Lessons as stored and published. Part of the state format."""
-
+class _EncodedRows(msgspec.Struct, kw_only=True):
     format: int
     rows: bytes = msgspec.field(name="facts")
-    features: list[list[bytes]]
     row_format: RowFormat = msgspec.field(default_factory=lambda: _ROWS_OF_FORMAT_1)
+
+    def read(self) -> NDArray[Any]:
+        if not 1 <= self.format <= FORMAT:
+            raise ValueError(f"the lessons have format {self.format}; this release reads up to {FORMAT}")
+        dtype = LESSON if self.row_format == _ROW_FORMAT else dtype_of(self.row_format)
+        rows = converted(np.frombuffer(self.rows, dtype), LESSON, _ABSENT)
+        if self.format == 1:
+            rows["count"] = rows["id"]
+        return rows
+
+
+class _Encoded(_EncodedRows, kw_only=True):
+    """Lessons as stored and published. Part of the state format."""
+
+    features: list[list[bytes]]
+    traces: list[bytes] = []
 
 
 @dataclass(frozen=True)
@@ -54,6 +72,8 @@ class Lessons:
 
     rows: NDArray[Any]
     features: Features
+    traces: Sequence[bytes | bytearray] = ()
+    """Each event's entities, by which `forget` finds it. There are none without a history."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,14 +91,21 @@ class Lessons:
         return self.rows["importance"]
 
     def take(self, which: Indices) -> "Lessons":
-        return Lessons(self.rows[which], self.features.take(which))
+        traces = [self.traces[row] for row in which.tolist()] if self.traces else ()
+        return Lessons(self.rows[which], self.features.take(which), traces)
+
+    def where(self, keep: Mask) -> "Lessons":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Lessons"]) -> "Lessons":
         if len(parts) == 1:
             return parts[0]
         rows = np.frombuffer(b"".join(part.rows.tobytes() for part in parts), LESSON)
-        return cls(rows, Features.concatenate([part.features for part in parts]))
+        traces: list[bytes | bytearray] = []
+        for part in parts if any(part.traces for part in parts) else ():
+            traces += part.traces or [b""] * len(part)
+        return cls(rows, Features.concatenate([part.features for part in parts]), traces)
 
     @classmethod
     def in_order(cls, parts: Sequence["Lessons"]) -> "Lessons":
@@ -90,21 +117,23 @@ class Lessons:
         )
 
     def to_bytes(self) -> bytes:
+        rows, features, traces = self.rows.tobytes(), self.features.pack(), list(map(bytes, self.traces))
         return msgspec.msgpack.encode(
-            _Encoded(FORMAT, self.rows.tobytes(), self.features.pack(), _ROW_FORMAT)
+            _Encoded(format=FORMAT, rows=rows, row_format=_ROW_FORMAT, features=features, traces=traces)
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Lessons":
         """Raises ValueError for anything but lessons of a known format."""
         encoded = msgspec.msgpack.decode(data, type=_Encoded)
-        if not 1 <= encoded.format <= FORMAT:
-            raise ValueError(f"the lessons have format {encoded.format}; this release reads up to {FORMAT}")
-        dtype = LESSON if encoded.row_format == _ROW_FORMAT else dtype_of(encoded.row_format)
-        rows = converted(np.frombuffer(encoded.rows, dtype), LESSON, _ABSENT)
-        if encoded.format == 1:
-            rows["count"] = rows["id"]
+        rows = encoded.read()
         features = encoded.features + [[b""] * len(rows)] * (len(Features._fields) - len(encoded.features))
-        if [len(bag) for bag in features] != [len(rows)] * len(Features._fields):
+        sizes = [*map(len, features), len(encoded.traces or rows)]
+        if sizes != [len(rows)] * (len(Features._fields) + 1):
             raise ValueError("the lessons' rows and features do not match")
-        return cls(rows, Features.unpack(features))
+        return cls(rows, Features.unpack(features), encoded.traces)
+
+
+def rows_of_lessons(data: bytes) -> NDArray[Any]:
+    """Of encoded lessons, without the work of unpacking their features."""
+    return msgspec.msgpack.decode(data, type=_EncodedRows).read()

@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.settings import VOTERS, VoterName
-from streamcost.events.features import Features, Floats
+from streamcost.events.features import Features, Floats, Mask
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
@@ -108,6 +110,15 @@ class Model(Saved):
             some = lessons if end - start == len(lessons) else lessons.take(np.arange(start, end))
             self._apply(some, ages=(version - some.rows["version"].astype(float)).clip(0))
             start = end
+
+    def blank(self) -> "Model":
+        """Another with the same settings, which has learned nothing."""
+        return Model(self._config, self._executor, self._timer)
+
+    def erase_categories(self, is_named: Callable[[NDArray[Any]], Mask]) -> None:
+        """Those whose hashes are named then score like values that were never seen."""
+        self.encoder.categories.erase(is_named(self.encoder.categories.owners))
+        self.salience.categories = self.salience.categories[~is_named(self.salience.categories)]
 
     def _apply(self, lessons: Lessons, ages: Floats) -> None:
         """`ages` are the lessons that the model has learned since it scored each of these."""

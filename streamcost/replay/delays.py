@@ -27,12 +27,14 @@ class DelayedLabel(NamedTuple):
     time: float | None
     value: int
     outcome: bytes
+    label_source: str | None
 
     @classmethod
     def of(cls, batch: Batch, row: int, due: float, time: float) -> "DelayedLabel":
         offset, value = int(batch.offsets[row]), int(batch.labels[row])
         known = None if math.isnan(time) else float(time)
-        return cls(due, offset, batch.sources[row], batch.keys[row], known, value, batch.outcomes[row])
+        outcome, label_source = batch.outcomes[row], batch.label_sources[row]
+        return cls(due, offset, batch.sources[row], batch.keys[row], known, value, outcome, label_source)
 
 
 def label_time_at(batch: Batch, row: int, config: Config) -> float | None:
@@ -155,7 +157,7 @@ class LabelDelays:
         return Batch.concatenate([batch, self._as_batch(labels)] if labels else [batch]).take(order)
 
     def _as_batch(self, labels: Sequence[DelayedLabel]) -> Batch:
-        _, offsets, sources, keys, times, values, outcomes = zip(*labels, strict=True)
+        _, offsets, sources, keys, times, values, outcomes, label_sources = zip(*labels, strict=True)
         return replace(
             Batch.blank(len(labels), self._config),
             sources=objects(sources),
@@ -165,6 +167,7 @@ class LabelDelays:
             own_times=np.array(times, float),
             labels=np.array(values, np.int8),
             outcomes=objects(outcomes),
+            label_sources=objects(label_sources),
         )
 
 

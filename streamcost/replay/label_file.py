@@ -16,7 +16,7 @@ class SortedLabels:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE labels (due, offset, source, key, time, value, outcome)")
+        self._database.execute("CREATE TABLE labels (due, offset, source, key, time, value, outcome, name)")
         self.notes: set[str] = set()
 
     def add(self, batch: Batch) -> Batch:
@@ -25,11 +25,11 @@ class SortedLabels:
             DelayedLabel.of(batch, row, self._due(batch, row), batch.own_times[row])
             for row in np.flatnonzero(batch.usable).tolist()
         ]
-        self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", labels)
+        self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?)", labels)
         return batch.where(~batch.usable)
 
     def __iter__(self) -> Iterator[DelayedLabel]:
-        return map(DelayedLabel._make, self._database.execute("SELECT * FROM labels ORDER BY due, offset"))
+        return map(DelayedLabel._make, self._database.execute("SELECT * FROM labels ORDER BY due, rowid"))
 
     def close(self) -> None:
         self._database.close()

@@ -1,8 +1,8 @@
-"""A replay: the loop over a file of events, and perhaps one of labels."""
+"""A replay: the loop over a file of events, and perhaps some of labels."""
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +30,22 @@ Observer = Callable[[Outputs, float | None], None]
 """Is given each batch's outputs, and the share of the file that has been read."""
 
 
-def replay(stored: StoredEngine, events: Path, labels: Path | None, observe: Observer) -> Findings:
+def replay(stored: StoredEngine, events: Path, labels: Sequence[Path], observe: Observer) -> Findings:
     """The state is saved at the end, and not at all after a failure."""
     config = stored.config
-    findings = Findings(described_delay(config, labels.name if labels else None), stored.resumed)
+    findings = Findings(described_delay(config, " and ".join(path.name for path in labels)), stored.resumed)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open_records(events, config))
-        labels_file = None
-        if labels:
-            labels_file = stack.enter_context(open_records(labels, config, labels=_layout_of(labels, config)))
+        label_files = [
+            stack.enter_context(open_records(path, config, labels=_layout_of(path, config)))
+            for path in labels
+        ]
 
         def note(outputs: Outputs) -> None:
             findings.add(outputs)
             observe(outputs, file.progress)
 
-        transport = _History(stored, events, file, labels_file, findings.notes)
+        transport = _History(stored, events, file, label_files, findings.notes)
         Loop(stored, stack.enter_context(contextlib.closing(transport)), note, live=False).run()
         with stored.reading() as engine:
             last = engine.finish()
@@ -60,7 +61,7 @@ class _History(Transport):
         stored: StoredEngine,
         path: Path,
         events: RecordFile,
-        labels: RecordFile | None,
+        labels: list[RecordFile],
         notes: list[str],
     ) -> None:
         self._config, self._resumed, self._path = stored.config, stored.resumed, path
@@ -88,8 +89,9 @@ class _History(Transport):
 
     def _read(self) -> Iterator[Batch]:
         decode = Decoder(self._config).decode
-        for records in unread(self._labels, self._positions, self._notes) if self._labels else ():
-            yield self._sorted_labels.add(decode(records))
+        for file in self._labels:
+            for records in unread(file, self._positions, self._notes):
+                yield self._sorted_labels.add(decode(records))
         delays = LabelDelays(self._config, self._sorted_labels)
         start = _StartCheck(self._config, self._path, self._resumed)
         for records in unread(self._events, self._positions, self._notes):
@@ -97,7 +99,7 @@ class _History(Transport):
             start.observe(batch)
         start.finish()
         yield from delays.remaining()
-        self._notes += self._events.notes + (self._labels.notes if self._labels else [])
+        self._notes += [note for file in (self._events, *self._labels) for note in file.notes]
         self._notes += sorted(delays.notes | self._sorted_labels.notes)
 
 

@@ -60,6 +60,8 @@ def along_time(axes: Axes, timeline: Timeline) -> tuple[Floats, list[Floats]]:
     edges = (timeline.edges - start) / unit
     axes.set_xlim(edges[0], edges[-1])
     axes.grid(False, axis="x")
+    if timeline.warm_up_bins:
+        axes.axvspan(edges[0], edges[timeline.warm_up_bins], color=GREY, alpha=0.16, linewidth=0)
     return edges, [(drift - start) / unit for drift in timeline.drifts]
 
 

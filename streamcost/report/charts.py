@@ -44,6 +44,15 @@ def saved_over_time(timeline: Timeline, colours: Mapping[str, str], rival: str, 
     return picture(axes)
 
 
+def difference_over_time(timeline: Timeline) -> str:
+    axes = new_axes(_FULL_WIDTH, 3.0)
+    edges, sums = along_time(axes, timeline)[0], np.append(0, timeline.sums["difference"].cumsum())
+    axes.plot(edges, sums, color=BLUE, linewidth=2.4)
+    axes.fill_between(edges, sums, color=BLUE, alpha=0.07, linewidth=0)
+    _money_axis(axes, sums, keep=sums)
+    return picture(axes)
+
+
 def flag_rate(timeline: Timeline) -> str:
     axes = new_axes()
     firsts, sums = curves.periods(timeline)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamcost.engine.ledger import OURS
 from streamcost.events.features import Floats, Indices
 from streamcost.report.bins import Bins, Columns, grouped
 from streamcost.report.timeline import Timeline
@@ -69,3 +70,18 @@ def calibration(by_probability: Bins) -> tuple[Floats, Floats] | None:
 def ratio(part: Floats, whole: Floats) -> Floats:
     """`part / whole`, or NaN, which is drawn as a gap, where `whole` is 0."""
     return part / np.where(whole > _NOTHING, whole, np.nan)
+
+
+class Steady(NamedTuple):
+    """The figures after the warm-up."""
+
+    saved: float
+    savings: float | None
+    events: float
+
+
+def steady(timeline: Timeline) -> Steady:
+    sums = {name: float(values.sum()) for name, values in timeline.after_warm_up().sums.items()}
+    always = max(0.0, *(gain for name, gain in sums.items() if name.startswith("always ")))
+    saved, rival_cost = sums[f"gain of {OURS}"] - always, sums["never"] - always
+    return Steady(saved, saved / rival_cost if rival_cost > _NOTHING else None, sums["events"])

@@ -10,6 +10,7 @@ from streamcost.engine.ledger import OURS
 from streamcost.engine.status import Status
 from streamcost.escaping import printable
 from streamcost.report import canvas, charts, curves, wording
+from streamcost.report.cases import SHOWN
 from streamcost.report.summary import Summary
 from streamcost.report.timeline import ReplayTotals, Timeline
 
@@ -18,6 +19,7 @@ _RANKING_REACH = 3
 
 
 def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) -> str:
+    """`status` is that of the whole replay, even where the summary is from some time on."""
     # The charts are drawn from the labels as they are, which only an exact ledger shares.
     is_exact = summary["basis"] in ("labels", "hindsight")
     timeline = totals.timeline() if is_exact else None
@@ -31,8 +33,11 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         if timeline:
             pictures |= _over_time(timeline, wording.rival(summary), baselines, voters)
         if timeline and not wording.action_rows(summary):
-            pictures |= _by_flags(timeline, totals, summary)
-    return _template().render(
+            pictures |= _by_flags(
+                timeline.after_warm_up() if "from" in summary else timeline, totals, summary
+            )
+    has_warm_up = timeline is not None and 0 < timeline.warm_up_bins < len(timeline.edges) - 1
+    return template("report.html").render(
         summary,
         source=source,
         version=streamcost.__version__,
@@ -48,6 +53,13 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         pictures=pictures,
         baseline_colours=baselines,
         voter_colours=voters,
+        start=summary.get("from"),
+        whole=status.ours,
+        steady=curves.steady(timeline) if timeline and has_warm_up else None,
+        warm_up_ends=_moment(timeline) if timeline and has_warm_up else None,
+        mistakes=totals.mistakes if is_exact else None,
+        entities={field: top for field, sums in totals.entities.by_field.items() if (top := sums.top(SHOWN))},
+        split=summary.get("by") and (summary["by"]["field"], *wording.split_table(summary["by"])),
         causes=totals.causes,
         bmpm=status.bmpm,
         missing_values=status.missing_values,
@@ -82,11 +94,24 @@ def _by_flags(timeline: Timeline, totals: ReplayTotals, summary: Summary) -> dic
     }
 
 
+def _moment(timeline: Timeline) -> str:
+    edge = float(timeline.edges[timeline.warm_up_bins])
+    return wording.moment(edge) if timeline.timed else f"record {edge:,.0f}"
+
+
+def render_comparison(source: str, summary: Summary, timeline: Timeline | None) -> str:
+    with canvas.house_style():
+        picture = charts.difference_over_time(timeline) if timeline else None
+    return template("comparison.html").render(
+        summary=summary, source=source, picture=picture, version=streamcost.__version__, wording=wording
+    )
+
+
 def _colours(names: Iterable[str]) -> dict[str, str]:
     return dict(zip(names, itertools.cycle(canvas.OTHERS)))
 
 
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -96,4 +121,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"money": wording.money, "percent": wording.percent, "whole": "{:,.0f}".format}
-    return environment.get_template("report.html")
+    environment.filters["moment"] = wording.moment
+    return environment.get_template(name)

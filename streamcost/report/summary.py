@@ -106,20 +106,21 @@ def _typical_costs(status: Status) -> Summary | None:
 
 
 def _notes(status: Status, findings: Findings) -> list[str]:
-    counted = {
+    counts = {
         "events came twice and were learned once": status.tally["duplicate_events"],
         "labels came twice and were learned once": status.tally["duplicate_labels"],
         "labels reversed an earlier one": status.tally["reversed_labels"],
+        "labels were taken out by an undo": status.tally["undone_labels"],
         "events were decided while nothing was let through, so a live ledger leaves them out": (
             status.unmeasured if status.money.estimated_saved else 0
         ),
         "labels met no waiting event": status.tally["unmatched_labels"] + status.labels_waiting,
     }
-    notes = [f"{count:,} {what}" for what, count in counted.items() if count]
+    notes = [f"{count:,} {what}" for what, count in counts.items() if count]
     return notes + ["the figures include everything that this state has seen"] * findings.resumed
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -129,7 +130,7 @@ def _warnings(status: Status, findings: Findings) -> list[str]:
     if status.delays and status.delays.warning:
         warnings.append(status.delays.warning)
     warnings += [
-        f"{_counted(status.dead_letters[reason], 'dead letter')} for {reason}, "
+        f"{counted(status.dead_letters[reason], 'dead letter')} for {reason}, "
         f"the first at {letter.source}: {letter.detail}"
         for reason, letter in findings.examples.items()
     ]

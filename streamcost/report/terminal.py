@@ -24,6 +24,8 @@ def show(summary: Summary, console: Console) -> None:
             show_table(console, table_of(wording.ACTION_HEADINGS, rows))
     if rows := wording.rule_rows(summary):
         show_table(console, table_of(wording.RULE_HEADINGS, rows))
+    if "by" in summary:
+        show_table(console, table_of(*wording.split_table(summary["by"])))
     events, flagged, lessons = (summary[key] for key in ("events", "flagged", "lessons"))
     say(console, f"{events:,} events, {flagged:,} flagged, {lessons:,} learned from.")
     unlabelled = wording.percent(summary["unlabelled_share"])
@@ -32,6 +34,16 @@ def show(summary: Summary, console: Console) -> None:
         if line := sentence(summary):
             say(console, line)
     show_findings(console, summary)
+
+
+def show_comparison(comparison: Summary, console: Console) -> None:
+    say(console, wording.verdict(comparison), "bold")
+    if comparison["difference"]:
+        show_table(console, table_of(("config", *wording.POLICY_HEADINGS[1:]), wording.side_rows(comparison)))
+        if "by" in comparison:
+            show_table(console, table_of(*wording.difference_table(comparison["by"])))
+        say(console, wording.compared_events(comparison))
+    show_findings(console, comparison)
 
 
 def show_findings(console: Console, summary: Summary) -> None:

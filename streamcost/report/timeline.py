@@ -1,10 +1,12 @@
 """Accumulates a replay's labelled events into the binned totals from which the report is drawn."""
 
 import collections
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamcost.config import Config
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.entries import Entries
 from streamcost.engine.ledger import OURS
@@ -12,8 +14,11 @@ from streamcost.engine.status import status_of
 from streamcost.engine.waiting import is_flagged
 from streamcost.events.features import Floats
 from streamcost.report.bins import Bins, Columns
+from streamcost.report.cases import Mistakes, RiskyEntities
 from streamcost.report.causes import Causes
+from streamcost.report.scope import from_on
 
+_WARM_UP_SHARE = 0.25
 _LATEST_DRIFTS = 200
 _OUTLIER_DISTANCE = 20
 """In interquartile ranges. A time further out, such as the year 2999, is a mistake, drawn at the edge."""
@@ -34,6 +39,20 @@ class Timeline:
     sums: Columns
     drifts: list[Floats]
     """The start and end of each batch in which drift was detected."""
+    warm_up_bins: int = 0
+    """So many of the first bins are left out of the steady figures."""
+
+    def after_warm_up(self) -> "Timeline":
+        sums = {name: values[self.warm_up_bins :] for name, values in self.sums.items()}
+        return Timeline(self.edges[self.warm_up_bins :], self.timed, sums, [])
+
+
+def timeline_of(bins: Bins, *, timed: bool) -> Timeline:
+    low, high = np.percentile(bins.starts, [25, 75])
+    near = bins.starts[abs(bins.starts - (low + high) / 2) <= _OUTLIER_DISTANCE * (high - low)]
+    return Timeline(
+        np.append(near[0], bins.starts.clip(near[0], near[-1]) + bins.width), timed, bins.sums, []
+    )
 
 
 class ReplayTotals:
@@ -42,21 +61,26 @@ class ReplayTotals:
     An event's "gain" is what flagging it saves over letting it pass.
     """
 
-    def __init__(self) -> None:
-        self.causes = Causes()
+    def __init__(self, config: Config, start: float | None = None) -> None:
+        """Only the timeline has the events from before `start` too."""
+        self.start = start
+        self.causes, self.mistakes, self.entities = Causes(), Mistakes(config), RiskyEntities(config)
         self.by_saving = Bins(width=_FINEST_BIN)
         self.by_probability = Bins(width=_FINEST_BIN)
         self._by_time, self._by_count = Bins(width=1), Bins(width=1)
-        self._timed = True
+        self._timed, self._resumed = True, False
         self._drifts: collections.deque[dict[str, Floats]] = collections.deque(maxlen=_LATEST_DRIFTS)
         self._drifts_seen: int | None = None
 
     def observe(self, outputs: Outputs, engine: Engine) -> None:
-        self.causes.count(outputs.predictions)
+        counted = [from_on(entries, self.start) for _, entries in outputs.decided]
+        self.causes.count(itertools.compress(outputs.predictions, itertools.chain.from_iterable(counted)))
+        for (events, entries), rows in zip(outputs.decided, counted, strict=True):
+            self.entities.count(events, entries, rows)
         status = status_of(engine)
         if self._drifts_seen is None:
-            resumed = status.events > len(outputs.predictions)
-            self._drifts_seen = status.drifts if resumed else 0
+            self._resumed = status.events > len(outputs.predictions)
+            self._drifts_seen = status.drifts if self._resumed else 0
         if not outputs.booked:
             return
         entries, ledger = Entries.concatenate(outputs.booked), engine.ledger
@@ -77,12 +101,18 @@ class ReplayTotals:
             return None
         timed = self._timed and len(self._by_time.starts) > 1
         bins = self._by_time if timed else self._by_count
-        low, high = np.percentile(bins.starts, [25, 75])
-        near = bins.starts[abs(bins.starts - (low + high) / 2) <= _OUTLIER_DISTANCE * (high - low)]
-        edges = np.append(near[0], bins.starts.clip(near[0], near[-1]) + bins.width)
-        return Timeline(
-            edges, timed, bins.sums, [drift["time" if timed else "latest_record"] for drift in self._drifts]
-        )
+        drifts = [drift["time" if timed else "latest_record"] for drift in self._drifts]
+        return replace(timeline_of(bins, timed=timed), drifts=drifts, warm_up_bins=self._warm_up_bins(bins))
+
+    def _warm_up_bins(self, bins: Bins) -> int:
+        """Up to `start`. Without one, it goes by the count of events, and never by how well they went."""
+        if self.start is not None:
+            return int(bins.starts.searchsorted(self.start - bins.width / 2))
+        if self._resumed:
+            return 0
+        events, ready = bins.sums["events"].cumsum(), bins.sums["ready"] > bins.sums["events"] / 2
+        first_quarter = int(events.searchsorted(_WARM_UP_SHARE * events[-1], "right"))
+        return max(first_quarter, int(ready.argmax()))
 
     def _book(self, entries: Entries, policies: dict[str, int | None], actions: list[int | None]) -> None:
         """A policy or an action has no number while no event has known it."""
@@ -104,6 +134,7 @@ class ReplayTotals:
             "flags": weight * flagged,
             "caught": weight * (flagged & positive),
         }
+        over_time["never"] = weight * to_pass
         for name, policy in policies.items():
             over_time[f"gain of {name}"] = weight * (
                 to_pass - (to_pass if policy is None else entries.spent_by(policy))
@@ -116,6 +147,8 @@ class ReplayTotals:
         if self._timed:
             self._by_time.add(scored["time"], over_time)
 
+        self.mistakes.book(entries.take(counted := from_on(entries, self.start)))
+        ready &= counted
         of_ready = {name: values[ready] for name, values in sums.items()}
         self.by_saving.add(np.arcsinh(_SAVING_SCALE * scored["saving"][ready]), of_ready)
         self.by_probability.add(probability[ready], of_ready)

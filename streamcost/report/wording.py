@@ -1,18 +1,22 @@
 """A summary in words and in rows of text, for the terminal and the report alike."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from streamcost.config.duration import Duration
 from streamcost.config.settings import FLAG, PASS
 from streamcost.engine.ledger import OURS
+from streamcost.events.times import shown_time
 from streamcost.report.summary import Summary
 
 _PLAIN_FROM, _WHOLE_FROM, _PLAIN_BELOW = 0.1, 1_000, 1e15
 """An amount is shown with cents, then without, and outside that range with two significant digits."""
+_GROUPS_SHOWN = 30
+_FIRST_DATE = 5 * 365 * 86_400
 UNKNOWN = "The money saved is unknown: the input has no outcomes of the events that get blocked."
-POLICY_HEADINGS = ("policy", "spent", "saved", "savings", "flags", "precision", "recall")
+POLICY_HEADINGS = ("policy", "spent", "saved", "savings", "costed flags", "precision", "recall")
 ACTION_HEADINGS = ("action", "events", "costed", "positives", "spent", "saved over passing")
 RULE_HEADINGS = ("rule", "events", "costed", "positives", "spent", "saved over the model")
 
@@ -35,7 +39,8 @@ def headline(summary: Summary) -> str:
     about = "about " * (summary["basis"] == "estimate")
     share = "" if summary["savings"] is None else f" ({percent(abs(summary['savings']))})"
     amount = money(abs(summary["saved"]), summary["currency"])
-    return f"{verb} {about}{amount}{share} against {rival(summary)} flagging."
+    since = f", from {moment(summary['from'])} on" if "from" in summary else ""
+    return f"{verb} {about}{amount}{share} against {rival(summary)} flagging{since}."
 
 
 def labelled(summary: Summary) -> int:
@@ -124,6 +129,82 @@ def rule_rows(summary: Summary) -> list[tuple[str, ...]]:
         cells = (*_costed(figures), _estimate(figures["saved"])) if figures else ("", "", "", "unknown")
         rows.append((name, f"{count:,}", *cells))
     return rows
+
+
+def split_table(by: Summary) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of `--by`. The smaller groups are added up in one row."""
+    groups = list(by["groups"].items())
+    if len(rest := [figures for _, figures in groups[_GROUPS_SHOWN:]]) > 1:
+        summed = {key: math.fsum(figures[key] for figures in rest) for key in rest[0]}
+        groups = [*groups[:_GROUPS_SHOWN], (f"({len(rest):,} others)", summed)]
+    keys = list(groups[0][1]) if groups else []
+    rows = [
+        [name, *(money(f[key]) if key in ("spent", "never", "saved") else f"{f[key]:,.0f}" for key in keys)]
+        for name, f in groups
+    ]
+    return [by["field"], *({"saved": "saved over never flagging"}.get(key, key) for key in keys)], rows
+
+
+def verdict(comparison: Summary) -> str:
+    if not (difference := comparison["difference"]):
+        return "No event is costed under both configs, so they cannot be compared."
+    value, low, high = (difference[bound] for bound in ("value", "low", "high"))
+    amount = f"{money(abs(value), comparison['currency'])} {'more' if value >= 0 else 'less'}"
+    if low == high == 0:
+        return "B cost exactly as much as A."
+    interval = f"95% interval of B's gain: {money(low)} to {money(high)}"
+    if comparison["winner"]:
+        return f"B saved {amount} than A ({interval})."
+    return f"No clear winner: B saved {amount} than A, which chance can explain ({interval})."
+
+
+def compared_events(comparison: Summary) -> str:
+    since = f", from {moment(comparison['from'])} on" if "from" in comparison else ", the cold start included"
+    counts = f"{comparison['events']:,} events, {comparison['positives']:,} of them positive"
+    return f"Both are costed on the same {counts}{since}."
+
+
+def side_rows(comparison: Summary) -> list[tuple[str, ...]]:
+    return [
+        (
+            f"{side.upper()}: {own['config']}",
+            money(own["spent"]),
+            money(own["saved"]),
+            percent(own["savings"]),
+            f"{own['flagged']:,}",
+            percent(own["precision"]),
+            percent(own["recall"]),
+        )
+        for side, own in ((side, comparison[side]) for side in "ab")
+    ]
+
+
+def difference_table(by: Summary) -> tuple[list[str], list[list[str]]]:
+    groups = list(by["groups"].items())[:_GROUPS_SHOWN]
+    rows = [
+        [
+            name,
+            f"{own['events']:,}",
+            money(own["a_spent"]),
+            money(own["b_spent"]),
+            _estimate(own["difference"]),
+        ]
+        for name, own in groups
+    ]
+    return [by["field"], "costed", "A spent", "B spent", "B's gain"], rows
+
+
+def moment(seconds: float) -> str:
+    """A time of the stream, for people. One near the epoch is a count of seconds from some start.
+
+    >>> moment(1_767_225_600), moment(7_200.4), moment(math.nan)
+    ('2026-01-01 00:00 UTC', '7,200 s', '')
+    """
+    if math.isnan(seconds):
+        return ""
+    if abs(seconds) < _FIRST_DATE:
+        return f"{seconds:,.0f} s"
+    return re.sub(r"T(..:..).*", r" \1 UTC", shown_time(seconds))
 
 
 def money(amount: float, currency: str | None = None) -> str:

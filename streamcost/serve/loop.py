@@ -7,10 +7,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from streamcost.config import Config
+from streamcost.control import mailbox
+from streamcost.control.service import serve
 from streamcost.engine import Outputs
 from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.errors import GapError, TransportError
 from streamcost.events.batch import Batch
+from streamcost.serve.reload import Reloader
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
 from streamcost.transport import Transport
@@ -43,18 +47,21 @@ class Loop:
         observe: Callable[[Outputs], None] = log_warnings,
         *,
         live: bool = True,
+        reloader: Reloader | None = None,
     ) -> None:
         """A loop that is not `live` shares the engine with nobody, and takes a checkpoint only at its end."""
         self.stored, self.transport, self._observe = stored, transport, observe
-        self.vitals = Vitals()
+        self.vitals = Vitals(is_occupied=lambda: stored.is_occupied)
         self.vitals.checkpoint_time = stored.store.saved_at
-        self._live = live
+        self._live, self._reloader = live, reloader
+        self._next_mail = 0.0 if live and not transport.brings_commands else math.inf
         self._next_checkpoint = 0.0 if live else math.inf
         self._next_patient_flush = 0.0
         self._slice_size = _FIRST_SLICE
         self._idle_progress: LabelProgress | None = CAUGHT_UP
         """The labels' progress up to which no wait is being held."""
         self._stopping = False
+        stored.note_config()
         transport.start(stored.positions)
 
     def run(self) -> None:
@@ -68,6 +75,7 @@ class Loop:
                     time.monotonic() >= self._next_checkpoint and self._flushed()
                 ):
                     self._checkpoint()
+                self._attend_to_operators()
                 self._beat()
         except GapError:
             self._checkpoint()  # The consent that is asked for names the position that was reached.
@@ -97,6 +105,19 @@ class Loop:
                 written_at = np.where(np.isnan(batch.timestamps), polled_at, batch.timestamps)
                 self.vitals.latency.observe((time.time() - written_at).clip(0))
                 self.vitals.beat(self.vitals.obstacle)
+
+    def _attend_to_operators(self) -> None:
+        """Between polls, when every record that was read has been processed."""
+        if self._reloader:
+            self._reloader.poll(self._configure, self.vitals)
+        if time.monotonic() >= self._next_mail and (directory := self.stored.store.directory):
+            mailbox.answer_all(directory, lambda request: serve(request, self.stored, self._checkpoint))
+            self._next_mail = time.monotonic() + POLL_SECONDS
+
+    def _configure(self, config: Config) -> None:
+        self.transport.check(config)
+        self.stored.configure(config)
+        self.transport.configure(config)
 
     def _end_held_waits(self) -> None:
         """Waits end with a step. Without records none closes, though the labels may have been read by now."""

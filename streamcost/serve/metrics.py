@@ -2,13 +2,16 @@
 
 import itertools
 import platform
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 import streamcost
@@ -34,6 +37,7 @@ _TALLIES = {
     "silent_events": "Events whose wait ended without a label.",
     "evicted_events": "Events whose wait was cut short by labels.max_waiting.",
     "misdated_events": "Events dated far ahead of the stream, which wait from the stream's time instead.",
+    "undone_labels": "Labels that an undo took out.",
 }
 
 Samples = float | Mapping[Any, float] | None
@@ -68,11 +72,29 @@ class _Collector(Collector):
         self._stored, self._vitals = stored, vitals
         self._build = (config.name, streamcost.__version__, platform.python_version())
         self._start = self._status()
+        self._counts: dict[tuple[str, ...], tuple[float, float]] = {}
+        self._one_scrape = threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
+        with self._one_scrape:
+            families = list(self._families())
+            for family in (family for family in families if family.type == "counter"):
+                family.samples = list(map(self._rising, family.samples))
+        return iter(families)
+
+    def _rising(self, sample: Sample) -> Sample:
+        """An undo takes the model's own counts back, which Prometheus would take for a reset too."""
+        last, total = self._counts.get(series := (sample.name, *sample.labels.values()), (0.0, 0.0))
+        self._counts[series] = sample.value, (total := total + max(0.0, sample.value - last))
+        return sample._replace(value=total)
+
+    def _families(self) -> Iterator[Metric]:
         yield _gauge("build_info", "Always 1.", {self._build: 1}, "name", "version", "python")
         yield from _loop(self._vitals)
-        if self._vitals.alive():  # A stuck loop may never let go of the engine.
+        yield _gauge(
+            "config_info", "Always 1.", {use.digest: 1 for use in self._stored.configs[-1:]}, "digest"
+        )
+        if self._vitals.alive() and not self._stored.is_occupied:  # Or it would wait long for the engine.
             now = self._status()
             yield from _ledger(now)
             yield from _estimates(now.money)
@@ -88,6 +110,8 @@ class _Collector(Collector):
 def _loop(vitals: Vitals) -> Iterator[Metric]:
     yield _gauge("alive", "1 while the loop turns.", vitals.alive())
     yield _gauge("ready", "1 while records can flow.", vitals.ready())
+    yield _counter("config_reloads", "Reloads of the config on SIGHUP.", vitals.reloads, "result")
+    yield _gauge("config_last_reload_successful", "0 after one that failed.", not vitals.reload_failed)
     yield _gauge("lag_records", "Records not yet read.", vitals.lag, "topic", "partition")
     latency = (vitals.latency.bounds, *vitals.latency.read())
     yield _histogram("latency_seconds", "From a record's timestamp to the end of its work.", *latency)
@@ -195,6 +219,13 @@ def _times(now: Status, start: Status) -> Iterator[Metric]:
     yield _gauge(
         "label_sources_dried_up", "Sources whose pause is far longer than usual.", now.sources_dried_up
     )
+    spans = {
+        (source, bound): time
+        for source, span in now.dissent.items()
+        for bound, time in zip(("since", "until"), np.nan_to_num(span).tolist(), strict=True)
+    }
+    meaning = "A recent span in which the source's labels disagreed with the model far beyond chance."
+    yield _gauge("label_disagreement_timestamp_seconds", meaning, spans, "source", "bound")
 
 
 def _model(now: Status, start: Status) -> Iterator[Metric]:
@@ -204,6 +235,7 @@ def _model(now: Status, start: Status) -> Iterator[Metric]:
     yield _gauge("model_version", "Lessons applied over the life of the model.", sum(now.lessons))
     lessons = {label: now.lessons[label] - start.lessons[label] for label in (0, 1)}
     yield _counter("lessons", "Lessons applied.", lessons, "label")
+    yield _gauge("undo_kept_lessons", "Lessons that are kept for undo.", now.kept_lessons)
     yield _counter("drifts", "Changes of concept detected.", now.drifts - start.drifts)
     yield _gauge("sampling_z", "The importance from which a lesson is always accepted.", now.z)
     yield _gauge("blend_weight", "The blend's trust in each voter.", now.blend_weights, "voter")

@@ -19,8 +19,10 @@ def score(items: list[bytes], stored: StoredEngine) -> list[Prediction | DeadLet
         if time.monotonic() > deadline:
             detail = f"the list was not scored within {PATIENCE_SECONDS:g} s; send fewer events at a time"
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "timeout", detail)
-        batch = stored.decoder.decode_events(records)
+        batch = (decoder := stored.decoder).decode_events(records)
         with stored.reading() as engine:
+            if decoder is not stored.decoder:  # The config has just been reloaded.
+                batch = stored.decoder.decode_events(records)
             answers += engine.score(batch)
     return answers
 

@@ -32,8 +32,11 @@ class Histogram:
 class Vitals:
     """Written by the loop alone, a whole value at a time, so any thread may read without a lock."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(
+        self, clock: Callable[[], float] = time.monotonic, is_occupied: Callable[[], bool] = bool
+    ) -> None:
+        """While the loop `is_occupied` with a command, it is not stuck, however long that takes."""
+        self._clock, self._is_occupied = clock, is_occupied
         self._last_beat = clock()
         self.obstacle: str | None = "starting"
         """Why records cannot flow at the moment, in a few fixed words."""
@@ -45,13 +48,20 @@ class Vitals:
         """When the stored state was last known to be up to date, in epoch seconds."""
         self.checkpoint_bytes = 0
         self.checkpoint_seconds = 0.0
+        self.reloads = {"success": 0, "failure": 0}
+        self.reload_failed = False
+        """Whether the last did."""
+
+    def count_reload(self, result: str) -> None:
+        self.reloads = self.reloads | {result: self.reloads[result] + 1}
+        self.reload_failed = result == "failure"
 
     def beat(self, obstacle: str | None) -> None:
         self._last_beat = self._clock()
         self.obstacle = obstacle
 
     def alive(self) -> bool:
-        return self._clock() - self._last_beat < STUCK_AFTER
+        return self._clock() - self._last_beat < STUCK_AFTER or self._is_occupied()
 
     def ready(self) -> bool:
         return self.alive() and self.obstacle is None

@@ -1,16 +1,16 @@
 """The answers that have been given, in a file of their own, since they cannot wait for a checkpoint."""
 
+import itertools
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from streamcost.engine.answers import UNPLACED, Answer
-from streamcost.errors import StateError
-from streamcost.state.queries import select_by_key
+from streamcost.state.queries import checked, select_by_key, wipe
 
 FILE_NAME = "answers.sqlite"
 
@@ -30,6 +30,7 @@ INSERT OR REPLACE INTO answers SELECT :key, :source, :offset, :since, :body, :ch
     WHERE key = :key AND (:offset = {UNPLACED} OR (source = :source AND offset >= :offset))
 )
 """
+_ROWS_AT_ONCE = 4_096
 _decode = msgspec.msgpack.Decoder(Answer).decode
 
 
@@ -71,6 +72,18 @@ class AnswerBook:
             self._added.wait_for(has_all, timeout)
         return found
 
+    def remove(self, which: Callable[[list[Answer]], Iterable[bool]]) -> None:
+        with self._added:
+            cursor, gone = self._database.execute("SELECT body, checksum FROM answers"), []
+            while answers := _verified(cursor.fetchmany(_ROWS_AT_ONCE)):
+                gone += [(answer.key,) for answer in itertools.compress(answers, which(answers))]
+            self._database.executemany("DELETE FROM answers WHERE key = ?", gone)
+            self._database.commit()
+
+    def wipe(self) -> bool:
+        with self._added:
+            return wipe(self._database)
+
     def save(self, now: float | None, kept_for: float, most: int) -> None:
         """Keep only the `most` latest answers, of the last `kept_for` seconds of event time."""
         with self._added:
@@ -86,9 +99,4 @@ class AnswerBook:
 
 
 def _verified(rows: Iterable[Any]) -> list[Answer]:
-    answers = []
-    for body, checksum in rows:
-        if zlib.crc32(body) != checksum:
-            raise StateError("the state is damaged: an answer fails its checksum; restore a backup")
-        answers.append(_decode(body))
-    return answers
+    return [_decode(checked(body, checksum, "an answer")) for body, checksum in rows]

@@ -53,6 +53,10 @@ class EntityLog:
         rows.resize(size, refcheck=False)
         return rows
 
+    def rewrite(self, table: EntityTable) -> None:
+        """Have the next `save` replace every entry, since old ones hold rows that are gone."""
+        self._dtype, table.changed[:] = None, True
+
     def save(self, table: EntityTable) -> None:
         """Within the transaction of a checkpoint."""
         if self._dtype != table.rows.dtype:  # The config has other sums now, and so every row has changed.

@@ -1,5 +1,6 @@
 """A worker's table of the labels that were forwarded through the log, and of who has claimed them."""
 
+import math
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,8 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from streamcost.errors import StateError
-from streamcost.state.queries import change_schema, select_by_key
+from streamcost.state.queries import change_schema, checked, select_by_key
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS forwarded (
@@ -39,6 +39,8 @@ class Offer(msgspec.Struct, frozen=True, array_like=True):
     outcome: bytes
     booked: bool = False
     """Whether a single daemon has had this label, and so booked it if its event had come."""
+    origin: str = ""
+    heard: float = math.nan
 
 
 class Claim(msgspec.Struct, frozen=True, array_like=True):
@@ -100,6 +102,9 @@ class ForwardedTable:
             last = rows[-1][0]
             yield _verified(rows)
 
+    def remove(self, keys: Iterable[str]) -> None:
+        self._database.executemany("DELETE FROM forwarded WHERE key = ?", [(key,) for key in keys])
+
     def expire(self, begun_by: float | None, keep_at_most: int) -> None:
         self._database.execute("DELETE FROM forwarded WHERE since <= ?", (begun_by,))
         oldest = "rowid <= (SELECT max(rowid) FROM forwarded) - ?"
@@ -107,6 +112,7 @@ class ForwardedTable:
 
 
 def _verified(rows: list[Any]) -> list[Forwarded]:
-    if any(zlib.crc32(body) != crc for _, body, crc, *_ in rows):
-        raise StateError("the state is damaged: a forwarded label fails its checksum; restore a backup")
-    return [Forwarded(msgspec.msgpack.decode(body, type=Offer), *rest) for _, body, _, *rest in rows]
+    return [
+        Forwarded(msgspec.msgpack.decode(checked(body, crc, "a forwarded label"), type=Offer), *rest)
+        for _, body, crc, *rest in rows
+    ]

@@ -1,11 +1,14 @@
 """Brings a checkpoint of format 1 to format 2. The tables are changed in `store` and `waiting`."""
 
+import math
+
 import numpy as np
 
 from streamcost.config.settings import FLAG, PASS
 from streamcost.engine.cohorts import Cohorts
 from streamcost.engine.lateness import Lateness
 from streamcost.engine.ledger import Ledger
+from streamcost.engine.reliance import Reliance
 from streamcost.engine.steps import StepTimer
 from streamcost.engine.watermark import SAMPLE, Watermark
 from streamcost.model.delays import ReportDelays
@@ -16,6 +19,8 @@ from streamcost.model.voters.window import Rows
 def from_format_1(engine: Snapshot) -> Snapshot:
     """What format 1 did not know starts afresh. No snapshot depends on the settings that are given here."""
     engine |= {"step_start": 0, "lateness": Lateness(wait=0).snapshot(), "heartbeat": {}}
+    engine |= {"tutor": None, "dissent": None, "reliance": Reliance().snapshot()}
+    engine["journal"] = {"lost_until": -math.inf}
     engine["history"] = {"events": 0, "forgotten": 0, "entities": 0, "sums": []}
     engine["model"] |= {"delays": ReportDelays(horizon=0).snapshot(), "drifted_at": 0}
     engine["model"]["watch"]["foreseen"] = np.zeros((2, 2))
@@ -33,7 +38,7 @@ def from_format_1(engine: Snapshot) -> Snapshot:
         }
     joined = engine["join"]
     engine["counters"] |= {
-        "tally": joined.pop("tally") | {"misdated_events": 0},
+        "tally": joined.pop("tally") | {"misdated_events": 0, "undone_labels": 0},
         "label_age": joined.pop("label_age"),
         "out_of_order": joined["clock"]["out_of_order"],
     }
@@ -67,4 +72,5 @@ def _partition(state: Snapshot) -> Snapshot:
         "has_report": False,
         "arrival": None,
         "checked_before": 0,
+        "amended": 0,
     }

@@ -1,8 +1,11 @@
 """SQL that several of the state's tables need."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from streamcost.errors import StateError
 
 _KEYS_AT_ONCE = 500
 
@@ -23,3 +26,16 @@ def change_schema(database: sqlite3.Connection, statements: Iterable[str]) -> No
         database.execute("BEGIN")
     for statement in statements:
         database.execute(statement)
+
+
+def checked(body: bytes, crc: int, what: str) -> bytes:
+    if zlib.crc32(body) != crc:
+        raise StateError(f"the state is damaged: {what} fails its checksum; restore a backup")
+    return body
+
+
+def wipe(database: sqlite3.Connection) -> bool:
+    """Leave no deleted rows in the file or in its log. False if a reader is in the way."""
+    database.execute("VACUUM")
+    is_blocked, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_blocked

@@ -6,16 +6,18 @@ import functools
 import sqlite3
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from streamcost.errors import StateError
+from streamcost.errors import StateError, StateInUse
 from streamcost.state import answers, codec
+from streamcost.state.archive import ArchiveTables
 from streamcost.state.entities import EntityLog
 from streamcost.state.forwarded import ForwardedTable
+from streamcost.state.journal import JournalTable
 from streamcost.state.migration import from_format_1
-from streamcost.state.queries import change_schema
+from streamcost.state.queries import change_schema, wipe
 from streamcost.state.row_formats import RowFormats
 from streamcost.state.waiting import PartitionTables, WaitingTables
 
@@ -39,13 +41,17 @@ class Checkpoint:
     engine: dict[str, Any]
     positions: dict[str, Any]
     """Where each input goes on from."""
+    configs: list[Any] = field(default_factory=list)
+    """Each a `ConfigUse`."""
+    needs_wipe: bool = False
+    """Whether something has been erased that the files' free pages may still hold."""
 
 
 class Store:
     """What is written to `waiting` or `entities` lasts only if `save` follows, so all parts agree."""
 
     def __init__(self, database: sqlite3.Connection, directory: Path | None) -> None:
-        self._database, self._directory, self.is_durable = database, directory, directory is not None
+        self._database, self.directory, self.is_durable = database, directory, directory is not None
         self.format: int = database.execute("PRAGMA user_version").fetchone()[0]
         """That of the last checkpoint. The next one is written in FORMAT."""
         self._pages = {digest for (digest,) in database.execute("SELECT digest FROM pages")}
@@ -62,7 +68,7 @@ class Store:
                     stack.enter_context((directory / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
                 )
             except BlockingIOError:
-                raise StateError(f"another streamcost is using the state in {directory}") from None
+                raise StateInUse(f"another streamcost is using the state in {directory}") from None
             if not (path := directory / FILE_NAME).exists():
                 _create(path)
             database = stack.enter_context(_connect(path))
@@ -78,10 +84,8 @@ class Store:
     @contextlib.contextmanager
     def read(cls, directory: Path) -> Iterator["Store"]:
         """The last checkpoint, read only. Safe beside a running daemon."""
-        if not (path := directory / FILE_NAME).is_file():
-            raise StateError(f"there is no state in {directory}")
         # Without a log beside it nobody is writing, and a plain reader would leave an empty log behind.
-        path = path.resolve()
+        path = require_state(directory).resolve()
         has_log = any(Path(f"{path}-{kind}").exists() for kind in ("wal", "journal"))
         mode = "mode=ro" if has_log else "immutable=1"
         with _explained(directory), _connect(f"{path.as_uri()}?{mode}") as database:
@@ -107,9 +111,19 @@ class Store:
     def entities(self) -> EntityLog:
         return EntityLog(self._database)
 
+    def archive(self) -> ArchiveTables:
+        return ArchiveTables(self._database)
+
+    def journal(self) -> JournalTable:
+        return JournalTable(self._database, self._row_formats)
+
+    @property
+    def has_answers(self) -> bool:
+        return self.directory is not None and (self.directory / answers.FILE_NAME).exists()
+
     @contextlib.contextmanager
     def open_answers(self, *, sync_each: bool) -> Iterator[answers.AnswerBook]:
-        with _connect(self._directory / answers.FILE_NAME if self._directory else "") as database:
+        with _connect(self.directory / answers.FILE_NAME if self.directory else "") as database:
             yield answers.AnswerBook(database, sync_each=sync_each)
 
     def partition(self, number: int) -> PartitionTables:
@@ -143,6 +157,10 @@ class Store:
         database.commit()
         self._pages, self.saved_at, self.format = set(pages), now, FORMAT
 
+    def wipe(self) -> bool:
+        """Straight after `save`. Returns whether that could be done now."""
+        return wipe(self._database)
+
     def size(self) -> int:
         """In bytes, free pages included."""
         query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
@@ -155,6 +173,12 @@ class Store:
     def _page(self, digest: bytes) -> bytes:
         row = self._database.execute("SELECT content FROM pages WHERE digest = ?", (digest,)).fetchone()
         return _verified(row[0] if row else b"", digest)
+
+
+def require_state(directory: Path) -> Path:
+    if not (path := directory / FILE_NAME).is_file():
+        raise StateError(f"there is no state in {directory}")
+    return path
 
 
 @contextlib.contextmanager

@@ -6,12 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
+from streamcost.config import Config
 from streamcost.engine import Engine
 from streamcost.engine.answers import Answer
 from streamcost.engine.partition import latest_time
 from streamcost.engine.status import Status, status_of
 from streamcost.events.decoder import Decoder
 from streamcost.state.answers import AnswerBook
+from streamcost.state.configs import ConfigUse, with_config
 from streamcost.state.store import Checkpoint, Store
 
 _WAITS_OF_AN_ANSWER = 2
@@ -43,8 +47,7 @@ class StoredEngine:
     def __init__(
         self, engine: Engine, store: Store, saved: Checkpoint | None, answers: AnswerBook | None = None
     ) -> None:
-        self.answers = answers
-        self._engine, self.store, self.config = engine, store, engine.config
+        self._engine, self.store, self.config, self.answers = engine, store, engine.config, answers
         self.decoder = Decoder(engine.config)
         """For records that do not come through the transport."""
         self.resumed = saved is not None
@@ -52,6 +55,10 @@ class StoredEngine:
         """As of the last checkpoint."""
         self.changed = False
         """Whether the engine may differ from the last checkpoint."""
+        self.configs = msgspec.convert(saved.configs if saved else [], list[ConfigUse])
+        self.is_occupied = False
+        """Whether a command has the engine, which may take minutes."""
+        self._needs_wipe = saved is not None and saved.needs_wipe
         self._lock = FairLock()
         if saved and (sums := saved.engine["history"]["sums"]):
             engine.history.adopt(store.entities.load(len(sums)), sums)
@@ -67,6 +74,29 @@ class StoredEngine:
             self.changed = True
             yield self._engine
 
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        self.is_occupied = True
+        try:
+            yield
+        finally:
+            self.is_occupied = False
+
+    def note_config(self) -> None:
+        """For a process that is going to decide."""
+        self.configs = with_config(self.configs, self.config, self._now(), self._engine.counters.events)
+
+    def configure(self, config: Config) -> None:
+        decoder = Decoder(config)
+        with self.changing() as engine:
+            engine.configure(config)
+            self.config, self.decoder = config, decoder
+        self.note_config()
+
+    def wipe_at_next_save(self) -> None:
+        self._needs_wipe = self.changed = True
+        self.store.entities.rewrite(self._engine.history.table)
+
     def status(self) -> Status:
         with self._lock:
             return status_of(self._engine)
@@ -81,15 +111,22 @@ class StoredEngine:
         Only the thread that changes the engine may call it, since a snapshot shares the engine's memory.
         """
         merged = self.positions | dict(positions)
-        if self.store.is_durable and (self.changed or merged != self.positions):
+        if self.store.is_durable and (self.changed or self._needs_wipe or merged != self.positions):
             with self._lock:
                 snapshot = self._engine.snapshot()
             if self.answers:
                 labels = self.config.labels
                 self.answers.save(self._now(), _WAITS_OF_AN_ANSWER * labels.wait, labels.max_waiting)
             self.store.entities.save(self._engine.history.table)
-            self.store.save(Checkpoint(snapshot, merged))
+            self.store.save(Checkpoint(snapshot, merged, self.configs, self._needs_wipe))
         self.positions, self.changed = merged, False
+        if self._needs_wipe and self.store.is_durable:
+            with self.occupied():
+                self._needs_wipe = not (self.store.wipe() and (not self.answers or self.answers.wipe()))
+
+    @property
+    def is_wiped(self) -> bool:
+        return not self._needs_wipe
 
     def _now(self) -> float | None:
         return latest_time(self._engine.assignment.partitions.values())

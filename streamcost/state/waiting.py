@@ -32,7 +32,7 @@ CREATE INDEX {events}_by_cohort ON {events} (cohort, since) WHERE cohort IS NOT 
 
 _ROWS_IN_AN_INSERT = (100, 10, 1)
 """Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
-_LABELS_AT_ONCE = 4_096
+_ROWS_AT_ONCE = 4_096
 _COLUMNS = "count, key, since, body, crc"
 
 
@@ -120,6 +120,25 @@ class WaitingTables:
         oldest = f"DELETE FROM {self._labels} WHERE count IN ({counts})"
         return dropped + self._database.execute(oldest, (max(0, at_least - dropped),)).rowcount
 
+    def scan(self) -> Iterator[list[StoredEvent]]:
+        """All waiting events, a few at a time."""
+        count = -1
+        while events := self._where("WHERE count > ? ORDER BY count LIMIT ?", count, _ROWS_AT_ONCE):
+            count = events[-1][0]
+            yield events
+
+    def scan_labels(self) -> Iterator[list[Label]]:
+        count, query = -1, f"SELECT {_COLUMNS} FROM {self._labels} WHERE count > ? ORDER BY count LIMIT ?"
+        while rows := self._database.execute(query, (count, _ROWS_AT_ONCE)).fetchall():
+            count = rows[-1][0]
+            yield _as_labels(_verified(rows))
+
+    def remove(self, events: Sequence[StoredEvent]) -> None:
+        self._pop(self._events, list(events))
+
+    def remove_labels(self, labels: Sequence[Label]) -> None:
+        self._database.executemany(f"DELETE FROM {self._labels} WHERE count = ?", [x[:1] for x in labels])
+
     def clear(self) -> None:
         for table in (self._events, self._labels):
             self._database.execute(f"DELETE FROM {table}")
@@ -163,13 +182,6 @@ class PartitionTables(WaitingTables):
     def next_to_end(self) -> StoredEvent | None:
         rows = self._where("WHERE since IS NOT NULL ORDER BY since, count LIMIT 1")
         return rows[0] if rows else self.oldest()
-
-    def scan_labels(self) -> Iterator[list[Label]]:
-        """All waiting labels, a few at a time."""
-        count, query = -1, f"SELECT {_COLUMNS} FROM {self._labels} WHERE count > ? ORDER BY count LIMIT ?"
-        while rows := self._database.execute(query, (count, _LABELS_AT_ONCE)).fetchall():
-            count = rows[-1][0]
-            yield _as_labels(_verified(rows))
 
     def pop_after(self, count: int, limit: int) -> list[StoredEvent]:
         return self._pop(self._events, self._where("WHERE count > ? ORDER BY count LIMIT ?", count, limit))

@@ -139,8 +139,8 @@ def test_the_backtest_of_the_example_config_is_right(tmp_path):
     rows = [
         {
             "payment_id": e["id"], "created_at": e["time"], "amount": e["amount"], "currency": "USD",
-            "risk": e["risk"], "card_id": f"card-{generator.randrange(100):04d}", "rules": {"declined": False},
-            "merchant_id": generator.randrange(1_000, 1_020),
+            "risk": e["risk"], "card_id": f"card-{generator.randrange(100):04d}",
+            "merchant_id": generator.randrange(1_000, 1_020), "rules": {"declined": False},
         }
         for e in events
     ]  # fmt: skip

@@ -9,7 +9,9 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_the_demo_and_the_report_run_from_a_wheel(tmp_path):
+def test_the_demo_and_the_report_run_from_a_wheel(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def call(*command, cwd=tmp_path):
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

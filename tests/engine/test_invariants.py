@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamcost.engine import Engine
+from streamcost.engine.engine import Stores
 from streamcost.engine.gate import WARM_UP
 from streamcost.engine.lesson_route import DirectRoute
 from streamcost.engine.partition import WholeStream
@@ -98,7 +99,8 @@ def test_a_refit_is_awaited_only_when_it_is_due():
     events, gaps = payments(1_200), []
     with Store.temporary() as store, Driver() as driver:
         assignment = WholeStream(driver.config, store.waiting, None)
-        engine = Engine(driver.config, assignment, DirectRoute(None), Lazy(), timer=float)
+        stores = Stores(store.archive(), store.journal())
+        engine = Engine(driver.config, assignment, DirectRoute(None), stores, Lazy(), timer=float)
         predictions = engine.process(driver.batch(events)).predictions
     assert min(gaps) > 0
     assert max(gaps) > 20

@@ -145,7 +145,8 @@ def test_the_silence_of_a_blocked_event(setting, false_alarms):
         )
         driver.send([event | {"risk": -3, "amount": 1} for event in later(100, start=520)])
         assert driver.status.ours.false_positives - before.ours.false_positives == false_alarms
-        assert driver.status.ours.true_negatives > before.ours.true_negatives
+        assert driver.status.lessons[0] > before.lessons[0]
+        assert driver.status.money.basis == {"drop": "unknown", "negative": "labels"}[setting]
 
 
 def test_one_event_from_2999_expires_nothing():

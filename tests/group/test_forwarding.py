@@ -156,7 +156,7 @@ def test_a_claimed_label_is_not_given_to_a_later_event_with_the_same_id(new_work
     assert booked(cluster.workers) == (1, 899)
 
 
-def test_labels_that_are_keyed_like_their_events_cost_the_log_nothing(new_worker):
+def test_labels_that_are_keyed_like_their_events_are_not_forwarded(new_worker):
     events = list(payments(300))
     timed = [(number, "events", unlabelled(event)) for number, event in enumerate(events)]
     timed += [(number + 5, "labels", label_of(event)) for number, event in enumerate(events)]
@@ -165,7 +165,7 @@ def test_labels_that_are_keyed_like_their_events_cost_the_log_nothing(new_worker
     )
     cluster.finish()
     assert cluster.workers[0].lessons == 300
-    assert not any(decode_entry(message).news for message in cluster.log)
+    assert not any((news := decode_entry(message).news) and news.offers for message in cluster.log)
 
 
 @pytest.mark.parametrize("silence", ["drop", "negative"])

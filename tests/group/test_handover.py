@@ -234,8 +234,8 @@ def test_the_budget_of_flags_holds_for_the_group_and_moves_with_a_partition(new_
     log = lessons_of(new_worker(), payments(1_000))
     first, second = (new_worker(decision={"max_flags": 41, "per": "50m"}) for _ in range(2))
     streams = [
-        [Record("events", n, unlabelled(e) | {"time": 6e8 + n}) for n, e in enumerate(payments(3_000, seed))]
-        for seed in (1, 2)
+        [Record("events", n, unlabelled(e) | {"time": 6e8 + n}) for n, e in enumerate(events)]
+        for events in (payments(3_000, seed, first=10_000 * seed) for seed in (1, 2))
     ]
     flags = []
     for worker in (first, second):

@@ -35,7 +35,7 @@ def test_check_warns_a_group_of_topics_that_forget_too_soon(broker, client, tmp_
 
     kafka["lessons"] = broker.topic("lessons", config={"retention.ms": DAY_MS})
     check.main(Namespace(config=write_config(tmp_path, kafka=kafka, labels=labels)))
-    assert [topic for topic, _ in topics_warned_of(caplog)] == ["short", "small", "compacted"]
+    assert [topic for topic, _ in topics_warned_of(caplog)] == ["short", "small", "compacted", "lessons"]
     warnings = dict(topics_warned_of(caplog))
     assert "keeps records for 7d, but labels.wait is 30d" in warnings["short"]
     assert "keeps only 5,000,000 bytes" in warnings["small"]

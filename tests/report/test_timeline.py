@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamcost.config import parse_config
 from streamcost.events.records import Cause, Prediction
 from streamcost.report import curves
 from streamcost.report.bins import Bins
@@ -14,7 +15,7 @@ WITH_RULES = PAYMENT_COSTS + '[baselines]\nrules = "declined"'
 
 
 def observed(records, config=PAYMENT_COSTS):
-    totals, predictions = ReplayTotals(), []
+    totals, predictions = ReplayTotals(parse_config(config)), []
     with Driver(config) as driver:
         for start in range(0, len(records), 250):
             outputs = driver.engine.process(driver.batch(records[start : start + 250]))

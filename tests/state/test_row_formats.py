@@ -14,7 +14,7 @@ from streamcost.state.store import Checkpoint, Store
 
 def grown(dtype):
     fields = [(name, kind, width + (name == "votes")) for name, kind, width in format_of(dtype)]
-    return dtype_of([("action", "|u1", 1), *fields])
+    return dtype_of([("later", "|u1", 1), *fields])
 
 
 def test_waiting_events(tmp_path, monkeypatch):
@@ -28,7 +28,7 @@ def test_waiting_events(tmp_path, monkeypatch):
         [(_, _, _, body)] = store.waiting.get(["a"])
     [row] = np.frombuffer(body, later, 1)
     assert row["votes"].tolist() == pytest.approx([1, 2, 3, 4, np.nan], nan_ok=True)
-    assert (row["action"], row["cohort"], body[later.itemsize :]) == (0, 5, b"features")
+    assert (row["later"], row["cohort"], body[later.itemsize :]) == (0, 5, b"features")
 
 
 def test_lessons(monkeypatch):

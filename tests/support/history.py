@@ -3,8 +3,6 @@
 import math
 import random
 
-import numpy as np
-
 from streamcost.engine import waiting
 from streamcost.engine.recollection import looked_up
 from streamcost.history.plan import Role
@@ -54,8 +52,8 @@ def next_past(driver, event, number=0):
 
 def scored_past(driver, key, store=None):
     """The features that a waiting event was scored with."""
-    stored = waiting.StoredFeatures((store or driver.store.waiting).get([key]))
-    return _named(driver.engine, stored.take(np.array([0])))
+    events = (store or driver.store.waiting).get([key])
+    return _named(driver.engine, waiting.features_of(events, waiting.scored_of(events)))
 
 
 def _named(engine, features):

@@ -63,6 +63,14 @@ class Budgets:
             granted[row] = self._first_with_room(actions, float(times[row]), arrived=False)
         return replace(decisions, by_model=granted)
 
+    def thresholds_met(self, decisions: Decisions) -> Floats | float:
+        """For each event, the expected saving that the budget of the model's first choice asked for."""
+        if not self:
+            return math.nan
+        return np.append(math.nan, np.where(np.isinf(own := self._thresholds()), math.nan, own))[
+            decisions.first_choice
+        ]
+
     def count_forgone(self, decisions: Decisions) -> None:
         for action, budget in self._by_action.items():
             lost = decisions.saving_of(decisions.first_choice) - decisions.saving_of(decisions.intended)

@@ -4,6 +4,7 @@ import math
 
 from streamcost.config import Config
 from streamcost.config.names import canonical
+from streamcost.config.privacy import Privacy
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.events.batch import Batch
 from streamcost.events.derived import DAY_OF_WEEK, HOUR_OF_DAY, hour_and_weekday
@@ -28,9 +29,17 @@ class Describer:
         self.history_subjects = [_subject(feature) for feature in self._features]
         """For each of the history's features."""
         self._positive = "fraud" if config.labels.has_silent_negatives else "positive"
-        self._rules = config.rules
+        self._rules, self._private = config.rules, Privacy(config)
+        self._keys = config.history.key_fields
         formula = config.costs.false_negative or config.costs.importance
         self._stake_fields = sorted(formula.fields) if formula else [DEFAULT_COST_FIELDS[0]]
+
+    def discreet(self, cause: Cause) -> Cause:
+        """Of a private field, only the name is given, and what the history or a rule says about it."""
+        if cause.field not in self._private:
+            return cause
+        is_general = cause.text and (cause.effect == 0 or canonical(cause.field) in self._keys)
+        return Cause(cause.field, cause.effect, text=cause.text if is_general else None)
 
     def cause(self, events: Batch, row: int, subject: int, effect: float, word: str | None) -> Cause:
         layout = events.blocks[row].layout
@@ -61,6 +70,8 @@ class Describer:
         field = "costs" if place == ABSENT else layout.names[place]
         effect = round(math.log(miss / false_alarm), EFFECT_DIGITS) if miss > false_alarm > 0 else 0.0
         text = f"{field}: {miss:,.2f} at stake, against {false_alarm:,.2f} for a false alarm"
+        if any(name in self._private for name in self._stake_fields):
+            return Cause(field, effect)
         return Cause(field, effect, value=_shown(events.value(row, place)), text=text)
 
     def rule(self, events: Batch, row: int, index: int) -> Cause:
@@ -70,9 +81,10 @@ class Describer:
             (layout.places[name] for name in rule.when.fields if name in layout.places), default=ABSENT
         )
         field = "rules" if place == ABSENT else layout.names[place]
-        return Cause(
-            field, 0.0, value=_shown(events.value(row, place)), text=f"rule {rule.name}: {rule.when.text}"
-        )
+        # A rule may spell out the very value that it looks for.
+        is_private = any(name in self._private for name in rule.when.fields)
+        text = f"rule {rule.name}" if is_private else f"rule {rule.name}: {rule.when.text}"
+        return Cause(field, 0.0, value=_shown(events.value(row, place)), text=text)
 
     def _history(self, events: Batch, row: int, subject: int) -> tuple[str, str]:
         bag = events.features.history

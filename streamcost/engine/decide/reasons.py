@@ -44,8 +44,10 @@ class Explainer:
 
     def explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
         """The strongest causes of each flag, by its row."""
-        if not self._count:
-            return {}
+        found = self._explain(events, decisions) if self._count else {}
+        return {row: tuple(map(self._describer.discreet, causes)) for row, causes in found.items()}
+
+    def _explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
         by_rule = decisions.flags & (decisions.rules != NO_RULE)
         of_rules = {
             row: (self._describer.rule(events, row, decisions.rules[row]),)

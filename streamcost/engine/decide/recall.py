@@ -33,6 +33,9 @@ class RecallTarget(Saved):
             )
             self.positives = np.concatenate([self.positives, rows])
 
+    def withdraw(self, scored: Scored) -> None:
+        self.positives = self.positives[~np.isin(self.positives[:, _COUNT], scored["latest_record"])]
+
     def close_step(self) -> None:
         if not (new := self.positives[:, _IS_NEW] == 1).any():
             return

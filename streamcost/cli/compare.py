@@ -1,0 +1,86 @@
+"""streamcost compare: replay a file under two configs, and say which saved more."""
+
+import argparse
+from functools import partial
+
+from rich.console import Console
+
+from streamcost.api import open_engine
+from streamcost.cli.options import STANDARD, as_json, open_outputs, stream_time
+from streamcost.cli.progress import progress_bar
+from streamcost.config import Config, load_config
+from streamcost.engine import Outputs
+from streamcost.errors import ConfigError, InputError
+from streamcost.replay.compare import Comparison
+from streamcost.replay.decisions import DecisionLog
+from streamcost.replay.run import replay
+from streamcost.report.scope import Groups
+from streamcost.report.summary import Summary, summarize
+from streamcost.report.terminal import show_comparison
+
+
+def main(arguments: argparse.Namespace) -> None:
+    configs, names = (
+        [load_config(arguments.a), load_config(arguments.b)],
+        [str(arguments.a), str(arguments.b)],
+    )
+    inputs, paths = (
+        [arguments.file, *arguments.labels],
+        {"summary": arguments.summary, "report": arguments.report},
+    )
+    if any(path == STANDARD or path.is_fifo() for path in inputs):
+        raise ConfigError("compare reads its input twice, so it needs files and not pipes")
+    start = stream_time("--from", arguments.start, configs[0]) if arguments.start else None
+    groups = [Groups(arguments.by, config) if arguments.by else None for config in configs]
+
+    with open_outputs(paths, [arguments.a, arguments.b, *inputs]) as files:
+        (a, of_a), (b, of_b) = map(partial(_replay, arguments), configs, groups)
+        comparison = Comparison(a, b, start)
+        summary = comparison.summary(names, groups[0]) | {"currency": of_a["currency"] or of_b["currency"]}
+        summary |= {} if start is None else {"from": start}
+        summary |= {key: _merged(of_a[key], of_b[key]) for key in ("notes", "warnings")}
+        if comparison.left_out:
+            summary["notes"].append(
+                f"{comparison.left_out:,} events were costed under only one config, and are left out"
+            )
+        if comparison.is_repriced:
+            summary["warnings"].append(
+                "the configs state different costs. B decided by its own, but is costed by A's; "
+                "swap them to go by B's"
+            )
+        if "summary" in files:
+            files["summary"].write(as_json(summary))
+        if "report" in files:
+            from streamcost.report.page import render_comparison  # Matplotlib is slow to load.
+
+            files["report"].write(
+                render_comparison(arguments.file.name, summary, comparison.timeline()).encode()
+            )
+    show_comparison(summary, Console(stderr=STANDARD in paths.values(), highlight=False))
+
+
+def _replay(
+    arguments: argparse.Namespace, config: Config, groups: Groups | None
+) -> tuple[DecisionLog, Summary]:
+    with open_engine(config, None, is_backtest=True) as stored, progress_bar() as advance:
+        with stored.reading() as engine:
+            log = DecisionLog(config.action_names, engine.ledger, groups)
+
+        def observe(outputs: Outputs, share: float | None) -> None:
+            log.observe(outputs)
+            advance(share, engine.counters.events)
+
+        findings = replay(stored, arguments.file, arguments.labels, observe)
+        if (status := stored.status()).money.lacks_blocked_outcomes:
+            raise InputError(
+                "the events that get blocked have hardly any labels, so their cost is unknown; "
+                "compare on a time in which nothing was blocked"
+            )
+    return log, summarize(status, findings)
+
+
+def _merged(of_a: list[str], of_b: list[str]) -> list[str]:
+    both = [line for line in of_a if line in of_b]
+    return both + [
+        f"{side}: {line}" for side, own in (("A", of_a), ("B", of_b)) for line in own if line not in both
+    ]

@@ -1,0 +1,84 @@
+"""streamcost explain: show why a waiting event got its decision."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from rich.console import Console
+
+from streamcost.cli.reach import reach
+from streamcost.config import load_config
+from streamcost.control.requests import Explain
+from streamcost.errors import StreamcostError
+from streamcost.events.times import shown_time
+from streamcost.report.terminal import say, show_table, table_of
+from streamcost.report.wording import money
+
+Explanation = dict[str, Any]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    config = load_config(arguments.config)
+    with reach(config, arguments) as ask:
+        replies = ask(Explain(arguments.id.strip()))
+    if (found := next((reply.explanation for reply in replies if reply.explanation), None)) is None:
+        raise StreamcostError(
+            f"no event with that id is waiting; an event is kept for labels.wait ({config.labels.wait})"
+        )
+    if arguments.json:
+        print(msgspec.json.format(msgspec.json.encode(found)).decode())
+        return
+    console = Console(highlight=False)
+    say(console, f"{found['id']}: {found['action']}", "bold")
+    for name, text in _facts(found):
+        say(console, f"{name:<12} {text}")
+    costs = [
+        (action, *("unknown" if cost is None else money(cost) for cost in each.values()))
+        for action, each in found["costs"].items()
+    ]
+    show_table(console, table_of(("cost of", "if negative", "if positive", "expected"), costs))
+
+
+def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
+    yield "because", _ground(found)
+    yield "time", shown_time(found["time"])
+    if found["ready"]:
+        yield "probability", f"{found['probability']:.4g}"
+        yield "votes", ", ".join(f"{voter} {vote:.4g}" for voter, vote in found["votes"].items())
+    for reason in found["reasons"]:
+        detail = reason.get("word", reason.get("value"))
+        text = reason.get("text") or reason["field"] + ("" if detail is None else f": {detail}")
+        yield "reason", f"{text} (effect {reason['effect']:g})"
+    yield "model", f"version {found['model_version']:,}"
+    since = f", in force from {shown_time(found['config_since'])}" if found["config_since"] else ""
+    yield "config", found["config"] + since + ", since replaced" * (not found["is_current_config"])
+    source = (
+        f", from {found['label_source']} at {shown_time(found['label_time'])}"
+        if found["label_source"]
+        else ""
+    )
+    yield "label", "none yet" if found["label"] is None else f"{found['label']}{source}"
+    if found["rebuilt"]:
+        remade = "votes and costs" if found["as_published"] else "probability, votes, costs, model and config"
+        yield "note", f"another worker decided this event; the {remade} are those of this one"
+
+
+def _ground(found: Explanation) -> str:
+    threshold, break_even = found["threshold"], found["break_even_probability"]
+    match found["decided_by"]:
+        case "rule":
+            return f"the rule {found['rule']!r} matched"
+        case "let_through":
+            return f"it was drawn to be let through; otherwise: {found['instead_of']}"
+        case "not_ready":
+            return "the model had yet to see a label of each class"
+        case "recall":
+            return f"the recall target flagged from a probability of {threshold or 0:.4g}"
+        case "hyperplane":
+            return "it lies on that side of BMPM's hyperplane"
+        case "budget":
+            price = f", which asked for an expected saving of {money(threshold)}" if threshold else ""
+            return f"a cheaper action was refused by its budget{price}"
+    pays = "" if break_even is None else f"; acting pays above a probability of {break_even:.4g}"
+    return f"it has the lowest expected cost{pays}"

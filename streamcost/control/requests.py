@@ -1,0 +1,49 @@
+"""What a command asks of an engine, and the replies. In a group's log, they are part of the state format."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from streamcost.engine.amendments import Amendment, Undo
+
+
+class Preview(msgspec.Struct, tag=True):
+    """What an undo would remove."""
+
+    undo: Undo
+
+
+class Explain(msgspec.Struct, tag=True):
+    key: str
+
+
+Request = Preview | Explain | Amendment
+
+
+class Removal(msgspec.Struct):
+    """What an undo or an erasure takes out of one engine."""
+
+    labels: int = 0
+    positives: int = 0
+    """Among those labels."""
+    bookings: int = 0
+    reports: int = 0
+    """In the history."""
+    lessons: int = 0
+    events: int = 0
+    entities: int = 0
+
+
+class Reply(msgspec.Struct):
+    removal: Removal = msgspec.field(default_factory=Removal)
+    explanation: dict[str, Any] | None = None
+    reach: float = -math.inf
+    """The earliest time from which labels can be undone."""
+    stream_time: float | None = None
+    sources: list[str] = []
+    """Of the labels that the engine has had."""
+    partitions: list[int] = []
+    """Those that it serves."""
+    is_wiped: bool = True
+    """Whether the files hold nothing more of what was erased."""

@@ -1,0 +1,50 @@
+"""The journal: events whose wait is over, kept for as long as an undo can reach their labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from streamcost.engine import waiting
+from streamcost.engine.settlement import chosen
+from streamcost.engine.waiting import Scored, StoredEvent
+from streamcost.model.saved import Saved
+
+MOST_EVENTS = 10_000_000
+
+
+class Page(NamedTuple):
+    """Events of one partition whose waits ended together."""
+
+    id: int
+    partition: int
+    events: list[StoredEvent]
+
+
+class JournalStore(Protocol):
+    def add(self, partition: int, events: Sequence[StoredEvent], last_heard: float) -> None: ...
+    def pages(self) -> Iterator[Page]: ...
+    def replace(self, page: Page) -> None: ...
+
+    def drop(self, heard_before: float, most_events: int) -> float:
+        """Returns when the last of the labels that went was heard."""
+
+
+class Journal(Saved):
+    SAVED = ("lost_until",)
+
+    def __init__(self, store: JournalStore, span: float) -> None:
+        self.store, self._span = store, span
+        self.lost_until = -math.inf
+        """When the last label was heard that neither waits nor is kept here."""
+
+    def keep(self, partition: int, events: list[StoredEvent], scored: Scored, now: float | None) -> None:
+        if now is None or not (labelled := (scored["origin"] != 0) & ~np.isnan(scored["heard"])).any():
+            return
+        heard, horizon = scored["heard"], now - self._span if self._span else math.inf
+        if (kept := labelled & (heard >= horizon)).any():
+            trimmed = waiting.trimmed(chosen(events, kept), scored[kept])
+            self.store.add(partition, trimmed, float(heard[kept].max()))
+        lost = float(heard[labelled & ~kept].max(initial=-math.inf))
+        self.lost_until = max(self.lost_until, lost, self.store.drop(horizon, MOST_EVENTS))

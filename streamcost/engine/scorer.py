@@ -1,0 +1,77 @@
+"""The scorer: from events with their past to decisions and predictions. A reload replaces it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamcost.config import Config
+from streamcost.engine.answers import Answer, AnswerStore, given_for, honouring
+from streamcost.engine.decide.budgets import Budgets
+from streamcost.engine.decide.decision import Decider, Decisions
+from streamcost.engine.decide.reasons import Explainer
+from streamcost.engine.entries import Entries
+from streamcost.engine.ledger import Ledger
+from streamcost.engine.predictions import Recorder
+from streamcost.events.batch import Batch
+from streamcost.events.features import Mask
+from streamcost.events.records import Prediction
+from streamcost.history.history import History
+from streamcost.model.model import Model
+
+
+class Verdicts(NamedTuple):
+    events: Batch
+    """As the model saw them."""
+    decisions: Decisions
+    entries: Entries
+    """What waits for their labels."""
+    given: dict[int, Answer]
+    """By row, the answers that some had already."""
+
+
+class Scorer:
+    def __init__(
+        self, config: Config, model: Model, history: History, ledger: Ledger, warn: Callable[[str], None]
+    ) -> None:
+        self._config, self._model, self._warn = config, model, warn
+        self.decider, self.recorder = Decider(config, model), Recorder(config, model, ledger)
+        self._explainer = Explainer(config, model, history, self.decider)
+
+    def decide(
+        self,
+        events: Batch,
+        budgets: Budgets,
+        now: float | None,
+        answers: AnswerStore | None,
+        passed: Mask | None = None,
+    ) -> Verdicts:
+        """It changes nothing but the budgets. See `honouring` for `passed`."""
+        (events, decisions), given = self._unbudgeted(events), given_for(events, answers)
+        decisions = budgets.spend(honouring(decisions, given, passed, self._config), events.times, now)
+        entries = self.recorder.entries(events, decisions)
+        recall = self.decider.recall
+        entries.scored["threshold"] = recall.threshold if recall else budgets.thresholds_met(decisions)
+        return Verdicts(events, decisions, entries, given)
+
+    def predictions(self, verdicts: Verdicts) -> list[Prediction]:
+        predictions = self._with_reasons(verdicts.events, verdicts.decisions)
+        for row, answer in verdicts.given.items():
+            predictions[row] = answer.prediction
+        return predictions
+
+    def preview(self, events: Batch, budgets: Budgets, now: float | None) -> list[Prediction]:
+        """What each would get as the next event. Changes nothing."""
+        events, decisions = self._unbudgeted(events)
+        return self._with_reasons(events, budgets.preview(decisions, events.times, now))
+
+    def _unbudgeted(self, events: Batch) -> tuple[Batch, Decisions]:
+        events = events.with_features(self._model.encoder.with_category_stats(events.features))
+        return events, self.decider.decide(events, self._model.score(events.features, events.importances))
+
+    def _with_reasons(self, events: Batch, decisions: Decisions) -> list[Prediction]:
+        predictions = self.recorder.predictions(events, decisions)
+        try:
+            for row, reasons in self._explainer.explain(events, decisions).items():
+                predictions[row].reasons = reasons
+        except Exception as error:  # Whatever went wrong, the decision stands and must go out.
+            self._warn(f"some flags went out without reasons: {type(error).__name__} while explaining")
+        return predictions

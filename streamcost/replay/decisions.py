@@ -1,0 +1,56 @@
+"""Every costed decision of one replay, as columns, for a comparison with another's."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcost.engine import Outputs
+from streamcost.engine.entries import Entries
+from streamcost.engine.ledger import Ledger
+from streamcost.engine.waiting import is_flagged
+from streamcost.events.costs import FN, FP, TN, TP
+from streamcost.report.scope import Groups
+
+
+class DecisionLog:
+    def __init__(self, actions: list[str], ledger: Ledger, groups: Groups | None) -> None:
+        self.actions, self._ledger, self.groups = actions, ledger, groups
+        self._dtype = np.dtype(
+            [
+                ("offset", "<i8"),
+                ("time", "<f8"),
+                ("label", "i1"),
+                ("heard", "<f8"),  # When the label came; minus infinity for silence.
+                ("action", "u1"),  # Its index in `actions`.
+                ("costs", "<f8", (len(actions), 2)),  # By action and label.
+                ("stands", "?"),  # False where a booking is withdrawn.
+            ]
+        )
+        self._parts = [np.empty(0, self._dtype)]
+
+    def observe(self, outputs: Outputs) -> None:
+        if self.groups:
+            for events, _ in outputs.decided:
+                self.groups.note(events)
+        if outputs.booked:
+            self._parts.append(self._rows(Entries.concatenate(outputs.booked)))
+
+    def rows(self) -> NDArray[Any]:
+        """The last booking of each event, in the order of the file."""
+        latest_first = np.concatenate(self._parts)[::-1]
+        rows = latest_first[np.unique(latest_first["offset"], return_index=True)[1]]
+        return np.asarray(rows[rows["stands"]])
+
+    def _rows(self, entries: Entries) -> NDArray[Any]:
+        scored, rows = entries.scored, np.empty(len(entries), self._dtype)
+        rows["offset"], rows["time"], rows["label"] = scored["offset"], scored["time"], scored["label"]
+        rows["heard"] = np.where(scored["origin"] != 0, np.nan_to_num(scored["heard"]), -np.inf)
+        indices = np.array(
+            [self.actions.index(n) if n in self.actions else 0 for n in self._ledger.actions.names]
+        )
+        rows["action"], rows["stands"] = indices[scored["action"] * is_flagged(scored)], scored["weight"] > 0
+        rows["costs"][:, 0], rows["costs"][:, 1] = scored["costs"][:, (TN, FN)], scored["costs"][:, (FP, TP)]
+        for action, option in enumerate(entries.options.T, 1):
+            rows["costs"][:, action] = np.column_stack([option["if_negative"], option["if_positive"]])
+        return rows

@@ -1,0 +1,89 @@
+"""The single cases that a risk manager asks about: the dearest mistakes, and the riskiest entities."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.config.names import canonical
+from streamcost.config.privacy import HIDDEN, Privacy
+from streamcost.engine.entries import Entries
+from streamcost.engine.waiting import is_flagged
+from streamcost.events.batch import Batch
+from streamcost.events.costs import FN
+from streamcost.events.features import Floats, Mask
+from streamcost.events.scalars import spelled_out
+from streamcost.report.causes import TopSums
+
+SHOWN = 10
+_KEPT, _NAME_CHARACTERS = 200, 60
+"""More are kept than shown, since a corrected label can take one off the list."""
+_NOTABLE_PROBABILITY = 0.01
+
+
+class Mistake(NamedTuple):
+    cost: float
+    """Over that of the right decision."""
+    id: str
+    time: float
+    probability: float
+
+
+class Mistakes:
+    def __init__(self, config: Config) -> None:
+        self._hides_ids = config.event.id in Privacy(config)
+        self._misses: dict[str, Mistake] = {}
+        self._false_alarms: dict[str, Mistake] = {}
+
+    @property
+    def misses(self) -> list[Mistake]:
+        return heapq.nlargest(SHOWN, self._misses.values(), key=_cost)
+
+    @property
+    def false_alarms(self) -> list[Mistake]:
+        return heapq.nlargest(SHOWN, self._false_alarms.values(), key=_cost)
+
+    def book(self, entries: Entries) -> None:
+        scored, (to_pass, to_flag) = entries.scored, entries.costs
+        positive, flagged = scored["label"] == 1, is_flagged(scored)
+        self._misses = self._with(self._misses, entries, positive & ~flagged, to_pass - to_flag)
+        self._false_alarms = self._with(
+            self._false_alarms, entries, ~positive & flagged, entries.spent_by(0) - to_pass
+        )
+
+    def _with(
+        self, kept: dict[str, Mistake], entries: Entries, wrong: Mask, costs: Floats
+    ) -> dict[str, Mistake]:
+        for row in np.flatnonzero(wrong & (costs > 0)).tolist():
+            key, event = entries.keys[row], entries.scored[row]
+            if event["weight"] < 0:
+                kept.pop(key, None)
+                continue
+            name = f"record {event['offset']}" if key.startswith("\1") else key[:_NAME_CHARACTERS]
+            shown = HIDDEN if self._hides_ids else name
+            kept[key] = Mistake(float(costs[row]), shown, float(event["time"]), float(event["probability"]))
+        if len(kept) > 2 * _KEPT:
+            return dict(heapq.nlargest(_KEPT, kept.items(), key=lambda item: item[1].cost))
+        return kept
+
+
+class RiskyEntities:
+    """For each key of the history that is not private: the loss that the model expected, by value."""
+
+    def __init__(self, config: Config) -> None:
+        private = Privacy(config)
+        self.by_field = {field: TopSums() for field in config.history.key_fields if field not in private}
+
+    def count(self, events: Batch, entries: Entries, counted: Mask) -> None:
+        chances = entries.scored["probability"]
+        losses = np.nan_to_num(chances * entries.scored["costs"][:, FN])
+        rows = np.flatnonzero(counted & (chances > _NOTABLE_PROBABILITY) & (losses > 0)).tolist()
+        for field, sums in self.by_field.items():
+            for row in rows:
+                if name := spelled_out(events.field(row, canonical(field)))[:_NAME_CHARACTERS]:
+                    sums.add(name, float(losses[row]))
+
+
+def _cost(mistake: Mistake) -> float:
+    return mistake.cost
