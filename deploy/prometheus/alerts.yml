@@ -166,6 +166,23 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: events are dated far ahead of the stream"
 
+      - alert: StreamcostLabelsDisagree
+        expr: min by (job, source) (streamcost_label_disagreement_timestamp_seconds{bound="since"})
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.job }}: labels from {{ $labels.source }} disagree with the model far beyond chance,
+            from {{ $value | humanizeTimestamp }} to
+            {{ with printf "max(streamcost_label_disagreement_timestamp_seconds{job=%q, source=%q})"
+            $labels.job $labels.source | query }}{{ . | first | value | humanizeTimestamp }}{{ end }}
+
+      - alert: StreamcostReloadFailed
+        expr: min by (job) (streamcost_config_last_reload_successful) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: the config was not reloaded, and the old one is in force"
+
       - alert: StreamcostBmpmUnsolved
         expr: |
           max by (job) (increase(streamcost_bmpm_failures_total[6h])) > 0

@@ -70,6 +70,10 @@ IDLE = {name: rising(0) for name in HEALTHY if "_total" in name or "ledger" in n
     "lag_records": level(0)
 }
 VANISHED = {name: [*values[:10], GONE] for name, values in HEALTHY.items()}
+DISAGREEMENT = {
+    f'label_disagreement_timestamp_seconds{{source="reviews", bound="{bound}"}}': level(time)
+    for bound, time in (("since", 1_767_225_600), ("until", 1_767_312_000))
+}
 
 # What differs from a healthy worker, the minute at which to look, and the alert that fires then.
 CASES = {
@@ -139,6 +143,8 @@ CASES = {
     ),
     "labels meet no event": ({"unmatched_labels_total": rising(30)}, 2 * HOUR, "LabelsUnmatched"),
     "a producer's clock is wrong": ({"misdated_events_total": rising(0, (10, 50))}, 20, "EventsMisdated"),
+    "labels disagree": (DISAGREEMENT, 5, "LabelsDisagree"),
+    "a reload fails": ({"config_last_reload_successful": level(1, (10, 0))}, 17, "ReloadFailed"),
     "every solve fails": ({"bmpm_failures_total": rising(1)}, 30, "BmpmUnsolved"),
 }
 
@@ -179,6 +185,23 @@ def check_firing(folder, workers, minute, alert):
 def test_one_worker(case, tmp_path):
     changes, minute, alert = CASES[case]
     check_firing(tmp_path, {"a": HEALTHY | changes}, minute, alert)
+
+
+def test_the_alert_of_labels_that_disagree_names_their_span(tmp_path):
+    summary = (
+        "streamcost: labels from reviews disagree with the model far beyond chance, "
+        "from 2026-01-01 00:00:00 +0000 UTC to 2026-01-02 00:00:00 +0000 UTC"
+    )
+    labels = {"job": "streamcost", "source": "reviews", "severity": "warning"}
+    expected = [{"exp_labels": labels, "exp_annotations": {"summary": summary}}]
+    test = {
+        "input_series": list(series_of("a", DISAGREEMENT)),
+        "alert_rule_test": [
+            {"eval_time": "5m", "alertname": "StreamcostLabelsDisagree", "exp_alerts": expected}
+        ],
+    }
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+    output_of("promtool", "test", "rules", tmp_path / "test.yml")
 
 
 def test_money_is_judged_for_the_group_and_not_for_each_worker(tmp_path):
