@@ -25,8 +25,8 @@ _BASES = 7
 """Within the span that is kept. More would shorten an undo, and take more room."""
 _FEWEST_CORRECTIONS, _LESSONS_FOR_A_CORRECTION = 30, 50
 """Corrections are worth learning again for once there is one for so many kept lessons."""
-_SUBSIDED = 8
-"""A wave of corrections is waited out until a step brings less than an eighth of them."""
+_SUBSIDED = 64
+"""A wave of corrections is waited out until a step brings less than a 64th of them."""
 _MOST_AMENDMENTS, _MOST_TAINTS = 1_000, 32
 _WAITS_OF_AN_AMENDMENT = 2
 """An amendment is needed while the events that it was about wait, and a wait may be held up."""

@@ -56,7 +56,7 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         start=summary.get("from"),
         whole=status.ours,
         steady=curves.steady(timeline) if timeline and has_warm_up else None,
-        warm_up_ends=_moment(timeline) if timeline and has_warm_up else None,
+        warm_up_ends=_end_of_warm_up(timeline, totals.start) if timeline and has_warm_up else None,
         mistakes=totals.mistakes if is_exact else None,
         entities={field: top for field, sums in totals.entities.by_field.items() if (top := sums.top(SHOWN))},
         split=summary.get("by") and (summary["by"]["field"], *wording.split_table(summary["by"])),
@@ -94,7 +94,9 @@ def _by_flags(timeline: Timeline, totals: ReplayTotals, summary: Summary) -> dic
     }
 
 
-def _moment(timeline: Timeline) -> str:
+def _end_of_warm_up(timeline: Timeline, start: float | None) -> str:
+    if start is not None:
+        return wording.moment(start)
     edge = float(timeline.edges[timeline.warm_up_bins])
     return wording.moment(edge) if timeline.timed else f"record {edge:,.0f}"
 
