@@ -11,7 +11,7 @@ kafka: .venv/.run
 	$(BIN)/python -m tests.support.apache_kafka --port $(KAFKA_PORT)
 
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -19,8 +19,9 @@ def tune() -> None:
     gc.set_threshold(*_GC_THRESHOLDS)
     atexit.register(gc.freeze)  # Skips the last garbage collection, which would only delay the exit.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # LightGBM loads scikit-learn wherever that is installed, which takes a second. No command uses it.
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
+    # LightGBM loads these wherever they are installed, which takes over a second. No command uses them.
+    for name in ("sklearn", "pandas"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # River loads these beside the little that the default model needs of it. They take half a second.
     for name in ("river.proba", "river.stream", "scipy.stats"):
         _load_on_first_use(name)

@@ -208,9 +208,8 @@ class Engine(Saved):
         self.counters.count_joined(joined)
         for entries in joined.bookings:
             self.ledger.book(entries)
-            self.coverage.count_labels(
-                entries.scored[~entries.scored["blocked"] | self.assignment.is_backtest]
-            )
+            is_labelled = ~entries.scored["blocked"] | self.assignment.is_backtest
+            self.coverage.count_labels(entries.scored.compress(is_labelled))
 
     def _close_step(self, labels: LabelProgress, outputs: Outputs) -> None:
         """Time moves on, waits end, and the model learns."""
@@ -322,7 +321,7 @@ class Engine(Saved):
         """Count what needs no label."""
         events, decisions, scored = verdicts.events, verdicts.decisions, verdicts.entries.scored
         self.counters.count_events(scored, self.ledger)
-        self.coverage.count_events(scored[is_new])
+        self.coverage.count_events(scored.compress(is_new))
         self.checkup.observe(events, decisions.scores.importances)
         self.assignment.budgets.count_forgone(decisions)
 

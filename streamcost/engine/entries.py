@@ -35,8 +35,8 @@ class Entries:
     def __len__(self) -> int:
         return len(self.scored)
 
-    def take(self, rows: Indices | Mask) -> "Entries":
-        return Entries(self.scored[rows], self.options[rows], self.keys[rows])
+    def take(self, keep: Mask) -> "Entries":
+        return Entries(self.scored.compress(keep), self.options.compress(keep, axis=0), self.keys[keep])
 
     def supposing(self, labels: Indices | int, weights: Floats) -> "Entries":
         """The same events as if they had these labels, and none had been let through."""

@@ -70,7 +70,7 @@ def _retractions(corrections: Teaching, ids: NDArray[np.uint64]) -> Lessons:
 
 
 def _rows(teaching: Teaching, rows: Indices, ids: NDArray[np.uint64]) -> NDArray[Any]:
-    taught, scored = np.zeros(len(rows), lessons.LESSON), teaching.scored[rows]
+    taught, scored = np.zeros(len(rows), lessons.LESSON), teaching.scored.take(rows)
     for name in ("label", "class_importances", "votes", "surge", "version", "heard", "origin"):
         taught[name] = scored[name]
     taught["id"], taught["event"] = ids[rows], event_hashes(teaching.keys[row] for row in rows.tolist())

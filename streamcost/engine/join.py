@@ -148,7 +148,7 @@ class Join(Saved):
                 events.heard,
                 origin_keys(origins := events.origins()) * labelled,
             )
-            joined.labelled, joined.origins = [scored[labelled & seen]], set(origins)
+            joined.labelled, joined.origins = [scored.compress(labelled & seen)], set(origins)
         # A backdated event still gets its whole wait. SQLite stores NaN as NULL, which never expires.
         began = np.fmax(scored["time"], math.nan if moment.now is None else moment.now)
         at_once = self._unheld(scored, earlier and earlier.unheld) if self._holds_labels else labelled
@@ -159,7 +159,7 @@ class Join(Saved):
 
         reports = early & (scored["label"] == 1) & seen
         if (taught := (at_once & seen) | reports).any():
-            some, rows = events.where(taught), weighed(scored[taught], moment.weights)
+            some, rows = events.where(taught), weighed(scored.compress(taught), moment.weights)
             delays = np.where(reports, 0.0, math.nan)[taught]
             joined.teachings.append(
                 Teaching(rows, some.keys.tolist(), some, some.counts, began[taught], delays)
@@ -290,7 +290,7 @@ class Join(Saved):
         scored["reversals"] += reversed_labels
         joined.tally["reversed_labels"] += int(reversed_labels.sum())
         joined.corrections += teachings(events, scored, reversed_labels & seen, moment)
-        joined.labelled.append(scored[changed & seen])
+        joined.labelled.append(scored.compress(changed & seen))
         joined.origins.update(label.origin for label in labels)
         if moment.now is not None and not np.isnan(scored["time"]).any():
             joined.label_age = max(0.0, moment.now - float(np.median(scored["time"])))
@@ -308,7 +308,7 @@ class Join(Saved):
         joined.teachings += teachings(events, scored, taught, moment, delays=delays)
         joined.has_report |= bool((reports & in_cohort).any())
         book(entries, booked, moment.weights, joined)
-        self.store.replace(waiting.with_scored(chosen(events, noted), scored[noted]))
+        self.store.replace(waiting.with_scored(chosen(events, noted), scored.compress(noted)))
 
 
 def _labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:

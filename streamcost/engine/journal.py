@@ -44,7 +44,7 @@ class Journal(Saved):
             return
         heard, horizon = scored["heard"], now - self._span if self._span else math.inf
         if (kept := labelled & (heard >= horizon)).any():
-            trimmed = waiting.trimmed(chosen(events, kept), scored[kept])
+            trimmed = waiting.trimmed(chosen(events, kept), scored.compress(kept))
             self.store.add(partition, trimmed, float(heard[kept].max()))
         lost = float(heard[labelled & ~kept].max(initial=-math.inf))
         self.lost_until = max(self.lost_until, lost, self.store.drop(horizon, MOST_EVENTS))

@@ -113,7 +113,7 @@ def teachings(
     """Of the stored events that are due: one, or none. `weights` multiply those of audits."""
     if not due.any():
         return []
-    events, rows = chosen(events, due), weighed(scored[due], moment.weights)
+    events, rows = chosen(events, due), weighed(scored.compress(due), moment.weights)
     if weights is not None:
         rows["weight"] *= weights[due]
     # Among its cohorts' negatives, a report takes its event's place. Last of all, it would look like a burst.
@@ -143,8 +143,8 @@ def weighed(scored: Scored, weights: AuditWeights) -> Scored:
 def book(entries: Entries, due: Mask, weights: AuditWeights, joined: Joined) -> None:
     """Also notes in `entries` the weights with which they go into the ledger."""
     if due.any():
-        entries.scored["weight"][due] = weights.of(entries.scored[due])
-        joined.bookings.append(entries.take(due))
+        joined.bookings.append(booked := entries.take(due))
+        entries.scored["weight"][due] = booked.scored["weight"] = weights.of(booked.scored)
 
 
 def withdraw(entries: Entries, due: Mask, joined: Joined) -> None:

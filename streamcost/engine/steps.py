@@ -17,7 +17,7 @@ from streamcost.model.model import Model
 from streamcost.model.regression import sigmoid
 from streamcost.model.saved import Saved
 
-LONGEST_STEP = 500
+LONGEST_STEP = 2_000
 _SHORTEST_MATURE_STEP = 100
 _RARE_LABELS_IN_A_STEP = 10
 """Labels of the rarer class are what teaches, so a step is sized to hold about this many."""
@@ -90,9 +90,10 @@ def first_surprise(batch: Batch, model: Model) -> int | None:
 def step_length(records: int, model: Model) -> int:
     """The length of the step that begins after so many records."""
     enough_to_teach = _RARE_LABELS_IN_A_STEP * (1 + math.exp(abs(model.balance.log_odds)))
-    mature = max(_SHORTEST_MATURE_STEP, enough_to_teach) / (_BURST_SPEEDUP if model.blend.bursty else 1)
+    mature = min(max(_SHORTEST_MATURE_STEP, enough_to_teach), LONGEST_STEP)
+    mature /= _BURST_SPEEDUP if model.blend.bursty else 1
     speedup = min(max(enough_to_teach / _SPARSE_STEP, 1), _MOST_SPARSE_SPEEDUP)
     young = 1 + records / _RECORDS_FOR_EACH_IN_A_STEP * speedup
     if not model.balance.age:
         young = max(young, 1 + min(model.version / _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES))
-    return int(min(young, mature, LONGEST_STEP))
+    return int(min(young, mature))

@@ -63,7 +63,7 @@ NO_COHORT = -1
 ABSENT = {"votes": np.nan, "cohort": NO_COHORT, "action": 1, "threshold": np.nan, "earlier_label": NO_LABEL}
 """For what a row lacks that an earlier release stored."""
 Scored = NDArray[Any]
-"""Rows of dtype SCORED."""
+"""Rows of dtype SCORED. `compress` and `take` copy such rows several times as fast as indexing does."""
 
 OPTION = np.dtype([("action", "u1"), ("if_negative", "<f8"), ("if_positive", "<f8"), ("policies", "<u8")])
 """One of `[actions]` for one event: its number, its costs, and who chose it. Part of the state format."""

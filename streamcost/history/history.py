@@ -62,7 +62,7 @@ class History:
             ]
         changed = np.logical_or.reduceat(sightings.what[visits.rows] != LOOK, visits.starts)
         changed &= rows["touched"] > 0  # A report alone makes no entity.
-        self.table.put(places[changed], rows[changed])
+        self.table.put(places[changed], rows.compress(changed))
         self.events += int(is_event.sum())
         return past
 

@@ -48,13 +48,14 @@ class EntityTable:
         places = self._index.find(entities, self.rows["entity"])
         rows, known = np.zeros(len(entities), self.rows.dtype), places != UNKNOWN
         rows["entity"], rows["first"], rows["last"] = entities, np.inf, -np.inf
-        rows[known] = self.rows[places[known]]
+        rows.put(np.flatnonzero(known), self.rows.take(places[known]))
         return places, rows
 
     def put(self, places: Indices, rows: Rows) -> None:
         new = places == UNKNOWN
         places[new] = self._take_free(int(new.sum()))
-        self.rows[places], self.changed[places] = rows, True
+        self.rows.put(places, rows)
+        self.changed[places] = True
         if self._index.has_room(int(new.sum())):
             self._index.add(rows["entity"][new], places[new])
         else:

@@ -92,7 +92,7 @@ class Lessons:
 
     def take(self, which: Indices) -> "Lessons":
         traces = [self.traces[row] for row in which.tolist()] if self.traces else ()
-        return Lessons(self.rows[which], self.features.take(which), traces)
+        return Lessons(self.rows.take(which), self.features.take(which), traces)
 
     def where(self, keep: Mask) -> "Lessons":
         return self if keep.all() else self.take(np.flatnonzero(keep))

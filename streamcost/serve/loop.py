@@ -22,8 +22,10 @@ from streamcost.transport import Transport
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
-TURN_SECONDS = 0.008
-"""How long the loop means to hold the engine at a time. A scrape or an HTTP score waits that long."""
+TURN_SECONDS, LONG_TURN_SECONDS = 0.008, 0.2
+"""How long the loop means to hold the engine at a time, which a scrape or an HTTP score has to wait. Short
+turns cost speed, so they are taken only while someone asks for scores."""
+_CALLERS_STAY_SECONDS = 60.0
 FLUSH_SECONDS, PATIENT_FLUSH_EVERY = 1.0, 10.0
 """A routine checkpoint waits so long for acknowledgements, and while they stay out, only so often."""
 STOP_SECONDS = 15.0
@@ -31,7 +33,7 @@ STOP_SECONDS = 15.0
 
 _FIRST_SLICE, _SMALLEST_SLICE = 32, 16
 _SLICE_CHANGE = 8
-"""A slice grows or shrinks by an eighth at a time."""
+"""A slice grows or shrinks by an eighth at a time, and faster while it is far off."""
 
 
 def log_warnings(outputs: Outputs) -> None:
@@ -130,17 +132,21 @@ class Loop:
             self._idle_progress = None if ended else progress
 
     def _slices(self, records: Batch) -> Iterator[Batch]:
-        """Parts that each take about TURN_SECONDS of this thread's time, be they payments or books."""
+        """Parts that each take about one turn of this thread's time, be they payments or books."""
+        has_callers = time.monotonic() < self.stored.scored_at + _CALLERS_STAY_SECONDS
+        turn = TURN_SECONDS if has_callers else LONG_TURN_SECONDS
         start = 0
         while start < len(records):
             part, began = records.take(slice(start, start + self._slice_size)), time.thread_time()
             yield part
             start += len(part)
             change = self._slice_size // _SLICE_CHANGE
-            if time.thread_time() - began > TURN_SECONDS:
-                self._slice_size = max(_SMALLEST_SLICE, self._slice_size - change)
+            if (share := (time.thread_time() - began) / turn) > 1:
+                self._slice_size = max(
+                    _SMALLEST_SLICE, min(self._slice_size - change, int(2 * len(part) / share))
+                )
             elif len(part) == self._slice_size:
-                self._slice_size += change
+                self._slice_size += self._slice_size if share < 1 / _SLICE_CHANGE else change
 
     def _checkpoint(self) -> None:
         began = time.monotonic()

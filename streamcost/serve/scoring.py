@@ -13,7 +13,8 @@ _TURN_BYTES = 32_768
 
 
 def score(items: list[bytes], stored: StoredEngine) -> list[Prediction | DeadLetter]:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    stored.scored_at = time.monotonic()
+    deadline = stored.scored_at + PATIENCE_SECONDS
     answers: list[Prediction | DeadLetter] = []
     for records in _turns(items):
         if time.monotonic() > deadline:

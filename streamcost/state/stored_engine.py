@@ -1,5 +1,6 @@
 """An engine together with its store, shared between threads."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -59,6 +60,8 @@ class StoredEngine:
         self.is_occupied = False
         """Whether a command has the engine, which may take minutes."""
         self._needs_wipe = saved is not None and saved.needs_wipe
+        self.scored_at = -math.inf
+        """When a caller last asked for a score, on the monotonic clock."""
         self._lock = FairLock()
         if saved and (sums := saved.engine["history"]["sums"]):
             engine.history.adopt(store.entities.load(len(sums)), sums)

@@ -27,7 +27,9 @@ def compare(tmp_path, command):
 def test_the_interval_allows_for_runs():
     generator = np.random.default_rng(0)
     runs = [generator.normal(size=100).repeat(200) * (generator.random(20_000) < 0.05) for _ in range(400)]
-    assert np.mean([not gain.low <= 0 <= gain.high for gain in map(paired_interval, runs)]) < 0.075  # 5% ± 2.2%
+    assert (
+        np.mean([not gain.low <= 0 <= gain.high for gain in map(paired_interval, runs)]) < 0.075
+    )  # 5% ± 2.2%
     assert np.mean([abs(gains.sum()) > 2 * np.sqrt(gains @ gains) for gains in runs]) > 0.3
 
 

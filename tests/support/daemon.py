@@ -34,7 +34,7 @@ def _toml_value(value):
 
 def write_config(folder, **sections):
     """A config with its state beside it, any free port, and frequent checkpoints."""
-    defaults = {"http": {"listen": "127.0.0.1:0"}, "state": {"checkpoint_every": "200ms"}}
+    defaults = {"http": {"listen": "127.0.0.1:0"}, "state": {"checkpoint_every": "400ms"}}
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "stream.toml"
     path.write_text(as_toml(defaults | sections))
