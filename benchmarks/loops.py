@@ -22,6 +22,32 @@ def logistic():
     return river_loop(preprocessing.StandardScaler() | linear_model.LogisticRegression())
 
 
+def with_history():
+    """The same, given the sum and mean of each customer's and terminal's amounts over 1, 7 and 30 days."""
+    from datetime import datetime, timedelta
+
+    from river import feature_extraction, stats, utils
+
+    aggregates = {
+        (key, kind.__name__, days): feature_extraction.Agg(
+            "amount", key, utils.TimeRolling(kind, timedelta(days))
+        )
+        for key in ("customer", "terminal")
+        for kind in (stats.Sum, stats.Mean)
+        for days in (1, 7, 30)
+    }
+    learn = logistic()
+
+    def step(event, label):
+        features, time = {"amount": event["amount"]}, datetime.fromisoformat(event["time"])
+        for name, aggregate in aggregates.items():
+            [features[name]] = aggregate.transform_one(event).values()
+            aggregate.learn_one(event, t=time)
+        return learn(features, label)
+
+    return step
+
+
 def forest():
     from river import forest
 
@@ -50,11 +76,13 @@ def vowpal():
 
 
 def main(name, events, predictions):
-    step = {"logistic": logistic, "forest": forest, "text": text, "vowpal": vowpal}[name]()
+    step = {each.__name__: each for each in (logistic, with_history, forest, text, vowpal)}[name]()
     with open(events) as lines, open(predictions, "w") as out:
         for line in lines:
             event = json.loads(line)
-            event_id, label, _ = event.pop("id"), event.pop("label", 0), event.pop("time", None)
+            event_id, label = event.pop("id"), event.pop("label", 0)
+            if name != "with_history":
+                event.pop("time", None)
             out.write(json.dumps({"id": event_id, "probability": step(event, bool(label))}) + "\n")
 
 

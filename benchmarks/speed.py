@@ -1,9 +1,10 @@
 """streamcost beside plain loops, in CPU time with start-up; and how it grows with events and features.
 
-python -m benchmarks.speed FOLDER [--only replay kafka latency growth] [--turns N]
+python -m benchmarks.speed FOLDER [--only replay history kafka latency growth] [--turns N]
 """
 
 import argparse
+import csv
 import gc
 import statistics
 import sys
@@ -16,9 +17,13 @@ import pyarrow.parquet as pq
 
 from benchmarks import through_kafka
 from benchmarks.processes import PAYMENT_COSTS, STREAMCOST, usage, write_payments
+from tests.support.brokers import apache_kafka
+from tests.support.daemon import write_config
+from tests.support.payments import COSTS, write_lines
 
 LOOPS = Path(__file__).with_name("loops.py")
 RIVALS = {"cards": ("logistic", "vowpal", "forest"), "reuters-acq": ("text",)}
+HISTORY = {"keys": ["customer", "terminal"], "values": ["amount"]}
 LATENCY_SECONDS = 60
 
 
@@ -54,33 +59,56 @@ def replay(folder, scratch, turns):
             compare(f"replay of {stream}", f"{name} loop", seconds, used[name][0], megabytes)
 
 
+def labelled_payments(folder, count):
+    with (folder / "chargebacks.csv").open() as file:
+        frauds = {int(report["payment"]) for report in csv.DictReader(file)}
+    rows = pq.read_table(folder / "payments.parquet").slice(0, count).to_pylist()
+    return [row | {"time": row["time"].isoformat(), "label": int(row["id"] in frauds)} for row in rows]
+
+
+def history(folder, scratch, turns):
+    events, out = (
+        write_lines(scratch / "events.jsonl", labelled_payments(folder, 200_000)),
+        scratch / "out.jsonl",
+    )
+    config = write_config(scratch, costs=COSTS, history=HISTORY)
+    commands = {
+        "ours": (STREAMCOST, "replay", config, events, "--predictions", out),
+        "river": (sys.executable, LOOPS, "with_history", events, out),
+    }
+    used = in_turns(lambda name: usage(*commands[name]), commands, turns)
+    compare("replay of payments", "loop with twelve Agg", used["ours"][0], used["river"][0], used["ours"][2])
+
+
 def kafka(folder, scratch, turns):
-    events = through_kafka.read_events(folder / "cards.parquet")
-    used = in_turns(lambda name: through_kafka.throughput(name, events), through_kafka.CONTENDERS, turns)
-    for client, rival in (("kafka-python", "bare loop"), ("confluent", "kafka-python")):
+    with apache_kafka() as broker:
+        broker.write(topic := broker.topic("cards"), through_kafka.read_events(folder / "cards.parquet"))
+        used = in_turns(
+            lambda name: through_kafka.throughput(broker, name, topic), through_kafka.CONTENDERS, turns
+        )
+    for client in through_kafka.CLIENTS:
         seconds, megabytes = used[client]
-        compare(f"run with {client}", rival, seconds, used[rival][0], megabytes)
+        compare(f"run with {client}", "its bare loop", seconds, used[f"bare {client}"][0], megabytes)
 
 
 def latency(folder, scratch, turns):
-    events = through_kafka.read_events(folder / "cards.parquet")
-    events = events[: LATENCY_SECONDS * through_kafka.EVENTS_PER_SECOND]
+    events = labelled_payments(folder, LATENCY_SECONDS * through_kafka.EVENTS_PER_SECOND)
+    # They happen as they are sent, so Kafka's timestamp is their time.
+    events = [{name: value for name, value in event.items() if name != "time"} for event in events]
     gc.freeze()  # A collection in this process would count as latency.
-    times = in_turns(
-        lambda name: np.percentile(through_kafka.latencies(name, events), [50, 99, 100]),
-        through_kafka.CONTENDERS,
-        turns,
-    )
-    shown = {name: " / ".join(f"{ms:.0f}" for ms in own) + " ms" for name, own in times.items()}
-    for client in ("kafka-python", "confluent"):
-        more = f"{times[client][1] - times['bare loop'][1]:+.0f} ms at 99%"
-        row(
-            f"latency with {client}: median / 99% / most",
-            shown[client],
-            "bare loop",
-            shown["bare loop"],
-            more,
+    with apache_kafka() as broker:
+        times = in_turns(
+            lambda name: np.percentile(
+                through_kafka.latencies(broker, name, events, history=HISTORY), [50, 99, 100]
+            ),
+            through_kafka.CONTENDERS,
+            turns,
         )
+    shown = {name: " / ".join(f"{ms:.0f}" for ms in own) + " ms" for name, own in times.items()}
+    for client in through_kafka.CLIENTS:
+        more = f"{times[client][1] - times[f'bare {client}'][1]:+.0f} ms at 99%"
+        work = f"latency with {client}: median / 99% / most"
+        row(work, shown[client], "its bare loop", shown[f"bare {client}"], more)
 
 
 def growth(folder, scratch, turns):
@@ -97,7 +125,7 @@ def growth(folder, scratch, turns):
 
 
 def main():
-    parts = {part.__name__: part for part in (replay, kafka, latency, growth)}
+    parts = {part.__name__: part for part in (replay, history, kafka, latency, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -1,7 +1,6 @@
-"""`streamcost run` on the card payments through a broker, beside a loop that only moves them.
+"""`streamcost run` on the card payments through Apache Kafka, beside a loop that only moves them.
 
 Rates are in CPU time, start-up included. Latency runs from a producer's send to a consumer's receipt.
-The broker is librdkafka's mock cluster, which leaves a small machine's cores to the process that is measured.
 """
 
 import json
@@ -19,22 +18,22 @@ import numpy as np
 import pyarrow.parquet
 from confluent_kafka import TopicPartition
 
-from tests.support.brokers import faulty_broker
 from tests.support.daemon import COMMAND, ONE_THREAD, write_config
 from tests.support.payments import COSTS
 from tests.support.waiting import eventually
 
-CONTENDERS = ("bare loop", "kafka-python", "confluent")
+CLIENTS = ("kafka-python", "confluent")
 EVENTS_PER_SECOND = 1_000
 
-# It has the daemon's client settings, so that the difference is the daemon's own work.
-BARE_LOOP = """
+# They have the daemon's client settings, so that the difference is the daemon's own work.
+BARE_LOOPS = {}
+BARE_LOOPS["bare kafka-python"] = """
 import json, sys
 from kafka import KafkaConsumer, KafkaProducer
 brokers, events, predictions = sys.argv[1:]
-shared = dict(bootstrap_servers=brokers, metrics_enabled=False, api_version=(2, 3))
+shared = dict(bootstrap_servers=brokers, metrics_enabled=False)
 producer = KafkaProducer(batch_size=131_072, **shared)
-consumer = KafkaConsumer(events, auto_offset_reset="earliest", fetch_max_wait_ms=10, **shared)
+consumer = KafkaConsumer(events, auto_offset_reset="earliest", **shared)
 while True:
     for messages in consumer.poll(100, 1000).values():
         for message in messages:
@@ -42,6 +41,21 @@ while True:
             answer = json.dumps({"id": event["id"], "flag": False, "probability": 0.0})
             producer.send(predictions, answer.encode(), str(event["id"]).encode())
 """
+BARE_LOOPS["bare confluent"] = """
+import json, sys
+from confluent_kafka import Consumer, Producer, TopicPartition
+brokers, events, predictions = sys.argv[1:]
+producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True})
+consumer = Consumer({"bootstrap.servers": brokers, "group.id": "bare", "enable.auto.commit": False})
+consumer.assign([TopicPartition(events, 0, 0)])
+while True:
+    for message in consumer.consume(1000, 0) or consumer.consume(1, 0.1):
+        event = json.loads(message.value())
+        answer = json.dumps({"id": event["id"], "flag": False, "probability": 0.0})
+        producer.produce(predictions, answer.encode(), str(event["id"]).encode())
+    producer.poll(0)
+"""
+CONTENDERS = (*BARE_LOOPS, *CLIENTS)
 
 
 def read_events(path):
@@ -51,12 +65,14 @@ def read_events(path):
 
 
 @contextmanager
-def running(contender, kafka):
+def running(contender, kafka, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", BARE_LOOP, kafka["brokers"], kafka["events"], kafka["predictions"]]
-        if contender != "bare loop":
-            config = write_config(Path(folder), kafka=kafka | {"client": contender}, costs=COSTS, state={})
-            command = [*COMMAND, "run", config]
+        if contender in BARE_LOOPS:
+            command = [sys.executable, "-c", BARE_LOOPS[contender]]
+            command += kafka["brokers"], kafka["events"], kafka["predictions"]
+        else:
+            settings |= {"kafka": kafka | {"client": contender}, "costs": COSTS, "state": {}}
+            command = [*COMMAND, "run", write_config(Path(folder), **settings)]
         with subprocess.Popen(command, env=os.environ | ONE_THREAD, stderr=subprocess.DEVNULL) as process:
             try:
                 yield process
@@ -76,23 +92,18 @@ def cpu_seconds_at_exit(process):
     return usage.ru_utime + usage.ru_stime
 
 
-def throughput(contender, events):
-    """CPU seconds and peak megabytes."""
-    with faulty_broker() as broker, running(contender, kafka := broker.kafka_section()) as process:
-        broker.stream(kafka, events)
+def throughput(broker, contender, topic):
+    """CPU seconds and peak megabytes, for a backlog in that topic."""
+    kafka, [count] = broker.kafka_section(events=topic), broker.ends(topic)
+    with running(contender, kafka) as process:
+        eventually(lambda: broker.ends(kafka["predictions"]) == [count], timeout=600, every=0.3)
         memory = peak_megabytes(process)
         return cpu_seconds_at_exit(process), memory
 
 
-def latencies(contender, events):
+def latencies(broker, contender, events, **settings):
     """In milliseconds, from a cold model."""
-    with faulty_broker() as broker:
-        return _latencies(broker, contender, events)
-
-
-def _latencies(broker, contender, events):
-    # The mock cluster gives one batch to a fetch, so nobody could keep up with a batch for each event.
-    kafka, producer = broker.kafka_section(), broker.producer(**{"linger.ms": 10})
+    kafka, producer = broker.kafka_section(), broker.producer()
     sent, received = np.zeros(len(events)), np.zeros(len(events))
 
     def send():
@@ -104,7 +115,7 @@ def _latencies(broker, contender, events):
             producer.poll(0)
         producer.flush()
 
-    with running(contender, kafka), broker.consumer() as consumer:
+    with running(contender, kafka, **settings), broker.consumer() as consumer:
         consumer.assign([TopicPartition(kafka["predictions"], 0, 0)])
         broker.write(kafka["events"], events[:1])
         eventually(lambda: consumer.poll(1))

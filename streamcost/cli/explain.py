@@ -61,7 +61,7 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
     yield "label", "none yet" if found["label"] is None else f"{found['label']}{source}"
     if found["rebuilt"]:
         remade = "votes and costs" if found["as_published"] else "probability, votes, costs, model and config"
-        yield "note", f"another worker decided this event; the {remade} are those of this one"
+        yield "note", f"its partition has moved, and the {remade} are from scoring it again"
 
 
 def _ground(found: Explanation) -> str:

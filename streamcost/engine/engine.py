@@ -105,13 +105,17 @@ class Engine(Saved):
     def process(self, batch: Batch, number: int = WHOLE_STREAM, labels: LabelProgress = CAUGHT_UP) -> Outputs:
         """Take in records of one partition."""
         partition, outputs = self.assignment.partitions[number], Outputs(number)
-        self._last_served, start = number, 0
+        self._last_served, start, published = number, 0, partition.count_published(batch)
         batch, times = batch.counted_from(self.next_count), step_times(batch)
         while start < len(batch):
             partition.in_step = True
             end, closes_step = self._next_cut(partition, batch, times, start)
+            if start < published < end:
+                end, closes_step = published, False
             if end > start:
-                self._advance(partition, batch.take(slice(start, end)), outputs)
+                self._advance(
+                    partition, batch.take(slice(start, end)), outputs, is_published=start < published
+                )
             if closes_step:
                 self._close_step(labels, outputs)
             start = end
@@ -134,7 +138,7 @@ class Engine(Saved):
                 return safe, False
         return in_time, in_time < end or end == full
 
-    def _advance(self, partition: Partition, batch: Batch, outputs: Outputs) -> None:
+    def _advance(self, partition: Partition, batch: Batch, outputs: Outputs, *, is_published: bool) -> None:
         """The main path, for records that all belong to the open step."""
         join, moment = partition.join, partition.moment(self.coverage.weights)
 
@@ -147,12 +151,14 @@ class Engine(Saved):
         events, is_new = self._recollect(partition, arrivals), arrivals.is_new
 
         if len(events):
-            # Votes, blend, rules, budgets.
-            verdicts = self.scorer.decide(events, partition.budgets, moment.now, self.answers)
+            # Votes, blend, rules and budgets decide, and the predictions go out, unless a vanguard's have.
+            reasons: Reasons = {}
+            if is_published:
+                verdicts = self.scorer.as_published(events, self.answers)
+            else:
+                verdicts = self.scorer.decide(events, partition.budgets, moment.now, self.answers)
+                reasons = self.publish(verdicts, is_new, outputs)
             self._observe_verdicts(verdicts, is_new)
-
-            # The predictions go out.
-            reasons = self._publish(verdicts, is_new, outputs)
 
             # The events wait. One that brought its own label may be settled at once.
             new = verdicts.events.where(is_new)
@@ -173,7 +179,7 @@ class Engine(Saved):
             return arrivals.events
         return recollect(self.history, partition, arrivals, self.route.share)
 
-    def _publish(self, verdicts: Verdicts, is_new: Mask, outputs: Outputs) -> Reasons:
+    def publish(self, verdicts: Verdicts, is_new: Mask, outputs: Outputs) -> Reasons:
         events, decisions, entries, _ = verdicts
         outputs.predictions += (predictions := self.scorer.predictions(verdicts))
         outputs.decided.append((events, entries))

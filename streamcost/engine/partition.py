@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from streamcost.config import Config
 from streamcost.engine.amendments import Undo
 from streamcost.engine.coverage import AuditWeights
@@ -63,6 +65,8 @@ class Partition(Saved):
         """The number of the last amendment that has been applied to it."""
         self.undos: list[Undo] = []
         """In a worker, those among them whose labels Kafka may deliver once more."""
+        self.scored_until: tuple[str, int] | None = None
+        """In a worker, the source and offset before which a vanguard has published the predictions."""
 
     @property
     def now(self) -> float | None:
@@ -70,6 +74,16 @@ class Partition(Saved):
 
     def moment(self, weights: AuditWeights) -> Moment:
         return Moment(self.now, self.arrival, weights)
+
+    def count_published(self, batch: Batch) -> int:
+        """How many of these records come before the end of what a vanguard has scored."""
+        if self.scored_until is None:
+            return 0
+        source, offset = self.scored_until
+        is_own = batch.sources == source
+        if (is_own & (batch.offsets >= offset)).any():
+            self.scored_until = None
+        return int(np.flatnonzero(is_own & (batch.offsets < offset)).max(initial=-1)) + 1
 
     def classify(self, batch: Batch) -> Arrivals:
         arrivals = self.join.classify(replace(batch, heard=self.watermark.arrival_times(batch)), self.now)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from streamcost.config import Config
 from streamcost.engine.answers import Answer, AnswerStore, given_for, honouring
 from streamcost.engine.decide.budgets import Budgets
@@ -51,6 +53,12 @@ class Scorer:
         recall = self.decider.recall
         entries.scored["threshold"] = recall.threshold if recall else budgets.thresholds_met(decisions)
         return Verdicts(events, decisions, entries, given)
+
+    def as_published(self, events: Batch, answers: AnswerStore | None) -> Verdicts:
+        """For events whose predictions have gone out: each gets its answer's action, or else passes."""
+        verdicts = self.decide(events, Budgets(Config()), None, answers, np.ones(len(events), bool))
+        verdicts.entries.scored["rebuilt"] = True
+        return verdicts
 
     def predictions(self, verdicts: Verdicts) -> list[Prediction]:
         predictions = self._with_reasons(verdicts.events, verdicts.decisions)

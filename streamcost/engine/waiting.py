@@ -54,7 +54,7 @@ SCORED = np.dtype(
         ("earlier_origin", "<u4"),
         ("threshold", "<f4"),  # Of the recall target or the budget that had a say; else NaN.
         ("reasons_size", "<u4"),
-        ("rebuilt", "?"),  # Whether another worker made its prediction.
+        ("rebuilt", "?"),  # Whether it was scored again after its prediction had gone out.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""

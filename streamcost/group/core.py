@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.answers import Answer
+from streamcost.events.batch import Batch
 from streamcost.events.records import Record
 from streamcost.group.commands import Commands
 from streamcost.group.forwarding import Forwarding
@@ -12,6 +13,7 @@ from streamcost.group.holdings import Holding, Holdings
 from streamcost.group.lesson_log import LessonLog
 from streamcost.group.messages import News, decode_entry, encode_news, encode_sightings
 from streamcost.group.rebuild import Rebuild, undos_through
+from streamcost.group.vanguard import Vanguard
 from streamcost.history.sightings import Sightings
 from streamcost.state.stored_engine import StoredEngine
 
@@ -40,12 +42,25 @@ class WorkerCore:
             count, {source: holding.marks.positions.get(source, at) for source, at in starts.items()}
         )
 
+        events = next(iter(holding.marks.positions))
+        holding.partition.scored_until = None
+        if handover and handover.scored_until > holding.marks.positions[events]:
+            holding.partition.scored_until = events, handover.scored_until
+        holding.partition.budgets.adopt(handover.periods if handover else {})
         if handover and handover.is_from_worker:
             if (recall := self.engine.recall) and not recall.threshold:
                 recall.threshold = handover.recall_threshold
         else:
             holding.partition.budgets.adopt(holdings.inherited_periods())
         return Rebuild(self.engine, holdings, holding, handover or self._handover(holding))
+
+    def vanguard(self, rebuild: Rebuild) -> Vanguard:
+        return Vanguard(self._stored, self.engine, rebuild.holding.partition)
+
+    def score_ahead(self, vanguard: Vanguard, batch: Batch) -> Outputs:
+        outputs = vanguard.score(batch)
+        self._unpublished_answers += outputs.answers
+        return outputs
 
     def go_live(self, rebuild: Rebuild, positions: Mapping[str, int]) -> list[Outputs]:
         """Once the rebuild has read up to these positions."""
@@ -58,7 +73,6 @@ class WorkerCore:
         self.engine.counters.tally["unmatched_labels"] += max(
             0, rebuild.handover.strays - join.labels_waiting
         )
-        holding.partition.budgets.adopt(rebuild.handover.periods)
         holding.answers_from = rebuild.handover.answers_from
         if holding.answers_from is None:
             holding.answers_from = next(iter(positions.values()))

@@ -46,6 +46,7 @@ class Holding:
             log_offset=self.log_offset,
             answers_from=self.answers_from,
             amended=self.partition.amended,
+            scored_until=self.partition.scored_until[1] if self.partition.scored_until else 0,
             cohorts_from=join.cohorts.first_offset,
             taught_before=[] if join.cohorts.first_offset is None else join.cohorts.taught_before.tolist(),
         )

@@ -11,6 +11,7 @@ from streamcost.events.batch import Batch
 from streamcost.group.core import WorkerCore
 from streamcost.group.handover import Handover
 from streamcost.group.rebuild import Rebuild
+from streamcost.group.vanguard import Vanguard
 from streamcost.kafka.clients.base import Commit, Position, TopicPartition
 from streamcost.kafka.group import GroupConnection
 from streamcost.kafka.membership import Assigned
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 KEPT_SECONDS = 900.0
 """A partition that comes back within this time, as in a rolling restart, only has to catch up."""
+LONG_REBUILD = 20_000
+"""In records. A shorter one takes a second or two, and needs no vanguard."""
 
 
 class Transitions:
@@ -31,8 +34,9 @@ class Transitions:
         self._connection, self._core = connection, core
         self._assigned: dict[int, tuple[float, Mapping[TopicPartition, Commit]]] = {}
         self.rebuilds: dict[int, Rebuild] = {}
+        self._vanguards: dict[int, Vanguard] = {}
         self._goals: dict[TopicPartition, Position] = {}
-        """Where scoring begins."""
+        """Where the engine begins to read."""
         self._ends: dict[TopicPartition, int] = {}
         """Where rebuilding ends: at the goal, unless Kafka has lost the records before that."""
         self._revoked_at = dict.fromkeys(core.holdings.held, time.monotonic())
@@ -59,6 +63,9 @@ class Transitions:
         ends = np.array([by_source[source] for source in batch.sources.tolist()])
         self.rebuilds[number].read(batch.where(batch.offsets < ends))
 
+    def score_ahead(self, number: int, batch: Batch) -> Outputs:
+        return self._core.score_ahead(self._vanguards[number], batch)
+
     def rebuilt(self) -> list[int]:
         """The partitions that are ready to go live."""
         connection, rereader = self._connection, self._connection.rereader
@@ -80,8 +87,11 @@ class Transitions:
             self.rebuilds.pop(number), {str(p): at.offset for p, at in goals.items()}
         )
         connection.reader.add(goals)
+        if self._vanguards.pop(number, None):
+            connection.vanguard_reader.remove([events])
         if not self.rebuilds:
             connection.rereader.close()
+            connection.vanguard_reader.close()
         log.info("partition %d is ours, from offset %d", number, goals[events].offset)
         return outputs
 
@@ -95,6 +105,10 @@ class Transitions:
             for partition in partitions:
                 offset, leader_epoch, _ = positions[partition]
                 commits[partition] = Commit(offset, note if partition == events else "", leader_epoch)
+        for number, vanguard in self._vanguards.items():
+            events, handover = self._connection.numbered(number)[0], self.rebuilds[number].handover
+            offset, leader_epoch, _ = self._goals[events]
+            commits[events] = Commit(offset, vanguard.handover(handover).to_note(), leader_epoch)
         return commits
 
     def revoke(self, number: int) -> None:
@@ -102,9 +116,10 @@ class Transitions:
         if self._assigned.pop(number, None):
             return
         log.info("partition %d goes to another worker", number)
-        for reader in (self._connection.reader, self._connection.rereader):
+        for reader in (self._connection.reader, self._connection.rereader, self._connection.vanguard_reader):
             reader.remove([partition for partition in reader.offsets() if partition.number == number])
         self.rebuilds.pop(number, None)
+        self._vanguards.pop(number, None)
         self._core.close(number)
         self._revoked_at[number] = time.monotonic()
 
@@ -146,6 +161,12 @@ class Transitions:
             count = sum(self._ends[partition] - position.offset for partition, position in behind.items())
             log.info("partition %d: reading %s records again for those that wait", number, f"{count:,}")
             self._connection.rereader.add(behind)
+            goal = self._goals[partitions[0]].offset
+            if count >= LONG_REBUILD and goal == rebuild.handover.positions.get(str(partitions[0])):
+                self._vanguards[number] = self._core.vanguard(rebuild)
+                start = max(goal, rebuild.handover.scored_until)
+                self._connection.vanguard_reader.add({partitions[0]: Position(start)})
+                log.info("partition %d: scoring from offset %d meanwhile", number, start)
 
     def _handover(self, number: int, commits: Mapping[TopicPartition, Commit]) -> Handover | None:
         partitions = self._connection.numbered(number)

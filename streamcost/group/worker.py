@@ -80,6 +80,9 @@ class Worker(GroupConnection):
             followed_up = self._core.follow_up(outputs)
         super().send(outputs)
         self._send_own([followed_up])
+        self._hurry_answers(outputs)
+
+    def _hurry_answers(self, outputs: Outputs) -> None:
         if outputs.answers and self._stored.config.http.ingest:
             self._next_publication = 0.0  # Someone may be waiting for them.
 
@@ -165,6 +168,13 @@ class Worker(GroupConnection):
         transitions = self._transitions
         with self._stored.changing():
             transitions.open_assigned()
+        if self.vanguard_reader.offsets() and self.writer.has_room(0):
+            for number, batch in self.by_number(self.vanguard_reader.poll(0)):
+                with self._stored.changing():
+                    outputs = transitions.score_ahead(number, batch)
+                self._send_own([outputs])
+                self._hurry_answers(outputs)
+            self.writer.has_room(0)  # So that they leave before the rebuild's turn.
         # The log comes first, since it has the answers that those events were given.
         can_reread = self.rereader.offsets() and not self.log_behind()
         past = self.rereader.poll(REREAD_POLL_SECONDS) if can_reread else EMPTY
@@ -174,8 +184,8 @@ class Worker(GroupConnection):
                     transitions.reread(number, batch.take(slice(start, start + REREAD_AT_ONCE)))
         for number in transitions.rebuilt():
             with self._stored.changing():
-                outputs = transitions.go_live(number)
-            self._send_own(outputs)
+                caught_up = transitions.go_live(number)
+            self._send_own(caught_up)
             self.checkpoint_due = True  # Or "latest" would mean something else after a crash.
 
     def _publish(self) -> None:

@@ -34,7 +34,8 @@ class GroupConnection(KafkaConnection):
         self._log = TopicPartition(str(self.settings.lessons), 0)
         # Neither stops at a gap. The model forgets old lessons anyway, and the past has been scored.
         self._log_reader = Reader(self.client, self.survey, NoBacklog(), warn_only)
-        self._past = Backlog(config)
+        self._past, self._ahead = Backlog(config), Backlog(config)
+        self.vanguard_reader = Reader(self.client, self.survey, self._ahead, warn_only)
         self.rereader = Reader(self.client, self.survey, self._past, warn_only)
         self.membership: Membership | None = None
         self.log_poll_seconds = PROMPT_LOG_POLL_SECONDS if config.http.ingest else LOG_POLL_SECONDS
@@ -52,6 +53,7 @@ class GroupConnection(KafkaConnection):
     def configure(self, config: Config) -> None:
         super().configure(config)
         self._past.configure(config)
+        self._ahead.configure(config)
         self._config = config
 
     def partition_count(self) -> int:
@@ -113,4 +115,5 @@ class GroupConnection(KafkaConnection):
             self.membership.close()
         self._log_reader.close()
         self.rereader.close()
+        self.vanguard_reader.close()
         super()._disconnect()

@@ -76,6 +76,36 @@ def test_a_partition_that_changes_hands_books_every_event_once(new_worker, silen
     assert max(reread) < len(records) / 2
 
 
+@pytest.mark.parametrize("silence", ["drop", "negative"])
+def test_what_vanguards_published_is_booked_once_and_not_published_again(new_worker, silence):
+    labels = {"wait": "6h", "silence": silence, "sources": [{"topic": "labels"}]}
+    make = partial(new_worker, labels=labels, model={"voters": ["bmpm"]}, history={"keys": ["country"]})
+    first, second, third = workers = [make() for _ in range(3)]
+    events, log, published = list(payments(900)), [], []
+    records = partition(events, first.config, seed=0)
+    first.start()
+    for start in range(0, 600, 100):
+        published += first.process(records[start : start + 100]).predictions
+        first.read(messages := first.messages())
+        log += messages
+    handover = first.core.checkpoint(0, positions_after(records[:600]))
+    for worker, new in ((second, records[600:700]), (third, records[700:800])):
+        worker.read(log)
+        outputs, handover = worker.begin_to_take_over(handover, [r for r in new if r.source == "events"])
+        assert any(prediction.flag for prediction in outputs.predictions)
+        published += outputs.predictions
+        log += worker.messages()
+    third.take_over(handover, records)
+    published += third.process(records[600:]).predictions
+    assert third.engine.history.events == len(events)
+    third.let_time_pass()
+
+    assert [prediction.id for prediction in published] == [event["id"] for event in events]
+    spent = sum(5 if p.flag else e["amount"] * e["label"] for e, p in zip(events, published, strict=True))
+    assert sum(worker.status.ours.spent for worker in workers) == pytest.approx(spent)
+    assert_each_taught_once(log + third.messages(), events)
+
+
 def resent(number, event):
     yield number, "events", unlabelled(event)
     if event["label"]:

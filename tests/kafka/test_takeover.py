@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from streamcost.group.transitions import LONG_REBUILD
 from tests.support.group import Group
 from tests.support.payments import START, payments
 
@@ -89,3 +90,20 @@ def test_a_restarted_static_leader_reads_an_added_partition(broker, client, whil
         add_a_partition()
     worker.until(group.settled)
     assert sorted(p["id"] for p in broker.read(group.kafka["predictions"])) == sorted(e["id"] for e in events)
+
+
+def test_new_events_are_scored_before_a_long_rebuild_is_over(broker, tmp_path, stack):
+    group = Group(broker, tmp_path, stack, "confluent", partitions=1, model={"voters": ["bmpm"]})
+    old, new = list(payments(LONG_REBUILD + 10_000)), list(payments(50, first=10**6))
+    group.write([event | {"time": START} for event in old])
+    first = group.start("a")
+    first.until(group.settled, every=0.2)
+    first.stop()
+
+    group.write(new := [event | {"time": START} for event in new], labels=old[:10] + new[:10])
+    second = group.start("b")
+    second.until(lambda: broker.ends(group.kafka["predictions"]) == [len(old) + len(new)])
+    assert second.partitions() == 0
+    second.until(lambda: booked(second) == 20 and group.settled(), every=0.2)
+    assert second.metric("events_waiting") == len(old) + len(new)
+    assert broker.ends(group.kafka["predictions"]) == [len(old) + len(new)]

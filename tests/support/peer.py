@@ -55,6 +55,13 @@ class Peer:
         self.core.go_live(rebuild, goals)
         return len(again)
 
+    def begin_to_take_over(self, handover, new_records, number=0):
+        """Score these while the rebuild has yet to read anything. Returns the outputs and the next note."""
+        rebuild = self.core.open(number, Handover.from_note(handover.to_note(), STARTS), STARTS)
+        vanguard = self.core.vanguard(rebuild)
+        outputs = self.core.score_ahead(vanguard, self._decoder.decode(new_records))
+        return outputs, vanguard.handover(rebuild.handover)
+
     def process(self, records, number=0):
         outputs = self.engine.process(self._decoder.decode(records), number)
         self.core.follow_up(outputs)

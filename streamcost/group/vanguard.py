@@ -1,0 +1,53 @@
+"""The vanguard: scores a partition's new events while its waiting ones are being rebuilt.
+
+It only decides, publishes and tells the history. Once the rebuild is over, the engine reads the same records
+again, with their labels, and lets the events wait with the decisions that they were given here. So nothing is
+joined, booked or learned out of order.
+"""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from streamcost.engine import Engine, Outputs
+from streamcost.engine.partition import Partition
+from streamcost.engine.recollection import recollect
+from streamcost.engine.settlement import Arrivals
+from streamcost.events.batch import NO_LABEL, Batch
+from streamcost.group.handover import Handover
+from streamcost.state.stored_engine import StoredEngine
+
+
+class Vanguard:
+    def __init__(self, stored: StoredEngine, engine: Engine, partition: Partition) -> None:
+        self._stored, self._engine, self._partition = stored, engine, partition
+        self.front = Partition(partition.number, engine.config, partition.join, partition.budgets)
+        """It has the time of the new events, which is a whole wait ahead of the rebuild's."""
+
+    def handover(self, received: Handover) -> Handover:
+        """The note to commit meanwhile. The next owner rebuilds the same, but repeats no prediction."""
+        _, offset = self._partition.scored_until or ("", 0)
+        periods = received.periods | self._partition.budgets.current_periods(self.front.now)
+        return msgspec.structs.replace(received, scored_until=offset, periods=periods)
+
+    def score(self, batch: Batch) -> Outputs:
+        """Records of the partition of events, from where the last call left off."""
+        engine, front, outputs = self._engine, self.front, Outputs(self.front.number)
+        self._partition.scored_until = batch.sources[-1], int(batch.offsets[-1]) + 1
+        if not len(events := batch.where(batch.scorable).counted_as(engine.next_count)):
+            return outputs
+        events = replace(events, labels=np.full(len(events), NO_LABEL, np.int8))
+        is_new, budgets = np.ones(len(events), bool), self._partition.budgets
+        if engine.config.history.keys:
+            events = recollect(engine.history, front, Arrivals(events, is_new, []), engine.route.share)
+        engine.publish(engine.scorer.decide(events, budgets, front.now, engine.answers), is_new, outputs)
+        front.watermark.observe(events)
+        front.watermark.tick()
+        budgets.close_step(front.now)
+        if outputs.answers and (book := self._stored.answers):
+            # The rebuild may still need the answer of an event that has now been sent again.
+            earlier = book.find([answer.key for answer in outputs.answers])
+            outputs.answers = [answer for answer in outputs.answers if answer.key not in earlier]
+            self._stored.keep_answers(outputs.answers)
+        return outputs
