@@ -50,9 +50,8 @@ def count_distinct(broker, topic):
         consumer.subscribe([topic])
         keys, left = set(), sum(broker.ends(topic))
         while left:
-            keys.update(
-                int(message.key()) for message in (messages := consumer.consume(min(left, 100_000), 30))
-            )
+            messages = consumer.consume(min(left, 100_000), 30)
+            keys.update(int(message.key()) for message in messages)
             left -= len(messages)
     return len(keys)
 

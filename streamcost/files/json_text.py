@@ -10,8 +10,9 @@ from streamcost.files.encoding import to_utf8
 from streamcost.files.lines import Line, split_lines
 from streamcost.files.source import ByteSource
 
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%s)*+' % _STRING, re.DOTALL)
+# Atomic groups, since possessive ones match wrongly before Python 3.11.5, and Debian 12 has 3.11.2.
+_STRING = rb'"(?>(?:[^"\\]++|\\.)*)"'
+_TO_BRACKET = re.compile(rb'(?>(?:[^"{}\[\]]++|%s)*)' % _STRING, re.DOTALL)
 _SCALAR = re.compile(rb'%s|[^"{}\[\],\s]++' % _STRING, re.DOTALL)
 _GAP = re.compile(rb"[\s,]*+")
 

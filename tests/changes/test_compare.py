@@ -15,7 +15,8 @@ from tests.support.streams import payments
 def compare(tmp_path, command):
     def run(records, a, b, *options):
         configs = [
-            write_config(tmp_path / side, **{"costs": COSTS} | own) for side, own in (("a", a), ("b", b))
+            write_config(tmp_path / side, **{"costs": COSTS, "decision": {"reasons": 0}} | own)
+            for side, own in (("a", a), ("b", b))
         ]
         file, out = write_lines(tmp_path / "events.jsonl", records), tmp_path / "summary.json"
         printed = command("compare", *configs, file, "--summary", out, *options)

@@ -33,7 +33,7 @@ class Pair:
 
     def __init__(self, stack, folder):
         self._new = lambda name: stack.enter_context(
-            Peer(config_of({"costs": COSTS, "history": HISTORY}), folder / name)
+            Peer(config_of({"costs": COSTS, "history": HISTORY, "decision": {"reasons": 0}}), folder / name)
         )
         self.workers, self.log, self.partitions = [self._new("a"), self._new("b")], [], [[], []]
         for number, worker in enumerate(self.workers):

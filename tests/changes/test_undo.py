@@ -26,7 +26,7 @@ from tests.support.history import next_past
 from tests.support.kills import stored_status
 from tests.support.payments import COSTS, label_of, read_lines, write_lines
 from tests.support.reports import DAY, START
-from tests.support.streams import Driver, assert_same, payments, unlabelled
+from tests.support.streams import QuickDriver, assert_same, payments, unlabelled
 
 EVENTS = card_payments(14)
 BEFORE, AFTER = EVENTS[: 8 * A_DAY], EVENTS[8 * A_DAY :]
@@ -41,7 +41,7 @@ def savings_after(driver):
 @pytest.fixture(scope="module")
 def clean():
     """What a run that never had the day's labels has booked, knows of a card, and goes on to save."""
-    with Driver(CONFIG) as driver:
+    with QuickDriver(CONFIG) as driver:
         driver.send(never_labelled(BEFORE))
         assert not any(DISAGREE in warning for warning in driver.warnings)
         return driver.status.ours, next_past(driver, AFTER[0]), savings_after(driver)
@@ -49,7 +49,7 @@ def clean():
 
 @pytest.fixture(scope="module")
 def poisoned(tmp_path_factory):
-    with Driver(CONFIG, tmp_path_factory.mktemp("poisoned")) as driver:
+    with QuickDriver(CONFIG, tmp_path_factory.mktemp("poisoned")) as driver:
         driver.send(flipped(BEFORE))
         driver.save()
     return driver
@@ -64,12 +64,12 @@ def config(poisoned, tmp_path):
 
 def test_after_an_undo_it_is_as_though_the_flipped_day_had_never_come(config, command, clean):
     booked, past, savings = clean
-    with Driver(CONFIG, config.with_name("state")) as driver:
+    with QuickDriver(CONFIG, config.with_name("state")) as driver:
         assert savings_after(driver) < savings - 0.05
     printed = command("undo", config, *SPAN)
     false_reports = sum(not event["label"] for event in BEFORE if is_bad(event))
     assert f"This removes {A_DAY} labels ({false_reports} positive)" in printed
-    with Driver(CONFIG, config.with_name("state")) as driver:
+    with QuickDriver(CONFIG, config.with_name("state")) as driver:
         ours = driver.status.ours
         assert (ours.never, ours.always) == pytest.approx((booked.never, booked.always))
         assert next_past(driver, AFTER[0]) == pytest.approx(past, abs=0.02, nan_ok=True)
@@ -79,7 +79,7 @@ def test_after_an_undo_it_is_as_though_the_flipped_day_had_never_come(config, co
 
 
 def test_corrected_labels_take_back_what_the_wrong_ones_taught(config, clean):
-    with Driver(CONFIG, config.with_name("state")) as driver:
+    with QuickDriver(CONFIG, config.with_name("state")) as driver:
         driver.send([label_of(event) for event in BEFORE if is_bad(event)])
         assert savings_after(driver) == pytest.approx(clean[-1], abs=0.02)
 
@@ -137,7 +137,7 @@ def test_a_running_daemon_undoes_explains_and_publishes_nothing_again(config, co
 
 def test_learning_again_without_any_other_change_gives_the_same_model():
     events = payments(1_500)
-    with Driver() as undone, Driver() as untouched:
+    with QuickDriver() as undone, QuickDriver() as untouched:
         for driver in (undone, untouched):
             driver.send(events[:1_000])
             driver.send([unlabelled(event) for event in events[1_000:1_100]])
@@ -152,7 +152,7 @@ def test_learning_again_without_any_other_change_gives_the_same_model():
 def test_one_source_is_undone_and_an_event_falls_back_on_its_other_label():
     sources = [{"topic": "reviews"}, {"topic": "chargebacks", "value": 1}]
     events = [unlabelled(event) for event in payments(40)]
-    with Driver(as_toml({"costs": COSTS, "labels": {"silence": "drop", "sources": sources}})) as driver:
+    with QuickDriver(as_toml({"costs": COSTS, "labels": {"silence": "drop", "sources": sources}})) as driver:
         reviews, chargebacks = driver.config.labels.sources
         driver.send(events)
         driver.send([{"id": "t1", "label": 0}, {"id": "t2", "label": 1}], reviews)
@@ -166,7 +166,7 @@ def test_false_reports_become_silence_even_after_their_wait_has_ended():
     events = card_payments(3)[: 2 * A_DAY + 300]
     settings = SETTINGS | {"labels": {"silence": "negative", "wait": "6h"}}
     false = [{"id": event["id"], "label": 1} for event in events[A_DAY - 50 : A_DAY]]
-    with Driver(as_toml(settings)) as undone, Driver(as_toml(settings)) as clean:
+    with QuickDriver(as_toml(settings)) as undone, QuickDriver(as_toml(settings)) as clean:
         for driver, reports in ((undone, false), (clean, [])):
             driver.send([*map(unlabelled, events[:A_DAY]), *reports, *map(unlabelled, events[A_DAY:])])
         assert undone.status.ours.never > 0
@@ -183,7 +183,7 @@ def test_false_reports_become_silence_even_after_their_wait_has_ended():
 def test_what_is_kept_levels_off_and_an_undo_beyond_it_is_refused(tmp_path, command):
     settings = {"costs": COSTS, "labels": {"wait": "8h"}, "state": {"undo": "1d"}}
     sizes = []
-    with Driver(as_toml(settings), tmp_path / "state") as driver:
+    with QuickDriver(as_toml(settings), tmp_path / "state") as driver:
         for day in range(10):
             driver.send(EVENTS[day * A_DAY : (day + 1) * A_DAY])
             in_journal = sum(len(page.events) for page in driver.engine.journal.store.pages())

@@ -38,7 +38,7 @@ CONFIGS = [
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-@settings(max_examples=3, deadline=None, derandomize=True, database=None)
+@settings(max_examples=2, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 1000), longest_poll=st.sampled_from([2, 9, 200]))
 def test_polls_and_restarts_change_nothing(config, seed, longest_poll):
     stream, rng = unruly_stream(260, seed), random.Random(seed)

@@ -6,7 +6,7 @@ import pytest
 from streamcost.config import parse_config
 from streamcost.config.settings import LabelSource
 from streamcost.errors import ConfigError
-from tests.support.streams import PAYMENT_COSTS, Driver, payments, run, unlabelled
+from tests.support.streams import PAYMENT_COSTS, QuickDriver, payments, quick_run, unlabelled
 
 EVENT = {"id": "a", "time": 1_767_225_600, "amount": 100.0, "risk": 1.0}
 HOUR = PAYMENT_COSTS + '[labels]\nwait = "1h"\n'
@@ -31,26 +31,26 @@ def chargebacks(events, minutes):
 def test_a_label_joins_the_features_as_they_were_scored():
     events = payments(600)
     stream = [record for e in events for record in (unlabelled(e), {"id": e["id"], "label": e["label"]})]
-    driver = run([*stream, EVENT | {"risk": 4.0}, EVENT | {"id": "b", "risk": -1.0}])
+    driver = quick_run([*stream, EVENT | {"risk": 4.0}, EVENT | {"id": "b", "risk": -1.0}])
     assert [prediction.flag for prediction in driver.predictions[-2:]] == [True, False]
     assert driver.status.ours.never == pytest.approx(sum(e["amount"] * e["label"] for e in events))
 
 
 def test_an_early_label_waits_for_its_event():
-    driver = run([{"id": "a", "label": 1}, *later(5), EVENT])
+    driver = quick_run([{"id": "a", "label": 1}, *later(5), EVENT])
     status = driver.status
     assert driver.predictions[-1].model_version == 0
     assert (status.lessons, status.tally["early_labels"], status.labels_waiting) == ([0, 1], 1, 0)
 
 
 def test_an_early_label_is_not_kept_for_ever():
-    status = run([*later(5), {"id": "a", "label": 1}, *later(100, start=6), EVENT], HOUR).status
+    status = quick_run([*later(5), {"id": "a", "label": 1}, *later(100, start=6), EVENT], HOUR).status
     assert (status.lessons, status.tally["unmatched_labels"]) == ([0, 0], 1)
 
 
 def test_doubles_are_learned_once_and_counted():
     label = {"id": "a", "label": 1}
-    driver = run([EVENT, EVENT, label, label, EVENT | label])
+    driver = quick_run([EVENT, EVENT, label, label, EVENT | label])
     status = driver.status
     assert len(driver.predictions) == 2
     assert (status.tally["duplicate_events"], status.tally["duplicate_labels"]) == (1, 2)
@@ -58,7 +58,7 @@ def test_doubles_are_learned_once_and_counted():
 
 
 def test_a_later_label_corrects_the_ledger_and_is_learned():
-    with Driver(HOUR) as driver:
+    with QuickDriver(HOUR) as driver:
         driver.send([EVENT | {"label": 0}, *later(40)])
         assert (driver.status.ours.true_negatives, driver.status.ours.spent) == (1, 0)
         driver.send([{"id": "a", "label": 1}])
@@ -68,7 +68,7 @@ def test_a_later_label_corrects_the_ledger_and_is_learned():
 
 
 def test_late_and_unknown_labels_are_counted():
-    with Driver(HOUR) as driver:
+    with QuickDriver(HOUR) as driver:
         driver.send([EVENT, *later(70), {"id": "a", "label": 1}, {"id": "nobody", "label": 0}])
         assert (driver.status.tally["labels"], driver.status.labels_waiting) == (2, 2)
         driver.send(later(90, start=71))
@@ -77,19 +77,19 @@ def test_late_and_unknown_labels_are_counted():
 
 @pytest.mark.parametrize(("given", "labelled"), [(7, "7"), ("7", 7), (7.0, 7), (7, " 7")])
 def test_an_id_is_the_same_as_a_number_and_as_text(given, labelled):
-    driver = run([EVENT | {"id": given}, {"id": labelled, "label": 1}])
+    driver = quick_run([EVENT | {"id": given}, {"id": labelled, "label": 1}])
     assert repr(driver.predictions[0].id) == repr(given)
     assert driver.status.lessons == [0, 1]
 
 
 def test_a_position_is_never_mistaken_for_a_real_id():
-    driver = run([EVENT | {"id": 1}, EVENT | {"id": None, "label": 1}, EVENT | {"id": 1}])
+    driver = quick_run([EVENT | {"id": 1}, EVENT | {"id": None, "label": 1}, EVENT | {"id": 1}])
     assert [prediction.id for prediction in driver.predictions] == [1, 1, 1]
     assert driver.status.events_waiting == 2
 
 
 def test_a_source_has_its_own_layout_and_holds_only_labels():
-    with Driver() as driver:
+    with QuickDriver() as driver:
         driver.send([EVENT, EVENT | {"id": "b"}])
         driver.send([{"payment": {"ref": "a"}, "amount": 3}], LabelSource("cb", id="payment.ref", value=1))
         driver.send([{"id": "b", "verdict": "no"}, {"id": "b"}], LabelSource("desk", label="verdict"))
@@ -99,7 +99,7 @@ def test_a_source_has_its_own_layout_and_holds_only_labels():
 
 def test_a_label_brings_the_outcome_that_its_cost_needs():
     config = '[event]\noutcome = ["lost"]\n[costs]\nfalse_negative = "lost * share"\nfalse_positive = 1'
-    driver = run(
+    driver = quick_run(
         [EVENT | {"share": 0.5}, {"id": "a", "label": 1}, {"id": "a", "label": 1, "lost": 80}], config
     )
     assert [(letter.reason, letter.source) for letter in driver.dead_letters] == [("bad_cost", "test@1")]
@@ -110,7 +110,7 @@ def test_a_label_brings_the_outcome_that_its_cost_needs():
 def test_with_only_positives_reported_probabilities_are_calibrated_from_the_start():
     events = payments(2_500)
     config = PAYMENT_COSTS + '[labels]\nwait = "10h"\nsilence = "negative"'
-    driver = run(chargebacks(events, minutes=20), config)
+    driver = quick_run(chargebacks(events, minutes=20), config)
     ready = [(p.probability, e["label"]) for p, e in zip(driver.predictions, events, strict=True) if p.ready]
     for part in (ready[:500], ready[500:]):
         predicted, actual = np.mean(part, axis=0)
@@ -119,12 +119,12 @@ def test_with_only_positives_reported_probabilities_are_calibrated_from_the_star
 
 
 def test_labelled_history_is_learned_at_once_even_where_silence_is_negative():
-    assert sum(run(payments(50), PAYMENT_COSTS + '[labels]\nsilence = "negative"').status.lessons) == 50
+    assert sum(quick_run(payments(50), PAYMENT_COSTS + '[labels]\nsilence = "negative"').status.lessons) == 50
 
 
 def test_only_positives_under_drop_draws_a_warning():
-    assert any("labels.silence" in w for w in run(chargebacks(payments(1_000), minutes=5)).warnings)
-    assert not run(payments(300)).warnings
+    assert any("labels.silence" in w for w in quick_run(chargebacks(payments(1_000), minutes=5)).warnings)
+    assert not quick_run(payments(300)).warnings
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_silence_cannot_be_costed_from_an_outcome(costs):
 
 @pytest.mark.parametrize(("setting", "false_alarms"), [("drop", 0), ("negative", 20)])
 def test_the_silence_of_a_blocked_event(setting, false_alarms):
-    with Driver(SILENT + f'silence_flagged = "{setting}"') as driver:
+    with QuickDriver(SILENT + f'silence_flagged = "{setting}"') as driver:
         driver.send(payments(500))
         before = driver.status
         assert all(
@@ -151,11 +151,11 @@ def test_the_silence_of_a_blocked_event(setting, false_alarms):
 
 def test_one_event_from_2999_expires_nothing():
     stream = [*later(30), EVENT | {"time": "2999-01-01"}, *later(10, start=31)]
-    assert run(stream, HOUR).status.events_waiting == 41
+    assert quick_run(stream, HOUR).status.events_waiting == 41
 
 
 def test_no_wait_ends_while_labels_are_behind():
-    with Driver(SILENT) as driver:
+    with QuickDriver(SILENT) as driver:
         assert len(driver.send([EVENT, *later(200)], labels_behind=True)) == 201
         driver.send([{"id": "a", "label": 1}], labels_behind=True)
         assert driver.status.events_waiting == 201
@@ -166,6 +166,6 @@ def test_no_wait_ends_while_labels_are_behind():
 
 def test_without_times_only_max_waiting_ends_a_wait():
     events = [{"id": index, "amount": 9} for index in range(50)]
-    status = run(events, SILENT + "max_waiting = 10").status
+    status = quick_run(events, SILENT + "max_waiting = 10").status
     assert 10 <= status.events_waiting < 15  # Waits end between steps.
     assert status.tally["evicted_events"] == status.ours.true_negatives == 50 - status.events_waiting

@@ -11,6 +11,9 @@ from tests.support.peer import Peer
 def new_worker(tmp_path_factory):
     """Makes workers with empty disks, from the sections of a config."""
     with ExitStack() as stack:
-        yield lambda **sections: stack.enter_context(
-            Peer(config_of({"costs": COSTS} | sections), tmp_path_factory.mktemp("worker"))
-        )
+
+        def new_worker(decision=(), **sections):
+            settings = {"costs": COSTS, "decision": {"reasons": 0, **dict(decision)}} | sections
+            return stack.enter_context(Peer(config_of(settings), tmp_path_factory.mktemp("worker")))
+
+        yield new_worker

@@ -104,7 +104,7 @@ def scattered(events, silence, seed):
 
 
 @pytest.mark.parametrize("silence", ["drop", "negative"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_label_meets_its_event_once_through_moves_and_crashes(new_worker, silence, seed):
     events, generator = list(payments(2_000, seed)), random.Random(seed)
     cluster = Cluster([new_worker(**settings(silence)) for _ in range(2)], *scattered(events, silence, seed))

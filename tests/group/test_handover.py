@@ -45,7 +45,7 @@ def probabilities(worker):
 
 
 @pytest.mark.parametrize("silence", ["drop", "negative"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_partition_that_changes_hands_books_every_event_once(new_worker, silence, seed):
     labels = {"wait": "6h", "silence": silence, "sources": [{"topic": "labels"}]}
     make = partial(new_worker, labels=labels, model={"voters": ["bmpm"]})

@@ -149,7 +149,8 @@ def test_every_rule_evaluates_and_names_only_metrics_that_are_served(stack):
     holding = {rule.get("alert") for rule in rules if prometheus.values(rule["expr"])}
     assert not holding & {"StreamcostDown", "StreamcostStalled", "StreamcostCheckpointOld"}
     selectors = {s for rule in rules for s in re.findall(r"(?<!:)streamcost_\w+(?:\{.*?\})?", rule["expr"])}
-    assert [selector for selector in selectors if not prometheus.values(selector)] == []
+    unserved = [selector for selector in selectors if not prometheus.values(selector)]
+    assert unserved == ['streamcost_label_disagreement_timestamp_seconds{bound="since"}']  # Only in an alarm.
 
 
 def test_the_json_is_what_the_builder_prints():

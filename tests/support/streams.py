@@ -8,6 +8,7 @@ import random
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from streamcost.api import open_engine
 from streamcost.config import parse_config
@@ -68,11 +69,14 @@ class Driver:
     """An engine on a real store, which gathers all that it puts out. Use it as a context manager."""
 
     def __init__(self, config=PAYMENT_COSTS, directory=None):
-        self.config = parse_config(config)
+        self.config = self._parse(config)
         self.directory = directory
         self.predictions, self.dead_letters, self.warnings = [], [], []
         self.offset = 0
         self._open()
+
+    def _parse(self, config):
+        return parse_config(config)
 
     def _open(self):
         self._stack = contextlib.ExitStack()
@@ -108,7 +112,7 @@ class Driver:
     def restart(self, config=None):
         self.save()
         self._stack.close()
-        self.config = self.config if config is None else parse_config(config)
+        self.config = self.config if config is None else self._parse(config)
         self._open()
 
     @property
@@ -122,9 +126,21 @@ class Driver:
         self._stack.close()
 
 
-def run(values, config=PAYMENT_COSTS):
+class QuickDriver(Driver):
+    """Its flags have no reasons, which change no decision and take a sixth of the time."""
+
+    def _parse(self, config):
+        parsed = parse_config(config)
+        return replace(parsed, decision=replace(parsed.decision, reasons=0))
+
+
+def quick_run(values, config=PAYMENT_COSTS):
+    return run(values, config, QuickDriver)
+
+
+def run(values, config=PAYMENT_COSTS, kind=Driver):
     """A driver that has processed the values, for its outputs and status."""
-    with Driver(config) as driver:
+    with kind(config) as driver:
         driver.send(values)
         driver.warnings += driver.engine.finish().warnings
     return driver

@@ -17,6 +17,7 @@ from tests.support.payments import COSTS, read_lines, write_lines
 from tests.support.reports import records
 
 PARTITIONS = 2
+SETTINGS = {"costs": COSTS, "decision": {"reasons": 0}}
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Replay:
         self._folder = folder
 
     def __call__(self, arrivals, *, labels_file=False, parts=None, **labels):
-        folder, config = self._folder, write_config(self._folder, costs=COSTS, labels=labels)
+        folder, config = self._folder, write_config(self._folder, labels=labels, **SETTINGS)
         filed = [arrival for arrival in arrivals if labels_file and arrival.is_report]
         inline = [arrival for arrival in arrivals if not (labels_file and arrival.is_report)]
         options = ["--labels", write_lines(folder / "reports.jsonl", records(filed))] if filed else []
@@ -85,12 +86,13 @@ class OnKafka:
     def __call__(self, arrivals, *, labels_file=False, parts=1, **labels):
         broker, forever = self._broker, {"retention.ms": -1}
         kafka = broker.kafka_section(events=broker.topic("events", PARTITIONS, config=forever))
+        kafka["client"] = "confluent"  # The other takes as long to move a record as the engine to score it.
         topic = broker.topic("reports", PARTITIONS, config=forever)
         if self._workers > 1:
             kafka |= {"lessons": broker.topic("lessons"), "options": {"heartbeat_interval_ms": 300}}
         labels |= {"sources": [{"topic": topic}]}
         configs = [
-            write_config(self._folder / str(number), kafka=kafka, costs=COSTS, labels=labels)
+            write_config(self._folder / str(number), kafka=kafka, labels=labels, **SETTINGS)
             for number in range(self._workers)
         ]
         with ExitStack() as stack:

@@ -18,7 +18,7 @@ from tests.support.reports import (
     reported,
     within,
 )
-from tests.support.streams import PAYMENT_COSTS, Driver, assert_same, run, savings, unlabelled
+from tests.support.streams import PAYMENT_COSTS, QuickDriver, assert_same, quick_run, savings, unlabelled
 
 WEEK = PAYMENT_COSTS + '[labels]\nwait = "7d"\nsilence = "negative"\n'
 DELAYS = {
@@ -35,7 +35,7 @@ def probabilities(driver):
 @pytest.mark.parametrize("shape", DELAYS)
 def test_probabilities_are_right_once_most_reports_have_had_time_to_come(shape):
     events = payments_of(days=11, every=2 * MINUTE, rate=0.05)
-    driver = run(records(reported(events, DELAYS[shape])), WEEK)
+    driver = quick_run(records(reported(events, DELAYS[shape])), WEEK)
     assert 0.8 < predicted_over_actual(events[5 * 720 :], probabilities(driver)) < 1.25
     assert savings(events[: 7 * 720], driver.predictions[: 7 * 720]) > 0.55
     assert not driver.warnings
@@ -43,14 +43,14 @@ def test_probabilities_are_right_once_most_reports_have_had_time_to_come(shape):
 
 def test_a_sure_fraud_gets_a_high_probability_though_half_are_first_learned_as_good():
     events = [e | {"risk": e["risk"] + 10 * e["label"]} for e in payments_of(6, 2 * MINUTE, rate=0.05)]
-    given = probabilities(run(records(reported(events, within(DAY))), WEEK))
+    given = probabilities(quick_run(records(reported(events, within(DAY))), WEEK))
     frauds = [event for event in events[-1_500:] if event["label"]]
     assert predicted_over_actual(frauds, given) > 0.85
 
 
 def test_the_ledger_books_nothing_before_the_wait_ends():
     events = payments_of(days=3)
-    status = run(records(reported(events, within(HOUR))), WEEK).status
+    status = quick_run(records(reported(events, within(HOUR))), WEEK).status
     assert min(status.lessons) > 50
     assert status.ours.never == status.ours.always == 0
 
@@ -61,7 +61,7 @@ def test_thirty_reports_on_one_terminal_get_it_flagged_within_hours():
     attack = [e for e in events[4 * 1_440 :] if e["terminal"] == "T7"]
     for event in attack:
         event["label"] = 1
-    driver = run(records(reported(events, within(2 * HOUR))), WEEK)
+    driver = quick_run(records(reported(events, within(2 * HOUR))), WEEK)
     flagged = {prediction.id for prediction in driver.predictions if prediction.flag}
     dear = [event["id"] in flagged for event in attack[36:] if event["amount"] > 50]
     assert sum(dear) > 0.8 * len(dear) > 5
@@ -69,7 +69,7 @@ def test_thirty_reports_on_one_terminal_get_it_flagged_within_hours():
 
 def test_a_model_that_was_warmed_on_labelled_history_stays_calibrated():
     events = payments_of(days=10, every=2 * MINUTE, rate=0.05)
-    with Driver(WEEK) as driver:
+    with QuickDriver(WEEK) as driver:
         driver.send(events[: 5 * 720])
         driver.send(records(reported(events[5 * 720 :], DELAYS["log-normal"])))
     assert 0.7 < predicted_over_actual(events[5 * 720 :], probabilities(driver)) < 1.25
@@ -78,7 +78,7 @@ def test_a_model_that_was_warmed_on_labelled_history_stays_calibrated():
 def test_reports_that_go_on_after_the_last_event_do_not_skew_the_model():
     events = payments_of(days=8, every=2 * MINUTE, rate=0.05)
     probes = payments_of(days=3, seed=1, rate=0.05)
-    with Driver(WEEK) as driver:
+    with QuickDriver(WEEK) as driver:
         driver.send(records(reported(events, within(3 * DAY))))
         answers = driver.score([unlabelled(probe) for probe in probes])
     assert 0.8 < predicted_over_actual(probes, {answer.id: answer.probability for answer in answers}) < 1.25
@@ -90,7 +90,7 @@ def test_a_verdict_of_0_is_learned_once_and_no_sooner_than_silence():
     verdicts = []
     for record in stream:
         verdicts += [record, {"id": record["id"], "label": 0}] if record.get("risk", 0) < -1 else [record]
-    plain, judged = run(stream, WEEK).status, run(verdicts, WEEK).status
+    plain, judged = quick_run(stream, WEEK).status, quick_run(verdicts, WEEK).status
     assert judged.tally["labels"] > plain.tally["labels"] + 300
     assert judged.lessons == pytest.approx(plain.lessons, rel=0.03)
 
@@ -104,8 +104,8 @@ def test_polls_and_restarts_change_nothing_through_leaps_and_outages(seed, tmp_p
         if "risk" in record or not 4 < (time - START) / DAY < 5
     ]
     config = PAYMENT_COSTS + '[labels]\nwait = "18h"\nsilence = "negative"'
-    whole = run(stream, config)
-    with Driver(config, tmp_path) as cut:
+    whole = quick_run(stream, config)
+    with QuickDriver(config, tmp_path) as cut:
         while cut.offset < len(stream):
             cut.send(stream[cut.offset : cut.offset + generator.randint(1, 200)])
             if generator.random() < 0.2:
@@ -122,7 +122,7 @@ def test_one_change_of_concept_is_one_drift_however_late_the_labels():
     events = payments_of(days=9, rate=0.1)
     for event in events[4 * 1_440 :]:
         event["risk"] *= -1
-    assert run(records(reported(events, lambda _: DAY)), WEEK).status.drifts == 1
+    assert quick_run(records(reported(events, lambda _: DAY)), WEEK).status.drifts == 1
 
 
 @pytest.mark.parametrize(("delay", "is_news"), [(MINUTE, True), (2 * DAY, False)])
@@ -133,7 +133,7 @@ def test_a_burst_counts_as_going_on_only_if_its_reports_are_fresh(delay, is_news
     arrivals = reported(events, lambda _: delay)
     # The surge falls again once the voters have learned the new rate, so it is watched throughout.
     surges, first_report = [], START + 4 * DAY + delay
-    with Driver(WEEK) as driver:
+    with QuickDriver(WEEK) as driver:
         for minutes in range(20, 201, 20):
             come = [arrival for arrival in arrivals if arrival.time < first_report + minutes * MINUTE]
             driver.send(records(come[driver.offset :]))
@@ -149,6 +149,6 @@ def test_a_source_that_sends_once_a_day_is_not_taken_for_dried_up():
         else Arrival(time, record)
         for time, record in reported(events, within(HOUR))
     )
-    driver = run(records(nightly), PAYMENT_COSTS + '[labels]\nwait = "2d"\nsilence = "negative"')
+    driver = quick_run(records(nightly), PAYMENT_COSTS + '[labels]\nwait = "2d"\nsilence = "negative"')
     assert not driver.warnings
     assert driver.status.events_waiting < 2.1 * 720
