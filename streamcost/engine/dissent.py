@@ -1,6 +1,7 @@
 """Notices when a source's labels suddenly disagree with the model. It changes no prediction.
 
-The test is Page's CUSUM, on whether each label disagrees, against the share that usually does for its source.
+There are two tests, both against the source's own past: of the share of its labels that disagree, and of how
+fast it sends unexpected positives. A source that only reports frauds may disagree most of the time anyway.
 """
 
 import math
@@ -22,11 +23,38 @@ _ALARM = 40.0
 """A log-likelihood ratio. It is far above chance, since real labels come in runs."""
 _LEAST_USUAL_SHARE, _MOST_USUAL_SHARE = 0.05, 0.9
 _ENOUGH_LABELS, _MEMORY = 100, 2_000
+_FLOOD, _LEAST_FLOOD, _DRAINED = 4, 50, 2
+"""Unexpected positives are a flood once they exceed twice the busiest day's pace by four such days."""
+_ENOUGH_DAYS, _DAYS_KEPT = 3, 35
+_OVER_AFTER = DAY / 4
 _SHOWN_FOR = 3 * DAY
 """A span is shown for so long after its end, and another alarm in that time extends it. A model that has
 learned from wrong labels agrees with them, and is surprised again when they end."""
 _NEW_NORMAL = 14 * DAY
 _MOST_SOURCES = 100
+
+Span = tuple[float, float]
+
+
+class _Cusum(msgspec.Struct):
+    """Page's cumulative sum, which never falls below 0. Part of the state format."""
+
+    evidence: float = 0.0
+    rising_since: float = math.nan
+    is_alarmed: bool = False
+
+    def add(self, increments: Floats, times: Floats, limit: float) -> Span | None:
+        """If it rises past the limit: when it left 0, and when it was highest."""
+        sums = self.evidence + increments.cumsum()
+        evidence = sums - np.minimum.accumulate(sums).clip(max=0)
+        starts, span = np.flatnonzero(np.append(self.evidence, evidence[:-1]) == 0), None
+        if evidence[peak := int(evidence.argmax())] > limit:
+            began = float(times[starts[starts <= peak][-1]]) if (starts <= peak).any() else self.rising_since
+            span, self.is_alarmed = (began, float(times[peak])), True
+        self.rising_since = float(times[starts[-1]]) if len(starts) else self.rising_since
+        self.evidence = min(float(evidence[-1]), limit)
+        self.is_alarmed &= self.evidence > 0
+        return span
 
 
 class _Source(msgspec.Struct):
@@ -35,33 +63,55 @@ class _Source(msgspec.Struct):
     labels: int = 0
     usual: float = 0.0
     """The share of its labels that disagree, in calm times."""
-    evidence: float = 0.0
-    rising_since: float = math.nan
-    is_alarmed: bool = False
-    span: tuple[float, float] | None = None
+    positives_by_day: dict[int, int] = {}
+    last_positive: float = math.nan
+    share: _Cusum = msgspec.field(default_factory=_Cusum)
+    flood: _Cusum = msgspec.field(default_factory=_Cusum)
+    span: Span | None = None
 
-    def hear(self, disagree: Mask, heard: Floats) -> None:
-        if self.labels >= _ENOUGH_LABELS and (self.evidence or disagree.any()):
-            self._weigh(disagree, heard)
+    @property
+    def is_alarmed(self) -> bool:
+        return self.share.is_alarmed or self.flood.is_alarmed
+
+    def hear(self, positive: Mask, chances: Floats, heard: Floats, base_rate: float) -> None:
+        if (scored := ~np.isnan(chances)).any():
+            disagree = np.where(positive, chances < min(base_rate, 0.5), chances > max(base_rate, 0.5))
+            self._count_disagreements(disagree[scored], heard[scored])
+        # A flood goes on even once the model has come to expect it.
+        expected = (chances >= 0.5) & (not self.is_alarmed)
+        if len(times := heard[positive & ~expected & ~np.isnan(heard)]):
+            self._count_positives(times)
+
+    def _count_disagreements(self, disagree: Mask, times: Floats) -> None:
+        if self.labels >= _ENOUGH_LABELS and (self.share.evidence or disagree.any()):
+            usual = min(max(self.usual, _LEAST_USUAL_SHARE), _MOST_USUAL_SHARE)
+            # The alternative is that half of the labels which used to agree no longer do.
+            log_ratios = np.where(disagree, math.log((1 + usual) / 2 / usual), math.log(0.5))
+            self._extend(self.share.add(log_ratios, times, _ALARM))
         if not self.is_alarmed:
-            self.labels += len(disagree)
+            self.labels += len(times)
             self.usual += (float(disagree.mean()) - self.usual) * min(
-                1, len(disagree) / min(self.labels, _MEMORY)
+                1, len(times) / min(self.labels, _MEMORY)
             )
 
-    def _weigh(self, disagree: Mask, heard: Floats) -> None:
-        usual = min(max(self.usual, _LEAST_USUAL_SHARE), _MOST_USUAL_SHARE)
-        # The alternative is that half of the labels which used to agree no longer do.
-        sums = self.evidence + np.where(disagree, math.log((1 + usual) / 2 / usual), math.log(0.5)).cumsum()
-        evidence = sums - np.minimum.accumulate(sums).clip(max=0)
-        starts = np.flatnonzero(np.append(self.evidence, evidence[:-1]) == 0)
-        if evidence[peak := int(evidence.argmax())] >= _ALARM and evidence[peak] > self.evidence:
-            began = float(heard[starts[starts <= peak][-1]]) if (starts <= peak).any() else self.rising_since
-            self.span = self.span[0] if self.span else began, float(heard[peak])
-            self.is_alarmed = True
-        self.rising_since = float(heard[starts[-1]]) if len(starts) else self.rising_since
-        self.evidence = min(float(evidence[-1]), _ALARM)
-        self.is_alarmed &= self.evidence > 0
+    def _count_positives(self, times: Floats) -> None:
+        """It goes by the busiest day, since some sources send a week's reports at once."""
+        today, days = int(times[-1] // DAY), self.positives_by_day
+        earlier = [count for day, count in days.items() if day < today]
+        if earlier and today - min(days) >= _ENOUGH_DAYS:
+            drained = np.diff(times, prepend=self.last_positive).clip(0) / DAY * _DRAINED * max(earlier)
+            self._extend(self.flood.add(1 - drained, times, _FLOOD * max(earlier) + _LEAST_FLOOD))
+        self.last_positive = float(times[-1])
+        if not self.is_alarmed:
+            days[today] = days.get(today, 0) + len(times)
+            self.positives_by_day = dict(sorted(days.items())[-_DAYS_KEPT:])
+
+    def _extend(self, span: Span | None) -> None:
+        if span:
+            self.span = (self.span[0], max(self.span[1], span[1])) if self.span else span
+
+    def calmed(self) -> "_Source":
+        return _Source(self.labels, self.usual, self.positives_by_day, self.last_positive)
 
 
 class Dissent:
@@ -74,7 +124,7 @@ class Dissent:
         return list(self._sources)
 
     @property
-    def spans(self) -> dict[str, tuple[float, float]]:
+    def spans(self) -> dict[str, Span]:
         return {name: source.span for name, source in self._sources.items() if source.span}
 
     def observe(self, joined: Joined) -> None:
@@ -92,19 +142,22 @@ class Dissent:
             np.concatenate([rows[name] for rows in labelled])
             for name in ("label", "probability", "heard", "origin")
         )
-        disagree = np.where(labels == 1, chances < min(base_rate, 0.5), chances > max(base_rate, 0.5))
         for name, source in self._sources.items():
             was_alarmed, span = source.is_alarmed, source.span
-            if (own := (origins == key_of(name)) & ~np.isnan(chances)).any():
-                order = np.argsort(heard[own], kind="stable")
-                source.hear(disagree[own][order], heard[own][order])
+            if len(own := np.flatnonzero(origins == key_of(name))):
+                own = own[np.argsort(heard[own], kind="stable")]
+                source.hear(labels[own] == 1, chances[own], heard[own], base_rate)
+            if source.span and now is not None and now - source.span[1] > _OVER_AFTER:
+                source.share, source.flood = (
+                    _Cusum() if c.is_alarmed else c for c in (source.share, source.flood)
+                )
             if source.is_alarmed != was_alarmed or (not source.is_alarmed and source.span != span):
                 yield _warning(name, source)
             if source.span and now is not None:
                 if source.span[1] - source.span[0] > _NEW_NORMAL:
                     self._sources[name] = _Source()
                 elif now - source.span[1] > _SHOWN_FOR:
-                    source.span, source.is_alarmed = None, False
+                    source.span = None
 
     def clear(self, undo: Undo) -> None:
         """What has been undone needs no more alarm."""
@@ -112,7 +165,7 @@ class Dissent:
         for name, source in self._sources.items():
             start, end = source.span or (math.nan, math.nan)
             if undo.source in (None, name) and undo.since <= end and start < undo.until:
-                self._sources[name] = _Source(source.labels, source.usual)
+                self._sources[name] = source.calmed()
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._sources)

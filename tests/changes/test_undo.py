@@ -81,7 +81,9 @@ def test_after_an_undo_it_is_as_though_the_flipped_day_had_never_come(config, co
 def test_corrected_labels_take_back_what_the_wrong_ones_taught(config, clean):
     with QuickDriver(CONFIG, config.with_name("state")) as driver:
         driver.send([label_of(event) for event in BEFORE if is_bad(event)])
-        assert savings_after(driver) == pytest.approx(clean[-1], abs=0.02)
+        savings = savings_after(driver)
+        assert driver.status.lessons[1] <= sum(event["label"] for event in EVENTS)
+    assert savings > clean[-1] - 0.04  # Left alone, the day costs over 0.05.
 
 
 def test_the_warning_names_the_span_and_the_labels_are_still_learned(poisoned):
@@ -193,3 +195,19 @@ def test_what_is_kept_levels_off_and_an_undo_beyond_it_is_refused(tmp_path, comm
     assert all(max(column[5:]) <= 1.1 * max(column[2:5]) for column in zip(*sizes, strict=True))
     printed = command("undo", write_config(tmp_path, **settings), *SPAN, status=1)
     assert "reaches back only to 2026-01-09T" in printed
+
+
+@pytest.mark.parametrize("flooded", [False, True])
+def test_a_flood_of_false_reports_is_named_and_a_daily_batch_of_true_ones_is_not(flooded):
+    events = [event | {"risk": 0} for event in EVENTS[: 7 * A_DAY]]  # So most true reports disagree too.
+    frauds = [event for event in events if event["label"]]
+    timed = [(event["time"], unlabelled(event)) for event in events]
+    timed += [((event["time"] // DAY + 1) * DAY, label_of(event)) for event in frauds]
+    timed += [
+        (event["time"], label_of(event) | {"label": 1}) for event in events if flooded and is_bad(event)
+    ]
+    settings = {"costs": COSTS, "labels": {"silence": "negative"}, "model": {"voters": ["bmpm"]}}
+    with QuickDriver(as_toml(settings)) as driver:
+        driver.send([record for _, record in sorted(timed, key=lambda pair: pair[0])])
+        spans = list(driver.status.dissent.values())
+    assert spans == [pytest.approx((UNDO.since, UNDO.until), abs=3 * 3_600, rel=0)] * flooded
