@@ -17,11 +17,11 @@ with atheris.instrument_imports(include=["streamcost"]):
     from streamcost.config.duration import Duration
     from streamcost.errors import ConfigError, InputError
     from streamcost.events.decoder import Decoder
+    from streamcost.events.numbers import parse_number
     from streamcost.events.records import Record
     from streamcost.events.times import read_time
     from streamcost.events.values import read_number
     from streamcost.files import open_records
-    from streamcost.files.numbers import parse_number
     from streamcost.guess import draft_config
 
 CONFIG = parse_config("""

@@ -29,7 +29,9 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 def main(arguments: argparse.Namespace) -> None:
     config, topic = load_config(arguments.config), arguments.topic
-    labels = next((source for source in config.labels.sources if source.topic == topic), None)
+    labels = next(
+        (s for s in config.labels.sources if s.topic == topic and topic in config.label_topics), None
+    )
     client, decoder = client_for(config), Decoder(config)
     sent = unreadable = 0
     with (

@@ -10,7 +10,7 @@ import msgspec
 
 from streamcost.config import Config
 from streamcost.errors import ConfigError
-from streamcost.events.times import read_time
+from streamcost.events.times import time_reader
 
 STANDARD = Path("-")
 
@@ -18,7 +18,7 @@ STANDARD = Path("-")
 def stream_time(option: str, text: str, config: Config) -> float:
     """A time as the events would write it, or in ISO 8601."""
     try:
-        if (time := read_time(text, config.event.time_format)) is None:
+        if (time := time_reader(config)(text)) is None:
             raise ValueError(f"{text!r} is not a time")
     except ValueError as error:
         raise ConfigError(f"{option}: {error}") from None

@@ -3,10 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
+from graphlib import CycleError
 from pathlib import Path
 
+from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical, suggestion
 from streamcost.config.settings import PASS, VOTERS, Config, Handling
+from streamcost.config.zones import zone_of
 
 RESERVED_POLICIES = frozenset({"streamcost", "never", "always", "blend", *VOTERS})
 """The ledger's own policy names, which a baseline may not take."""
@@ -16,14 +19,35 @@ WITHOUT_RULES = "without rules"
 
 def conflicts(config: Config) -> Iterator[str]:
     """An error message for each conflict in the config."""
-    for check in (_event, _costs, _labels, _history, _decision, _actions, _rules, _expressions, _service):
+    of_records = (_fields, _event, _times, _costs, _labels, _history)
+    for check in (*of_records, _decision, _actions, _rules, _expressions, _service):
         yield from check(config)
 
 
-def _known_only_with_the_label(config: Config) -> set[str]:
-    event, importance = config.event, config.costs.importance
-    outcome = event.outcome or (importance.fields if importance else ())
-    return {canonical(name) for name in (event.label, event.label_time, *outcome) if name}
+def _fields(config: Config) -> Iterator[str]:
+    names = list(map(canonical, config.fields))
+    for name in config.fields:
+        if names.count(canonical(name)) > 1:
+            yield f"fields.{name} is there twice: names that differ only in case or spacing are the same"
+        if name.startswith("@"):
+            yield f"fields.{name}: names that begin with @ are for the parts of a Kafka record"
+    try:
+        Lineage(config).in_order()
+    except CycleError as error:
+        yield f"fields: these are made from one another: {', '.join(error.args[1][1:])}"
+
+
+def _times(config: Config) -> Iterator[str]:
+    if config.input.time_unit is not None and config.input.time_unit <= 0:
+        yield 'input.time_unit has to be above 0, such as "1h"'
+    if config.input.time_unit and config.event.time_format == "excel":
+        yield 'input.time_unit and event.time_format = "excel" both say what a number means; keep one'
+    for name, meaning in config.input.time_zones.items():
+        if zone_of(meaning) is None:
+            yield (
+                f'input.time_zones.{name}: {meaning!r} is neither an offset such as "+01:00" '
+                'nor a zone such as "Europe/London"'
+            )
 
 
 def _event(config: Config) -> Iterator[str]:
@@ -33,10 +57,10 @@ def _event(config: Config) -> Iterator[str]:
     for one, other in itertools.combinations(("text", "categories", "dates"), 2):
         if both := set(map(canonical, getattr(event, one))) & set(map(canonical, getattr(event, other))):
             yield f"event.{one} and event.{other} both hold {min(both)!r}"
-    if len({canonical(name) for name in (event.id, event.time, event.label)}) < 3:
+    if len({canonical(name) for name in (event.id, event.time_name, event.label)}) < 3:
         yield "event.id, event.time and event.label must name three different fields"
 
-    hidden = _known_only_with_the_label(config)
+    hidden = Lineage(config).known_only_with_the_label()
     scored = {
         "event.features": event.features or (),
         "event.text": event.text,
@@ -61,7 +85,7 @@ def _costs(config: Config) -> Iterator[str]:
     if costs.importance and len(stated) > 1:
         yield f"costs.importance replaces the four costs, but costs.{next(iter(stated))} is set too"
     for key, formula in stated.items():
-        if canonical(config.event.label) in formula.fields:
+        if canonical(config.event.label) in Lineage(config).with_inputs(formula.fields):
             yield f"costs.{key} uses the label; give each outcome its own cost instead"
     for name, entries in costs.tables.items():
         if not all(map(math.isfinite, entries.values())):
@@ -78,14 +102,25 @@ def _labels(config: Config) -> Iterator[str]:
     for source in labels.sources:
         if source.label is not None and source.value is not None:
             yield f"labels.sources: {source.topic!r} has both label and value; keep one"
+        if source.where is None and config.kafka and source.topic == config.kafka.events:
+            yield (
+                f"labels.sources: the topic {source.topic!r} has two roles; "
+                "give the source a `where` that tells its labels from the events"
+            )
+    for earlier, later in itertools.combinations(labels.sources, 2):
+        if earlier.topic == later.topic and earlier.where is None:
+            yield (
+                f"labels.sources: the topic {later.topic!r} has two roles, and its first source takes every "
+                "record; give that one a `where`"
+            )
     if labels.delay and config.event.label_time:
         yield "labels.delay and event.label_time both say when labels arrive; keep one"
     if labels.delay and labels.delay >= labels.wait:
         yield f"labels.delay ({labels.delay}) must be shorter than labels.wait ({labels.wait})"
 
     if "negative" in (labels.silence, labels.silence_flagged):
-        outcome = set(map(canonical, config.event.outcome))
-        needed = set()
+        outcome = Lineage(config).outcome_fields()
+        needed: set[str] = set()
         for formula, default in ((costs.false_positive, "cost_fp"), (costs.true_negative, "cost_tn")):
             needed |= outcome & (formula.fields if formula else {default})
         if late := costs.importance.fields if costs.importance else needed:
@@ -147,12 +182,16 @@ def _rules(config: Config) -> Iterator[str]:
 
 def _expressions(config: Config) -> Iterator[str]:
     costs = {f"costs.{key}": formula for key, formula in config.costs.stated().items()}
-    for key, expression in (costs | config.expressions()).items():
+    others = costs | {f"fields.{name}": formula for name, formula in config.fields.items()}
+    others |= {f"labels.sources[{n}].where": s.where for n, s in enumerate(config.labels.sources) if s.where}
+    others |= {"event.where": config.event.where} if config.event.where else {}
+    hidden = Lineage(config).known_only_with_the_label()
+    for key, expression in (others | config.expressions()).items():
         for table in sorted(expression.tables - config.costs.tables.keys()):
             yield f"{key}: there is no costs.tables.{table}{suggestion(table, config.costs.tables)}"
         for name in sorted(expression.lists - config.lists.keys()):
             yield f"{key}: there is no lists.{name}{suggestion(name, config.lists)}"
-        if key not in costs and (leaks := expression.fields & _known_only_with_the_label(config)):
+        if key not in others and (leaks := expression.fields & hidden):
             yield f"{key} uses {min(leaks)!r}, which is known only with the label"
 
 
@@ -177,7 +216,7 @@ def _service(config: Config) -> Iterator[str]:
         except ValueError:
             yield f'kafka.start: {kafka.start!r} is not "earliest", "latest" or an ISO 8601 time'
         topics = [kafka.events, kafka.predictions, kafka.dead_letters, kafka.lessons]
-        topics += [source.topic for source in config.labels.sources]
+        topics += config.label_topics
         for topic in filter(None, topics):
             if topics.count(topic) > 1:
                 yield f"kafka: the topic {topic!r} has two roles; each needs its own"

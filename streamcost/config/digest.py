@@ -12,13 +12,16 @@ from streamcost.config.settings import Config
 DIGITS = 12
 _DECIDING = (
     "seed", "event", "costs", "labels", "history", "decision", "actions", "rules", "lists", "model",
-    "costing", "bmpm",
+    "costing", "bmpm", "fields",
 )  # fmt: skip
+_DECIDING_INPUT = ("decimal", "time_unit", "time_zones")
+"""The keys of [input] that say what a value means."""
 
 
 def digest_of(config: Config) -> str:
     """It does not depend on paths, topics of events, comments, or whether a default is written out."""
-    return _digest({name: getattr(config, name) for name in _DECIDING})
+    meanings = {f"input.{key}": getattr(config.input, key) for key in _DECIDING_INPUT}
+    return _digest({name: getattr(config, name) for name in _DECIDING} | meanings)
 
 
 def digests_by_key(config: Config, sections: Iterable[str] = _DECIDING) -> dict[str, str]:

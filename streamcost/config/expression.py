@@ -9,6 +9,7 @@ product    = term {("*" | "/") term}
 term       = number | string | "true" | "false" | field | "-" term | "(" either ")"
            | table "[" field "]" | table ".get(" field "," either ")"
            | "abs(" either ")" | ("min" | "max") "(" either {"," either} ")"
+           | "decimal(" field "," either ")"
 """
 
 import math
@@ -24,13 +25,13 @@ MAX_TOKENS = 200
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-            |(?P<name>[^\W\d][\w.]*) | `(?P<quoted>[^`]+)` | (?P<string>"[^"]*"|'[^']*')
+            |(?P<name>@?[^\W\d][\w.]*) | `(?P<quoted>[^`]+)` | (?P<string>"[^"]*"|'[^']*')
             |(?P<symbol>[=!<>]=|\S))""",
     re.VERBOSE,
 )
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _LISTS = "lists."
-_DASHED_NAME = re.compile(r"[\w./-]+(\[\w*\])?")
+_DASHED_NAME = re.compile(r"@?[\w./-]+(\[\w*\])?")
 """Such as label-v1 or votes[old]: as a condition, arithmetic of this form would make no sense."""
 
 
@@ -89,6 +90,12 @@ class Expression:
         self.lists = frozenset(
             node.values for node in nodes if isinstance(node, Membership) and isinstance(node.values, str)
         )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
@@ -240,8 +247,15 @@ class _Parser:
             return Lookup(function.removesuffix(".get"), field, self.numeric(self.either()))
         if function == "abs":
             return self.operation("abs", self.either())
+        if function == "decimal":
+            encoded = Field(canonical(self.name()))
+            if not self.take(","):
+                raise self.unexpected("',' and the number of decimal places")
+            return self.operation("decimal", encoded, self.either())
         if function not in ("min", "max"):
-            raise ValueError(f"{self.text!r} calls {function!r}, but only min, max, abs and TABLE.get exist")
+            raise ValueError(
+                f"{self.text!r} calls {function!r}, but only min, max, abs, decimal and TABLE.get exist"
+            )
         node = self.either()
         while self.take(","):
             node = self.operation(function, node, self.either())

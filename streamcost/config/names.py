@@ -21,10 +21,15 @@ def canonical(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def is_within(name: str, names: Iterable[str]) -> bool:
+    """Naming an object, such as "customer", names every field in it. All names are canonical."""
+    return any(name == outer or name.startswith(f"{outer}.") for outer in names)
+
+
+def nearest(name: str, known: Iterable[str], similarity: float = _MIN_SIMILARITY) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     spellings = {canonical(candidate): candidate for candidate in islice(known, _MAX_CANDIDATES)}
-    matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=_MIN_SIMILARITY)
+    matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=similarity)
     return spellings[matches[0]] if matches else None
 
 

@@ -1,6 +1,7 @@
 """Which fields `event.private` covers."""
 
-from streamcost.config.names import canonical
+from streamcost.config.lineage import Lineage
+from streamcost.config.names import canonical, is_within
 from streamcost.config.settings import Config
 
 HIDDEN = "(private)"
@@ -8,12 +9,14 @@ HIDDEN = "(private)"
 
 class Privacy:
     def __init__(self, config: Config) -> None:
-        self.names = frozenset(map(canonical, config.event.private))
+        lineage, stated = Lineage(config), set(map(canonical, config.event.private))
+        made = {name for name in lineage.formulas if is_within(name, stated)}
+        # A dead letter shows the record as it came, so what a private field is made from is private too.
+        self.names = lineage.with_products(lineage.with_inputs(stated | made))
 
     def __bool__(self) -> bool:
         return bool(self.names)
 
     def __contains__(self, field: str) -> bool:
         """Naming an object, such as "customer", names every field in it."""
-        name = canonical(field)
-        return any(name == private or name.startswith(f"{private}.") for private in self.names)
+        return is_within(canonical(field), self.names)

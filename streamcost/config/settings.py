@@ -16,6 +16,7 @@ from streamcost.errors import ConfigError
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Name = Annotated[str, Meta(min_length=1)]
+TimeFields = Name | Annotated[tuple[Name, ...], Meta(min_length=1)]
 Word = str | int | bool
 Silence = Literal["drop", "negative"]
 Policy = Literal["blend", "costing", "bmpm"]
@@ -28,7 +29,7 @@ MAX_BASELINES = 16
 """Each takes one of the ledger's 64 policies."""
 PASS, FLAG = "pass", "flag"
 """The actions of a config without `[actions]`. Part of the state format."""
-_MAX_ACTIONS, _MAX_RULES = 16, 1_000
+_MAX_ACTIONS, _MAX_RULES, _MAX_FIELDS = 16, 1_000, 1_000
 _LAST_PORT = 65_535
 _MAX_SPANS = 8
 _MAX_ENTITIES = 1_000_000_000
@@ -39,13 +40,27 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class EventSettings(Section, frozen=True):
+class Timed(Section, frozen=True):
+    """A section with a `time`: one field, or several that are joined."""
+
+    @property
+    def time_fields(self) -> tuple[str, ...]:
+        time: TimeFields | None = getattr(self, "time")  # noqa: B009 - each subclass has its own default.
+        return (time,) if isinstance(time, str) else time or ()
+
+    @property
+    def time_name(self) -> str:
+        """Of the field that holds the whole time, once its parts are joined; empty if none is set."""
+        return " + ".join(self.time_fields)
+
+
+class EventSettings(Timed, frozen=True):
     id: Name = "id"
-    time: Name = "time"
+    time: TimeFields = "time"
     time_format: Name | None = None
     label: Name = "label"
     positive: tuple[Word, ...] = ()
-    negative: tuple[Word, ...] = ()
+    negative: tuple[Word, ...] | Literal["*"] = ()
     label_time: Name | None = None
     features: tuple[Name, ...] | None = None
     ignore: tuple[Name, ...] = ()
@@ -54,6 +69,7 @@ class EventSettings(Section, frozen=True):
     dates: tuple[Name, ...] = ()
     outcome: tuple[Name, ...] = ()
     private: tuple[Name, ...] = ()
+    where: Expression | None = None
 
 
 class CostSettings(Section, frozen=True):
@@ -71,14 +87,15 @@ class CostSettings(Section, frozen=True):
         return {key: value for key, value in values.items() if isinstance(value, Expression)}
 
 
-class LabelSource(Section, frozen=True):
+class LabelSource(Timed, frozen=True):
     """The layout of a topic of labels. What is unset is as in [event]."""
 
     topic: Name
     id: Name | None = None
     label: Name | None = None
     value: Word | None = None
-    time: Name | None = None
+    time: TimeFields | None = None
+    where: Expression | None = None
 
 
 class LabelSettings(Section, frozen=True):
@@ -91,7 +108,7 @@ class LabelSettings(Section, frozen=True):
 
     @property
     def topics(self) -> list[str]:
-        return [source.topic for source in self.sources]
+        return list(dict.fromkeys(source.topic for source in self.sources))
 
     @property
     def has_silent_negatives(self) -> bool:
@@ -178,6 +195,8 @@ class InputSettings(Section, frozen=True):
     separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     header_line: Count | None = None
+    time_unit: Duration | None = None
+    time_zones: dict[Name, Name] = field(default_factory=dict)
     schema_registry: Name | None = None
     schema_registry_username: Name | None = None
     schema_registry_password: Name | None = None
@@ -248,6 +267,7 @@ class HttpSettings(Section, frozen=True):
 class Config(Section, frozen=True):
     name: Name = "streamcost"
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
+    fields: Annotated[dict[Name, Expression], Meta(max_length=_MAX_FIELDS)] = field(default_factory=dict)
     event: EventSettings = EventSettings()
     costs: CostSettings = field(default_factory=CostSettings)
     baselines: Annotated[dict[str, FieldOrExpression], Meta(max_length=MAX_BASELINES)] = field(
@@ -266,7 +286,7 @@ class Config(Section, frozen=True):
     costing: CostingSettings = field(default_factory=CostingSettings)
     bmpm: BmpmSettings = BmpmSettings()
     limits: LimitSettings = LimitSettings()
-    input: InputSettings = InputSettings()
+    input: InputSettings = field(default_factory=InputSettings)
     kafka: KafkaSettings | None = None
     files: FileSettings | None = None
     state: StateSettings = StateSettings()
@@ -310,7 +330,13 @@ class Config(Section, frozen=True):
     def label_topics(self) -> list[str]:
         """Those that are read for labels alone."""
         events = self.kafka.events if self.kafka else None
-        return [topic for topic in dict.fromkeys(self.labels.topics) if topic != events]
+        return [topic for topic in self.labels.topics if topic != events]
+
+    @property
+    def sources_among_events(self) -> list[LabelSource]:
+        """Those whose labels come in the events' own topic or file, where their `where` picks them out."""
+        events = self.kafka.events if self.kafka else None
+        return [source for source in self.labels.sources if source.where and events in (None, source.topic)]
 
     def require_kafka(self) -> KafkaSettings:
         if self.kafka is None:

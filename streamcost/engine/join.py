@@ -92,7 +92,7 @@ class Join(Saved):
         keys = batch.keys.tolist()
         known = self.store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
         is_event = np.ones(len(batch), bool)
-        labels, dead_letters, new_keys, repeats = [], [], [], []
+        labels, dead_letters, new_keys, repeats, skipped = [], [], [], [], 0
         columns = zip(
             keys, batch.labels.tolist(), batch.scorable.tolist(), batch.faults.tolist(), strict=True
         )
@@ -103,6 +103,9 @@ class Join(Saved):
             elif fault:
                 is_event[row] = False
                 dead_letters.append(fault)
+            elif not scorable:
+                is_event[row] = False
+                skipped += 1
             elif key in known:
                 repeats.append(row)
             else:
@@ -112,7 +115,7 @@ class Join(Saved):
         is_new = is_event.copy()
         is_new[repeats] = False
         is_event[repeats] = ~batch.asked[repeats]
-        tally = Counter(labels=len(labels), duplicate_events=len(repeats))
+        tally = Counter(labels=len(labels), duplicate_events=len(repeats), skipped=skipped)
         early = self.store.pop_labels(new_keys) if self.labels_waiting else []
         self.labels_waiting -= len(early)
         first_copies = self.store.get([keys[row] for row in repeats])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcost.events.features import Floats
-from streamcost.events.times import read_time
+from streamcost.events.times import TimeReader
 
 _DAY = 86_400
 _DATE = re.compile(
@@ -33,11 +33,11 @@ class Ages(NamedTuple):
     """In days. NaN where the date cannot be read, or the event has no time."""
 
     times: Floats
-    time_format: str | None
+    read_time: TimeReader
 
     def at(self, row: int, date: object) -> float:
         try:
-            seconds = read_time(date, self.time_format)
+            seconds = self.read_time(date)
         except ValueError:
             return math.nan
         return math.nan if seconds is None else (self.times.item(row) - seconds) / _DAY

@@ -25,6 +25,11 @@ NO_RULE = -1
 _PARTITION = re.compile(r"\[\d+]$")
 
 
+def topic_of(source: str) -> str:
+    """The topic of a partition such as "payments[0]". A file's name stays as it is."""
+    return _PARTITION.sub("", source)
+
+
 def objects(items: Iterable[object], count: int = -1) -> Objects:
     return np.fromiter(items, object, count)
 
@@ -35,7 +40,7 @@ class Batch:
 
     A row is an event if it is `scorable`, and a label if it has one of `labels`. It can be both: only the
     join knows whether such a record is a new event, or the label of an event that is waiting. A row that is
-    neither has a dead letter in `faults`.
+    neither has a dead letter in `faults`, or else is `skipped`.
     """
 
     sources: Objects
@@ -173,10 +178,15 @@ class Batch:
         """Whether the record is an event or a label."""
         return np.asarray(self.scorable | (self.labels != NO_LABEL))
 
+    @property
+    def skipped(self) -> Mask:
+        """Whether the record is a tombstone, or meets no `where`."""
+        return np.asarray(~(self.usable | self.faults.astype(bool)))
+
     def origins(self, rows: Sequence[int] | slice = slice(None)) -> list[str]:
         """The names of the sources of these records' labels: as the config has them, else topic or file."""
         places = self.sources[rows].tolist()
-        topics = {place: _PARTITION.sub("", place) for place in set(places)}
+        topics = {place: topic_of(place) for place in set(places)}
         return [
             name or topics[at] for name, at in zip(self.label_sources[rows].tolist(), places, strict=True)
         ]

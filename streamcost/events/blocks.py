@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import astuple
 
 from streamcost.config import Config
 from streamcost.config.settings import LabelSource
-from streamcost.events.layout import ABSENT, Layout, Roles
+from streamcost.events.features import Mask
+from streamcost.events.kafka_parts import KafkaParts
+from streamcost.events.layout import ABSENT, Layout, Layouts
 from streamcost.events.parse import CONTAINERS, BadRecord, Faults, parse
 from streamcost.events.records import LABEL_SOURCE, OWN_LAYOUT, Record
 from streamcost.events.table import Column, TableRecords, python_value, python_values
@@ -18,9 +21,6 @@ from streamcost.events.template import Template, template
 
 _RECORDS_FOR_A_TEMPLATE = 16
 """Making a template takes as long as parsing a few records, so a rare layout gets none."""
-_CACHED_LAYOUT_BYTES = 1_000_000
-_LAYOUT_BYTES, _FIELD_BYTES = 100, 20
-"""Rough weights by which the cache of layouts is bounded, beside the lengths of the names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,22 @@ class Block:
     def value(self, row: int, place: int) -> Any:
         return None if place == ABSENT else python_value(self.columns[place], row)
 
+    def part(self, keep: Mask, layout: Layout) -> "Block":
+        """Some of its records, under another layout of the same names."""
+        if keep.all():
+            return Block(layout, self.columns, self.rows)
+        marks = keep.tolist()
+        columns = [c[keep] if isinstance(c, np.ndarray) else list(compress(c, marks)) for c in self.columns]
+        return Block(layout, columns, list(compress(self.rows, marks)))
+
 
 def joined_values(blocks: Sequence[Block], place_of: Callable[[Layout], int]) -> list[Any]:
     """One field of every record, block after block."""
     return list(chain.from_iterable(block.values(place_of(block.layout)) for block in blocks))
+
+
+_RowsByLayout = dict[Layout, list[tuple[int, Sequence[Any]]]]
+"""Each record's row in the poll, and its values."""
 
 
 class Parsed(NamedTuple):
@@ -54,34 +66,58 @@ class Parsed(NamedTuple):
 class BlockParser:
     """Keeps only caches, which change no result, so several threads may share one."""
 
-    def __init__(self, config: Config, roles: Roles) -> None:
-        self._limits, self._roles = config.limits, roles
+    def __init__(self, config: Config, layouts: Layouts) -> None:
+        self._limits, self._layouts, self._kafka_parts = config.limits, layouts, KafkaParts(config)
         self._sources = {source.topic: source for source in (OWN_LAYOUT, *config.labels.sources)}
-        self._layouts: dict[object, Layout] = {}
-        self._cached_bytes = 0
         self._templates: dict[LabelSource | None, tuple[Layout, Template | None]] = {}
         """For the events and for each source of labels, that of the commonest layout lately."""
 
     def parse(self, records: Sequence[Record]) -> Parsed:
         if isinstance(records, TableRecords) and self._is_flat(records):
             columns = records.table.columns
-            layout = self._layout(list(columns), records.labels)
+            layout = self._layouts.of(list(columns), records.labels)
             return Parsed([Block(layout, list(columns.values()), range(len(records)))], {})
 
         faults: Faults = {}
-        found: dict[Layout, list[tuple[int, Sequence[Any]]]] = defaultdict(list)
+        found: _RowsByLayout = defaultdict(list)
         for row, record in enumerate(records):
             try:
                 layout, values = self._by_template(record) or self._by_name(record)
             except BadRecord as fault:
-                layout, values, faults[row] = self._layout([], None), (), fault
+                layout, values, faults[row] = self._layouts.unreadable(), (), fault
             found[layout].append((row, values))
+        self._choose_templates(found, records)
+        if self._kafka_parts:
+            found = self._with_kafka_parts(found, records, faults)
         blocks = []
         for layout, numbered in found.items():
             rows, rows_of_values = zip(*numbered, strict=True)
             blocks.append(Block(layout, list(zip(*rows_of_values, strict=True)), rows))
-        self._choose_templates(blocks, records)
         return Parsed(blocks, faults)
+
+    def _with_kafka_parts(
+        self, found: _RowsByLayout, records: Sequence[Record], faults: Faults
+    ) -> _RowsByLayout:
+        """A record's own field keeps its name: many have a "@timestamp"."""
+        extended: _RowsByLayout = defaultdict(list)
+        for layout, numbered in found.items():
+            if not layout.is_readable:
+                extended[layout] += numbered
+                continue
+            known: dict[tuple[str, ...], tuple[Layout, list[str]]] = {}
+            for row, values in numbered:
+                try:
+                    parts = self._kafka_parts.of(records[row])
+                except BadRecord as fault:
+                    faults[row] = fault
+                    extended[self._layouts.unreadable()].append((row, ()))
+                    continue
+                if (names := tuple(parts)) not in known:
+                    new = [name for name in names if layout.find(name) == ABSENT]
+                    known[names] = self._layouts.extended(layout, new), new
+                longer, new = known[names]
+                extended[longer].append((row, (*values, *map(parts.get, new))))
+        return extended
 
     def _is_flat(self, records: TableRecords) -> bool:
         columns = records.table.columns.values()
@@ -99,28 +135,23 @@ class BlockParser:
         return None
 
     def _by_name(self, record: Record) -> tuple[Layout, Sequence[Any]]:
+        if record.value is None and record.in_kafka:  # A tombstone, which tells compaction to drop its key.
+            return self._layouts.skipped([], record.labels), ()
         fields = parse(record.value, self._limits)
         source = record.labels
         if source is None and LABEL_SOURCE in fields:
             source = self._sources.get(str(fields[LABEL_SOURCE]))
             if source is None:
                 raise BadRecord("bad_label", f"{LABEL_SOURCE!r} names none of labels.sources")
-        return self._layout(list(fields), source), tuple(fields.values())
+        return self._layouts.of(list(fields), source), tuple(fields.values())
 
-    def _choose_templates(self, blocks: list[Block], records: Sequence[Record]) -> None:
-        by_size = sorted(blocks, key=lambda block: len(block.rows) * len(block.columns))
-        largest = {block.layout.source: block for block in by_size}
-        for source, block in largest.items():
+    def _choose_templates(self, found: _RowsByLayout, records: Sequence[Record]) -> None:
+        by_size = sorted(found, key=lambda layout: len(found[layout]) * len(layout.names))
+        largest = {layout.source: layout for layout in by_size}
+        for source, layout in largest.items():
             known = self._templates.get(source)
-            if len(block.rows) >= _RECORDS_FOR_A_TEMPLATE and not (known and known[0] is block.layout):
-                example = records[block.rows[0]].value
-                made = template(block.layout.names, example) if isinstance(example, bytes) else None
-                self._templates[source] = block.layout, made
-
-    def _layout(self, names: list[str], source: LabelSource | None) -> Layout:
-        if (layout := self._layouts.get(signature := (source, *names))) is None:
-            if self._cached_bytes > _CACHED_LAYOUT_BYTES:
-                self._layouts, self._cached_bytes = {}, 0
-            self._cached_bytes += _LAYOUT_BYTES + _FIELD_BYTES * len(names) + sum(map(len, names))
-            layout = self._layouts[signature] = Layout(names, self._roles, source)
-        return layout
+            is_common = layout.is_readable and len(found[layout]) >= _RECORDS_FOR_A_TEMPLATE
+            if is_common and not (known and known[0] is layout):
+                example = records[found[layout][0][0]].value
+                made = template(layout.names, example) if isinstance(example, bytes) else None
+                self._templates[source] = layout, made

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.expression import Expression
-from streamcost.config.names import canonical
+from streamcost.config.lineage import Lineage
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.events.blocks import Block
 from streamcost.events.evaluate import LACKING, Evaluator, Rows, as_numbers, not_a_number
@@ -32,10 +32,10 @@ class CostRules:
         settings = config.costs
         self._evaluator, self._actions = Evaluator(config), config.actions
         self._is_importance = settings.importance is not None
-        self.outcome_fields = frozenset(map(canonical, config.event.outcome))
+        self.outcome_fields = Lineage(config).outcome_fields()
+        self._decimal = config.input.decimal
         self._formulas: list[Expression | None] = [getattr(settings, key) for key in _KEYS]
         if settings.importance:
-            self.outcome_fields = self.outcome_fields or settings.importance.fields
             self._formulas = [settings.importance, settings.importance, Expression(0), Expression(0)]
         if config.actions:  # These two are then those of one of the actions.
             self._formulas[FP] = self._formulas[TP] = Expression(0)
@@ -103,7 +103,7 @@ class CostRules:
 
     def _cost(self, which: int, rows: Rows, faults: Faults) -> Floats:
         if (formula := self._formulas[which]) is None:
-            return _own_field(which, rows, faults, self._defaults[which])
+            return _own_field(which, rows, faults, self._defaults[which], self._decimal)
         return self._evaluate(formula, rows, faults)
 
     def _evaluate(self, formula: Expression, rows: Rows, faults: Faults) -> Floats:
@@ -136,12 +136,12 @@ def _check_range(costs: Floats, lowest: float, key: str, inputs: frozenset[str],
         faults.setdefault(row, BadRecord("bad_cost", f"{key} comes to {costs[row]} from {fields}"))
 
 
-def _own_field(which: int, rows: Rows, faults: Faults, default: float | None) -> Floats:
+def _own_field(which: int, rows: Rows, faults: Faults, default: float | None, decimal: str | None) -> Floats:
     """A cost that the config leaves to a field of the event."""
     values = rows.column(name := DEFAULT_COST_FIELDS[which])
     if default is not None and values.count(LACKING) == rows.size:
         return np.full(rows.size, default)
-    numbers = as_numbers(values)
+    numbers = as_numbers(values, decimal)
     for row in np.flatnonzero(np.isnan(numbers)).tolist():
         value = values[row]
         if default is not None and (value is LACKING or not spelled_out(value)):

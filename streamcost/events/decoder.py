@@ -1,7 +1,8 @@
-"""The decoder: turns records into a batch, in which each is an event, a label or a dead letter."""
+"""The decoder: turns records into a batch, in which each is an event, a label, a dead letter or skipped."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from operator import attrgetter
@@ -20,13 +21,15 @@ from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.features import Indices
-from streamcost.events.layout import ABSENT, Layout, Roles
+from streamcost.events.layout import ABSENT, Layout, Layouts
+from streamcost.events.made_fields import MadeFields
 from streamcost.events.parse import BadRecord, Faults
-from streamcost.events.records import ASKED, Record
+from streamcost.events.records import ASKED, DeadLetter, Record
 from streamcost.events.scalars import spelled_out
+from streamcost.events.selection import Selection
 from streamcost.events.table import TableRecords
-from streamcost.events.times import read_time
-from streamcost.events.values import LabelWords
+from streamcost.events.times import time_reader
+from streamcost.events.values import ANY_OTHER, LabelWords
 
 _LONGEST_ID = 1_024
 """In characters. Every waiting event stores its id."""
@@ -35,17 +38,27 @@ _LONGEST_ID = 1_024
 class Decoder:
     """Decodes a column at a time. Rows are grouped by block, and put back into record order at the end."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, read_apart: Collection[str] = ()) -> None:
+        """`read_apart` are topics of labels.sources for which a replay has files of their own."""
         self._config, self._letter = config, LetterWriter(config).write
         self._costs = CostRules(config)
-        self._parser = BlockParser(config, Roles(config, self._costs.outcome_fields))
-        self._words = LabelWords(config.event.positive, config.event.negative)
-        self._conditions = Conditions(config, self._words)
+        layouts, event = Layouts(config), config.event
+        self._parser, self._made_fields = BlockParser(config, layouts), MadeFields(config, layouts)
+        self._selection = Selection(config, layouts, read_apart)
+        self._read_time = time_reader(config)
+        self._words = LabelWords(event.positive, event.negative)
+        # A baseline's yes, or a source's value = 1, is not one of the classes that "*" stands for.
+        self._yes_or_no = LabelWords(event.positive, ()) if event.negative == ANY_OTHER else self._words
+        self._conditions = Conditions(config, self._yes_or_no)
 
     def decode(self, records: Sequence[Record]) -> Batch:
         if not len(records):
             return EMPTY
         blocks, unparsed = self._parser.parse(records)
+        if self._made_fields:
+            blocks = list(map(self._made_fields.added_to, blocks))
+        if self._selection:
+            blocks = list(chain.from_iterable(map(self._selection.split, blocks)))
         blocks.sort(key=lambda block: not block.layout.has_features)  # So that events are the first rows.
         order = np.fromiter(chain.from_iterable(block.rows for block in blocks), np.int64)
         rows_by_record = np.argsort(order)
@@ -59,20 +72,31 @@ class Decoder:
         batch = self._with_costs(batch, blocks, faults)
         batch = replace(
             batch,
-            features=extract(blocks, batch.own_times, self._config.event.time_format),
+            features=extract(blocks, batch.own_times, self._read_time, self._config.input.decimal),
             baselines=self._conditions.baselines(blocks),
             rules=self._conditions.first_rules(blocks),
             key_hashes=key_hashes(blocks, self._config.history),
-            history_values=history_values(blocks, self._config.history),
+            history_values=history_values(blocks, self._config.history, self._config.input.decimal),
         )
         if faults:
             letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
             batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
         return batch if len(blocks) == 1 else batch.take(rows_by_record)
 
+    def decode_request(self, records: Sequence[Record]) -> Batch:
+        """For records that each need an answer: one that a stream would skip gets a dead letter."""
+        batch = self.decode(records)
+        for row in np.flatnonzero(batch.skipped).tolist():
+            key = "labels.sources.where" if batch.blocks[row].layout.source else "event.where"
+            letter: DeadLetter = self._letter(
+                BadRecord("empty", f"the record does not meet {key}"), records[row]
+            )
+            batch.faults[row] = msgspec.structs.replace(letter, reason="skipped")
+        return batch
+
     def decode_events(self, records: Sequence[Record]) -> Batch:
         """For records that have to be events, with or without a label: any other gets a dead letter."""
-        batch = self.decode(records)
+        batch = self.decode_request(records)
         for row in np.flatnonzero(~batch.scorable & ~batch.faults.astype(bool)).tolist():
             fault = BadRecord("no_features", "this is a label; only an event can be scored")
             batch.faults[row] = self._letter(fault, records[row])
@@ -115,14 +139,16 @@ class Decoder:
         return replace(batch, ids=objects(ids), has_id=has_id, keys=keys)
 
     def _with_labels_and_times(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
-        time_format = self._config.event.time_format
         unreadable_labels: dict[int, ValueError] = {}
         unreadable_times: dict[int, ValueError] = {}
         labels = _read_each(
-            list(chain.from_iterable(map(_labels_of, blocks))), self._words.read, unreadable_labels
+            list(chain.from_iterable(map(self._labels_of, blocks))), self._words.read, unreadable_labels
         )
         written_times = joined_values(blocks, attrgetter("time"))
-        times = _read_each(written_times, lambda time: read_time(time, time_format), unreadable_times)
+        times = _read_each(written_times, self._read_time, unreadable_times)
+        if self._config.input.time_unit:  # That is not the unit of Kafka's timestamps.
+            for row in (row for row, block in enumerate(batch.blocks) if block.layout.has_kafka_time):
+                times[row], _ = written_times[row], unreadable_times.pop(row, None)
         for row, error in unreadable_labels.items():
             layout = batch.blocks[row].layout
             name = "labels.sources.value" if layout.label == ABSENT else layout.names[layout.label]
@@ -133,12 +159,21 @@ class Decoder:
         codes = np.array([NO_LABEL if label is None else label for label in labels], np.int8)
         return replace(batch, labels=codes, own_times=np.array(times, float))
 
+    def _labels_of(self, block: Block) -> Sequence[Any]:
+        source = block.layout.source
+        if source is None or source.value is None or block.layout.is_skipped:
+            return block.values(block.layout.label)
+        value, positive = source.value, self._config.event.positive
+        with suppress(ValueError):
+            value = positive[0] if positive and self._yes_or_no.read(value) else value
+        return [value] * len(block.rows)
+
     def _check_kinds(self, batch: Batch, blocks: list[Block], faults: Faults) -> None:
         """A record without features has to be a label, and a label has to name its event."""
         start = 0
         for block in blocks:
             layout, end = block.layout, start + len(block.rows)
-            if layout.label_part or not layout.has_features:
+            if not layout.is_skipped and (layout.label_part or not layout.has_features):
                 unlabelled = batch.labels[start:end] == NO_LABEL
                 unusable = unlabelled if layout.has_features else unlabelled | ~batch.has_id[start:end]
                 for row in np.flatnonzero(unusable).tolist():
@@ -214,13 +249,6 @@ def _read_each(values: list[Any], read: Callable[[Any], Any], errors: dict[int, 
             results.append(None)
             errors.setdefault(row, error)
     return results
-
-
-def _labels_of(block: Block) -> Sequence[Any]:
-    source = block.layout.source
-    if source is None or source.value is None:
-        return block.values(block.layout.label)
-    return [source.value] * len(block.rows)
 
 
 def _lacks(name: str, layout: Layout) -> str:

@@ -26,7 +26,7 @@ def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
     return hashes
 
 
-def history_values(blocks: Sequence[Block], settings: HistorySettings) -> Floats:
+def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: str | None) -> Floats:
     """NaN for anything but a finite number."""
     values = np.empty((sum(len(block.rows) for block in blocks), len(settings.values)))
     for column, field in enumerate(settings.values):

@@ -4,6 +4,7 @@ A result that cannot be known, as where a field is missing, is NaN. A condition 
 SQL's logic: `not` of an unknown is unknown, but `unknown or true` is true.
 """
 
+import base64
 import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -15,9 +16,10 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.config.expression import Expression, Field, Lookup, Membership, Node, Operation
 from streamcost.config.lists import listed_form
-from streamcost.config.names import suggestion
+from streamcost.config.names import canonical, suggestion
 from streamcost.events.blocks import Block
 from streamcost.events.features import Floats, Mask
+from streamcost.events.numbers import parse_number
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount, spelled_out
 from streamcost.events.values import LabelWords
@@ -28,6 +30,8 @@ Problems = dict[int, str]
 """By row: why the first value that could not be used is of no use."""
 
 _EXACT_INTEGERS = 2**53
+_LONGEST_DECIMAL = 64
+"""In characters of base64. The widest decimal of a database takes about 40."""
 _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "+": np.add,
     "-": np.subtract,
@@ -79,7 +83,8 @@ class Rows(NamedTuple):
 
 class Evaluator:
     def __init__(self, config: Config) -> None:
-        self._lists = config.lists
+        self._lists, self._decimal = config.lists, config.input.decimal
+        self._made = set(map(canonical, config.fields))
         self._tables = {
             name: {listed_form(entry): value for entry, value in entries.items()}
             for name, entries in config.costs.tables.items()
@@ -99,7 +104,13 @@ class Evaluator:
     def _numbers(self, node: Node, rows: Rows, problems: Problems) -> Floats:
         match node:
             case Field(name):
-                return _field(name, rows, problems)
+                return self._field(name, rows, problems)
+            case Operation("decimal", (Field(name), places)):
+                values, scales = rows.column(name), self._numbers(places, rows, problems)
+                numbers = np.array(list(map(_unscaled, values)), float) / 10.0**scales
+                # With other settings, or through a schema, the same column comes as plain numbers.
+                plain = as_numbers([None if isinstance(value, str) else value for value in values])
+                return self._explained(name, np.where(np.isnan(plain), numbers, plain), rows, problems)
             case Lookup():
                 return self._lookup(node, rows, problems)
             case Membership(operand, values):
@@ -118,6 +129,22 @@ class Evaluator:
                 return _ARITHMETIC[symbol](*columns)
             case _:
                 return np.full(rows.size, float(node))
+
+    def _field(self, name: str, rows: Rows, problems: Problems) -> Floats:
+        return self._explained(name, as_numbers(rows.column(name), self._decimal), rows, problems)
+
+    def _explained(self, name: str, numbers: Floats, rows: Rows, problems: Problems) -> Floats:
+        """Notes why the field gave no number, wherever it did not."""
+        unknown = [row for row in np.flatnonzero(np.isnan(numbers)).tolist() if row not in problems]
+        values = rows.column(name) if unknown else ()
+        for row in unknown:
+            if values[row] is LACKING:
+                problems[row] = _absent(name, rows, row)
+            elif values[row] is None and name in self._made:
+                problems[row] = f"the cost field {name!r} cannot be made from this record; see fields.{name}"
+            else:
+                problems[row] = not_a_number(name, values[row])
+        return numbers
 
     def _truths(self, node: Node, rows: Rows, problems: Problems) -> Floats:
         """A number is true unless it is 0, and a field may also say yes or no."""
@@ -160,25 +187,36 @@ class Evaluator:
         return found
 
 
-def as_numbers(values: Sequence[Any]) -> Floats:
+def as_numbers(values: Sequence[Any], decimal: str | None = None) -> Floats:
     """NaN for a value that is none."""
     with suppress(struct.error):
         return np.frombuffer(bytearray(struct.pack(f"{len(values)}d", *values)))
-    return np.array(list(map(read_amount, values)))
+    return np.array([read_amount(value, decimal) for value in values])
 
 
 def not_a_number(name: str, value: object) -> str:
-    return f"the cost field {name!r} holds {value!r}, which is not a number"
+    hint = ""
+    if isinstance(value, str) and value.endswith("=") and is_base64_decimal(value):
+        hint = f"; {how_to_decode(name)}"
+    elif isinstance(value, str) and (number := parse_number(value)) and len(set(number.values.values())) > 1:
+        hint = '; input.decimal = "." or "," would say which one it is'
+    return f"the cost field {name!r} holds {value!r}, which is not a number{hint}"
 
 
-def _field(name: str, rows: Rows, problems: Problems) -> Floats:
-    numbers = as_numbers(values := rows.column(name))
-    for row in np.flatnonzero(np.isnan(numbers)).tolist():
-        if row not in problems:
-            problems[row] = (
-                _absent(name, rows, row) if values[row] is LACKING else not_a_number(name, values[row])
-            )
-    return numbers
+def is_base64_decimal(value: object) -> bool:
+    return not math.isnan(_unscaled(value))
+
+
+def how_to_decode(name: str) -> str:
+    return f"if it is a Kafka Connect decimal with 2 places, read it in [fields] as decimal({name}, 2)"
+
+
+def _unscaled(value: object) -> float:
+    """Kafka Connect's JSON has a decimal's digits as a big-endian integer in base64."""
+    if isinstance(value, str) and 0 < len(value) <= _LONGEST_DECIMAL:
+        with suppress(ValueError):
+            return float(int.from_bytes(base64.b64decode(value, validate=True), signed=True))
+    return math.nan
 
 
 def _absent(name: str, rows: Rows, row: int, value: object = LACKING) -> str:

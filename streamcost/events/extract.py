@@ -15,10 +15,10 @@ from streamcost.events.batch import Batch
 from streamcost.events.blocks import Block
 from streamcost.events.derived import derived_numbers
 from streamcost.events.features import LARGEST, Bag, Features, Floats, Keys, key_of
-from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.table import Column
 from streamcost.events.text import Text, count_words
-from streamcost.events.values import read_number
+from streamcost.events.times import TimeReader
 
 MAX_LIST_ITEMS = 64
 """Only so many strings of a list become categories."""
@@ -32,7 +32,7 @@ _Category = tuple[int, int, int]
 """Row, the field's key, the value's key."""
 
 
-def extract(blocks: Sequence[Block], times: Floats, time_format: str | None) -> Features:
+def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decimal: str | None) -> Features:
     """The features of every record, block after block. `times` are the records' own."""
     numbers, keys = [], []
     categories: list[_Category] = []
@@ -40,11 +40,11 @@ def extract(blocks: Sequence[Block], times: Floats, time_format: str | None) -> 
     start = 0
     for block in blocks:
         layout, count = block.layout, len(block.rows)
-        ages = Ages(times[start : start + count], time_format)
+        ages = Ages(times[start : start + count], read_time)
         columns = [
             ages.of(block.values(place)).tobytes()
             if place in layout.dates
-            else _numbers(block.columns[place], start, layout.keys[place], categories, ages)
+            else _numbers(block.columns[place], start, layout.keys[place], categories, ages, decimal)
             for place in layout.plain
         ]
         numbers.append(np.frombuffer(b"".join(columns)).reshape(-1, count).T.ravel())
@@ -81,7 +81,9 @@ def texts_of(events: Batch) -> Iterator[Text]:
             yield Text(row, block.layout.keys[place], _as_text(events.value(row, place)))
 
 
-def _numbers(column: Column, start: int, field: int, categories: list[_Category], ages: Ages) -> bytes:
+def _numbers(
+    column: Column, start: int, field: int, categories: list[_Category], ages: Ages, decimal: str | None
+) -> bytes:
     """A column as doubles, NaN where it holds no number. Values that are categories join `categories`."""
     if isinstance(column, np.ndarray):
         return column.astype(np.float64).tobytes()
@@ -93,10 +95,10 @@ def _numbers(column: Column, start: int, field: int, categories: list[_Category]
         number = math.nan
         if type(value) is str:
             read = _read if len(value) < _CACHED_CHARACTERS else _read.__wrapped__
-            number, category, may_be_date = read(value)
+            number, category, may_be_date = read(value, decimal)
             if may_be_date:
                 number = ages.at(row - start, value)
-            if category is not None and math.isnan(number):
+            if category is not None and (not may_be_date or math.isnan(number)):
                 categories.append((row, field, category))
         elif type(value) is not list:
             number = value if type(value) is float else read_amount(value)
@@ -115,10 +117,10 @@ def _as_text(value: object) -> str:
 
 
 @functools.lru_cache(maxsize=_CACHED_STRINGS)
-def _read(text: str) -> tuple[float, int | None, bool]:
-    """A string's number, or else its key as a category and whether it looks like a date."""
-    number = read_number(text)
-    return (math.nan, category_key(text), looks_like_date(text)) if number is None else (number, None, False)
+def _read(text: str, decimal: str | None) -> tuple[float, int | None, bool]:
+    """A string's number, its key if it is a category, and whether it looks like a date."""
+    number, is_category = read_string(text, decimal)
+    return (number, category_key(text), looks_like_date(text)) if is_category else (number, None, False)
 
 
 def _categories(row: int, field: int, value: object) -> list[_Category]:

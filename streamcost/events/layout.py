@@ -1,5 +1,6 @@
 """Layouts: the role of each field, worked out once for all records that have the same fields."""
 
+import enum
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -7,55 +8,90 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamcost.config import Config
+from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
 from streamcost.events.derived import remainder_keys
 from streamcost.events.features import key_of
+from streamcost.events.kafka_parts import TIMESTAMP
 
 ABSENT = -1
 """The place of a field that the record does not have. A place is an index into its fields."""
 _LONGEST_PATH = 512
 """Only so much of a nested name is searched for the objects that hold it."""
+_CACHED_BYTES = 1_000_000
+_LAYOUT_BYTES, _FIELD_BYTES = 100, 20
+"""Rough weights by which the cache of layouts is bounded, beside the lengths of the names."""
+
+
+class Kind(enum.IntEnum):
+    """Only in a readable record does any field have a role."""
+
+    READABLE = enum.auto()
+    UNREADABLE = enum.auto()
+    SKIPPED = enum.auto()
 
 
 class Roles:
     """The config's field names, in canonical spelling."""
 
-    def __init__(self, config: Config, outcome: frozenset[str]) -> None:
+    def __init__(self, config: Config) -> None:
         event = self.event = config.event
+        lineage = Lineage(config)
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
         self.dates = frozenset(map(canonical, event.dates))
         self.baselines = [baseline.field for baseline in config.baselines.values()]
         self._chosen = None if event.features is None else frozenset(map(canonical, event.features))
-        own = (event.label, event.label_time, *event.ignore)
-        self._never = {canonical(name) for name in own if name} | outcome | set(self.baselines)
-        self._only_if_chosen = {canonical(event.id), canonical(event.time), *DEFAULT_COST_FIELDS}
+        late = lineage.known_only_with_the_label()
+        self._never = late | {*map(canonical, event.ignore), *self.baselines}
+        times = [event.time_name, *event.time_fields]
+        times += [source.time_name for source in config.labels.sources if len(source.time_fields) > 1]
+        id_and_time = lineage.with_inputs(map(canonical, [event.id, *times]))
+        self._only_by_name = lineage.telltales()
+        self._only_if_chosen = id_and_time | lineage.superseded() | {*DEFAULT_COST_FIELDS}
+        of_a_label = id_and_time | late
+        self.may_be_in_a_label = {
+            name
+            for name in lineage.formulas
+            if all(
+                f in of_a_label or f[0] == "@" for f in lineage.with_inputs([name]) - lineage.formulas.keys()
+            )
+        }
+        """The made fields that need nothing but what a bare label has too."""
 
-    def is_feature(self, name: str) -> bool:
+    def is_feature(self, name: str, *, is_kafka_part: bool = False) -> bool:
         """Naming an object, such as "card", names every field in it."""
         path = {name, *(name[:end] for end, character in enumerate(name[:_LONGEST_PATH]) if character == ".")}
         if not path.isdisjoint(self._never):
             return False
         if name in self.text or name in self.categories or name in self.dates:
             return True
-        return name not in self._only_if_chosen if self._chosen is None else bool(path & self._chosen)
+        if self._chosen is None:
+            return not (is_kafka_part or name in self._only_if_chosen or name in self._only_by_name)
+        return name in self._chosen if name in self._only_by_name else bool(path & self._chosen)
 
 
 class Layout:
     """Where the id, the time, the label and each feature are among a record's fields, or ABSENT."""
 
-    def __init__(self, names: Sequence[str], roles: Roles, source: LabelSource | None) -> None:
-        self.names, self.source = names, source
+    def __init__(
+        self, names: Sequence[str], roles: Roles, source: LabelSource | None, added: int, kind: Kind
+    ) -> None:
+        """The last `added` names are not the record's own: they are Kafka's parts, or made fields."""
+        self.names, self.source, self.added = names, source, added
+        self.is_skipped, self.is_readable = kind is Kind.SKIPPED, kind is Kind.READABLE
         canonicals = list(map(canonical, names))
         self.places = {known: place for place, known in enumerate(canonicals)}
         """By canonical name."""
         event = roles.event
         label = (source and source.label) or event.label
-        self.id = self._find((source and source.id) or event.id)
-        self.time = self._find((source and source.time) or event.time)
-        self.label = self._find(label)
-        self.label_time = self._find(event.label_time) if event.label_time else ABSENT
+        self.id = self._place_of_role((source and source.id) or event.id)
+        self.time = self._place_of_role((source and source.time_name) or event.time_name)
+        self.label = self._place_of_role(label)
+        self.label_time = self._place_of_role(event.label_time)
+        own = len(names) - added
+        self.has_kafka_time = self.time >= own and canonicals[self.time] == TIMESTAMP
         self.baselines = [self.places.get(name, ABSENT) for name in roles.baselines]
         prefix = f"{canonical(label)}."
         inside = (name for name, known in zip(names, canonicals, strict=True) if known.startswith(prefix))
@@ -72,7 +108,8 @@ class Layout:
         # Fields such as "a" and "A" side by side are different features.
         uses = Counter(canonicals)
         for known, name, place in sorted(zip(canonicals, names, itertools.count(), strict=False)):
-            if source is None and roles.is_feature(known):
+            is_kafka_part = place >= own and known.startswith("@")
+            if source is None and self.is_readable and roles.is_feature(known, is_kafka_part=is_kafka_part):
                 self.keys[place] = key_of(known if uses[known] == 1 else name)
                 declared = self.categories if known in roles.categories else self.plain
                 (self.text if known in roles.text else declared).append(place)
@@ -81,8 +118,45 @@ class Layout:
         remainders = remainder_keys(np.array(list(self.keys.values()), np.uint32)).tolist()
         self.place_of = dict(zip([*remainders, *self.keys.values()], [*self.keys] * 2, strict=True))
         """By the key of a field, or of a number that is derived from it."""
-        self.has_features = bool(self.keys)
+        # A bare label has a key and a time too, so what comes from those does not make it an event.
+        self.has_features = any(
+            place < own
+            or self.label == ABSENT
+            or not (canonicals[place].startswith("@") or canonicals[place] in roles.may_be_in_a_label)
+            for place in self.keys
+        )
         self.plain_keys = np.array([self.keys[place] for place in self.plain], np.uint32).tobytes()
 
-    def _find(self, name: str) -> int:
+    def find(self, name: str) -> int:
         return self.names.index(name) if name in self.names else self.places.get(canonical(name), ABSENT)
+
+    def _place_of_role(self, name: str | None) -> int:
+        return self.find(name) if name and self.is_readable else ABSENT
+
+
+class Layouts:
+    """A cache of layouts, bounded in size."""
+
+    def __init__(self, config: Config) -> None:
+        self._roles = Roles(config)
+        self._layouts: dict[object, Layout] = {}
+        self._cached_bytes = 0
+
+    def of(
+        self, names: Sequence[str], source: LabelSource | None, added: int = 0, kind: Kind = Kind.READABLE
+    ) -> Layout:
+        if (layout := self._layouts.get(signature := (source, added, kind, *names))) is None:
+            if self._cached_bytes > _CACHED_BYTES:
+                self._layouts, self._cached_bytes = {}, 0
+            self._cached_bytes += _LAYOUT_BYTES + _FIELD_BYTES * len(names) + sum(map(len, names))
+            layout = self._layouts[signature] = Layout(names, self._roles, source, added, kind)
+        return layout
+
+    def extended(self, layout: Layout, names: Sequence[str]) -> Layout:
+        return self.of([*layout.names, *names], layout.source, layout.added + len(names))
+
+    def skipped(self, names: Sequence[str], source: LabelSource | None) -> Layout:
+        return self.of(names, source, kind=Kind.SKIPPED)
+
+    def unreadable(self) -> Layout:
+        return self.of([], None, kind=Kind.UNREADABLE)

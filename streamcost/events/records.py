@@ -87,7 +87,8 @@ class Prediction(Struct, gc=False):
 
 
 class DeadLetter(Struct, gc=False):
-    reason: Reason
+    reason: Reason | Literal["skipped"]
+    """Only the answer to a request is ever "skipped": in a stream, such a record is just counted."""
     detail: str
     source: str
     record: str

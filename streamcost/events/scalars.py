@@ -2,13 +2,28 @@
 
 import math
 
+from streamcost.events.numbers import read_written
 from streamcost.events.values import is_missing, read_number
 
 
-def read_amount(value: object) -> float:
+def read_string(text: str, decimal: str | None) -> tuple[float, bool]:
+    """A string's number, or NaN; and whether it is a category. "36 months" is both.
+
+    `decimal` is input.decimal.
+    """
+    plain = read_number(text)
+    if plain is not None and decimal != ",":
+        return plain, False
+    if written := read_written(text, decimal):
+        return written[0], not written[1]
+    return (math.nan, True) if plain is None else (plain, False)
+
+
+def read_amount(value: object, decimal: str | None = None) -> float:
     """The value as a number, parsed if it is a string; NaN if it is none."""
     if isinstance(value, str):
-        value = read_number(value)
+        number, is_category = read_string(value, decimal)
+        return math.nan if is_category else number
     try:
         return float(value) if isinstance(value, int | float) else math.nan
     except OverflowError:

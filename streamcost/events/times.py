@@ -3,12 +3,17 @@
 import math
 import re
 import reprlib
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 
+from streamcost.config import Config
+from streamcost.config.zones import zone_of
+from streamcost.events.scalars import spelled_out
 from streamcost.events.values import read_number
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+TimeReader = Callable[[object], float | None]
 
 SPREADSHEET_DAYS = "excel"
 """The time format of a spreadsheet's bare dates, which count the days since 1899-12-30."""
@@ -27,6 +32,8 @@ _SPREADSHEET_EPOCH = 25_569
 """1970-01-01 as a spreadsheet's day number."""
 _MAX_SPREADSHEET_DAYS = 1e6
 _SECONDS_PER_DAY = 86_400
+_LEAST_EPOCH_DATE = 1e8
+"""From here on, a number in a column of dates counts from the epoch. 20260105 is below it."""
 _CENTURY_PIVOT = 69
 """A two-digit year from this on is in the 1900s, as in strptime."""
 
@@ -50,6 +57,11 @@ _CLOCK = re.compile(
         \s* (?: \(.*\) | \[.*\] )?""",
     re.VERBOSE | re.ASCII,
 )
+_NAMED_ZONE = re.compile(
+    r"(?<=[\d\s])(?:[A-Za-z]+(?:/[A-Za-z][\w+-]*)+|[A-Za-z]{2,5})(?=(?:\s+\d{4})?\s*(?:\(.*\))?\s*$)",
+    re.ASCII,
+)
+"""The last word of a time, or the last before its year or a comment."""
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _DATE_FILLER = re.compile(r"[-/.,\s年月日]+|(?<=\d)(?:st|nd|rd|th)\b(?: of)?")
 _DATE_PART = re.compile(r"[0-9]+|[^\s0-9]+")
@@ -57,6 +69,42 @@ _DATE_PART = re.compile(r"[0-9]+|[^\s0-9]+")
 
 class AmbiguousDate(ValueError):
     """Raised for a date such as 01/02/03, whose order of day, month and year is not known."""
+
+
+def time_reader(config: Config) -> TimeReader:
+    """`read_time`, under the config's format, unit and zones."""
+    time_format, unit = config.event.time_format, config.input.time_unit
+    zones = {name.casefold(): zone_of(meaning) for name, meaning in config.input.time_zones.items()}
+    if not (unit or zones):
+        return lambda value: read_time(value, time_format)
+
+    def read(value: object) -> float | None:
+        count = read_number(value) if isinstance(value, str) else value
+        if unit and (type(count) is int or type(count) is float) and count == count:
+            if not abs(count) < _MAX_SECONDS / unit:
+                raise ValueError(f"{reprlib.repr(value)} is too large for a count of input.time_unit")
+            return count * float(unit)
+        in_zone = _in_named_zone(value, time_format, zones) if zones and isinstance(value, str) else None
+        return read_time(value, time_format) if in_zone is None else in_zone
+
+    return read
+
+
+def joined_time(parts: Sequence[object], time_format: str | None) -> object:
+    """One value for `read_time`, from fields such as a date, a time of day and a zone.
+
+    >>> joined_time(["05/01/2026", "09:28", "PST"], None), joined_time([2026, 1, 5], None)
+    ('05/01/2026 09:28 PST', [2026, 1, 5])
+    """
+    first, words = parts[0], list(map(spelled_out, parts))
+    if not words[0]:
+        return None
+    if time_format is None and len(parts) > 2 and all(word.isdecimal() and len(word) <= 4 for word in words):
+        return list(map(int, words))
+    # A file's reader gives epoch seconds for a column of dates that it has made out.
+    if isinstance(first, float) and _LEAST_EPOCH_DATE <= abs(first) < _MAX_SECONDS / 2:
+        words[0] = (_EPOCH + timedelta(seconds=first)).isoformat(" ").removesuffix(" 00:00:00")
+    return " ".join(filter(None, words))
 
 
 def read_time(value: object, time_format: str | None) -> float | None:
@@ -76,7 +124,7 @@ def read_time(value: object, time_format: str | None) -> float | None:
     if value is None:
         return None
     if not isinstance(value, str) or len(value) > _LONGEST_TIME:
-        raise _not_a_time(value)
+        return _from_list(value)
     if time_format and (stated := _as_stated(value, time_format)):
         return _seconds(stated)
     if value[4:5] == "-" or value[8:9] == "T":
@@ -86,7 +134,8 @@ def read_time(value: object, time_format: str | None) -> float | None:
             pass
     number = read_number(value)
     if number is None or value.strip().lower() in ("true", "false"):
-        return read_spelled_time(value, date_order(time_format))
+        in_zone = _in_named_zone(value, time_format, {}) if "/" in value else None
+        return read_spelled_time(value, date_order(time_format)) if in_zone is None else in_zone
     return _from_number(number, time_format)
 
 
@@ -101,7 +150,7 @@ def read_spelled_time(text: str, order: DateOrder | None) -> float:
     if order in readings:
         return readings[order]
     if not readings or (order and None not in readings):
-        raise _not_a_time(text)
+        raise _unknown_zone(text) or _not_a_time(text)
     return next(iter(readings.values()))
 
 
@@ -169,6 +218,50 @@ def _since_midnight(clock: re.Match[str]) -> timedelta:
         offset = 60 * _ZONE_HOURS[clock["zone"] or "utc"]
     microseconds = int((clock["fraction"] or "").ljust(6, "0")[:6])
     return timedelta(hours=hour, minutes=minute - offset, seconds=second, microseconds=microseconds)
+
+
+def _in_named_zone(text: str, time_format: str | None, zones: Mapping[str, tzinfo | None]) -> float | None:
+    """For a time in one of these zones, or in one such as Europe/London. None for any other."""
+    if len(text) > _LONGEST_TIME or not (name := _NAMED_ZONE.search(text)):
+        return None
+    zone = zones.get(name[0].casefold()) or (zone_of(name[0]) if "/" in name[0] else None)
+    rest = f"{text[: name.start()]}{text[name.end() :]}".strip()
+    clock = _CLOCK.search(rest.lower())
+    if zone is None or (clock and (clock["sign"] or clock["zone"])):
+        return None
+    if (local := read_time(rest, time_format)) is None:
+        return None
+    try:
+        return (_EPOCH + timedelta(seconds=local)).replace(tzinfo=zone).timestamp()
+    except OverflowError:
+        raise _not_a_time(text) from None
+
+
+def _unknown_zone(text: str) -> ValueError | None:
+    """The error for a time that could be read, but for its zone."""
+    name = _NAMED_ZONE.search(text)
+    if name is None or not possible_times(f"{text[: name.start()]}{text[name.end() :]}"):
+        return None
+    if name[0].lower() in _ZONE_HOURS or not _CLOCK.search(text.lower()):
+        return None
+    return ValueError(
+        f"{text!r} is not a time until its zone is settled: {name[0]!r} is ambiguous or unknown; "
+        f'give its offset from UTC, as in input.time_zones = {{ "{name[0]}" = "+01:00" }}'
+    )
+
+
+def _from_list(value: object) -> float:
+    """Jackson writes year, month and day, then as many of hour, minute, second and nanosecond as it needs."""
+    if not (isinstance(value, list) and 3 <= len(value) <= 7 and all(type(part) is int for part in value)):
+        raise _not_a_time(value)
+    year, month, day, hour, minute, second, nanoseconds = value + [0] * (7 - len(value))
+    try:
+        time = datetime(_full_year(str(year)), month, day, hour, minute, second, nanoseconds // 1_000)
+    except (ValueError, OverflowError):
+        raise _not_a_time(value) from None
+    if time.year != year:  # With two digits, it may as well be the day.
+        raise _not_a_time(value)
+    return _seconds(time)
 
 
 def _from_number(number: float, time_format: str | None) -> float | None:

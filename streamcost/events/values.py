@@ -3,7 +3,7 @@
 import math
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MISSING = frozenset(
     {"", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "undefined"}
@@ -19,6 +19,9 @@ _LONGEST_NUMBER = 400
 """In characters. A longer string is not tried as a number."""
 
 _USUAL_LABELS = {1: (1.0, "yes", "y", "t"), 0: (0.0, -1.0, "no", "n", "f")}
+ANY_OTHER = "*"
+_LIST_MARKS = re.compile(r"""[][{}"',;|]""")
+"""What stands between the items of a list that is written as a string."""
 
 
 def read_number(text: str) -> float | None:
@@ -47,9 +50,15 @@ class LabelWords:
     >>> words = LabelWords(positive=["Urgent"], negative=["Low"])
     >>> [words.read(value) for value in ("urgent", "Low", True, "-1", "")]
     [1, 0, 1, 0, None]
+    >>> topics = LabelWords(positive=["acq"], negative="*")
+    >>> [topics.read(value) for value in ("earn", ["earn", "acq"], "earn|acq", [], None)]
+    [0, 1, 1, 0, None]
     """
 
     def __init__(self, positive: Iterable[str | int], negative: Iterable[str | int]) -> None:
+        positive, self._rest_is_negative = list(positive), negative == ANY_OTHER
+        negative = () if self._rest_is_negative else negative
+        self._reads_lists = bool(positive) or self._rest_is_negative
         own = {_key(word): label for label, words in ((1, positive), (0, negative)) for word in words}
         self._labels: dict[object, int] = {}
         for label, usual in _USUAL_LABELS.items():
@@ -59,7 +68,8 @@ class LabelWords:
                 for key, meaning in own.items()
                 if key in usual or isinstance(key, float)
             )
-            if not recoded:
+            # Among many classes, "1" or "y" is just another one.
+            if not recoded and not (self._rest_is_negative and positive):
                 self._labels |= dict.fromkeys(usual, label)
         self._labels.update(own.items())
 
@@ -78,9 +88,30 @@ class LabelWords:
                 return self._labels[key]
             if key == "na" or is_missing(value):
                 return None
-        raise ValueError(
-            f"{reprlib.repr(value)} is not a known label; name it in event.positive or event.negative"
-        )
+            if self._reads_lists and len(items := _LIST_MARKS.split(value)) > 1:
+                return self._read_list(items, value)
+        if isinstance(value, list) and self._reads_lists:
+            return self._read_list(value, value)
+        if self._rest_is_negative:
+            return 0
+        raise _unknown_label(value)
+
+    def _read_list(self, items: Sequence[object], whole: object) -> int:
+        """One positive item makes a list positive."""
+        if not all(isinstance(item, str | int | float | None) for item in items):
+            raise ValueError("a label that is a list has to hold strings or numbers")
+        labels = {self._labels.get(_key(word)) for item in items if (word := str(item).strip())}
+        if 1 in labels:
+            return 1
+        if self._rest_is_negative or labels == {0}:
+            return 0
+        raise _unknown_label(whole)
+
+
+def _unknown_label(value: object) -> ValueError:
+    return ValueError(
+        f"{reprlib.repr(value)} is not a known label; name it in event.positive or event.negative"
+    )
 
 
 def _key(word: str | int) -> str | float:

@@ -10,9 +10,9 @@ from itertools import islice
 import msgspec
 
 from streamcost.errors import InputError
+from streamcost.events.numbers import WrittenNumber, parse_number
 from streamcost.events.values import read_number
 from streamcost.files.context import ReadContext
-from streamcost.files.numbers import WrittenNumber, parse_number
 
 Cell = str | int | float | None
 CellsByName = dict[str, Sequence[str]]

@@ -56,7 +56,9 @@ class ReadContext:
 
     def time_fields(self) -> set[str]:
         event = self.config.event
-        return _canonical(event.time, event.label_time, self.labels.time if self.labels else None)
+        return _canonical(
+            *event.time_fields, event.label_time, *(self.labels.time_fields if self.labels else ())
+        )
 
     def verbatim_fields(self) -> set[str]:
         """The fields that are never numbers, whatever they look like."""

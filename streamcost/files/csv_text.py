@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from streamcost.config.names import canonical
+from streamcost.events.numbers import parse_number
 from streamcost.events.records import Unreadable
 from streamcost.events.table import Table
 from streamcost.events.values import read_number
@@ -14,7 +15,6 @@ from streamcost.files.dialect import Row
 from streamcost.files.encoding import is_utf8, to_utf8
 from streamcost.files.header import CsvHeader, find_header
 from streamcost.files.lines import Line, split_lines
-from streamcost.files.numbers import parse_number
 from streamcost.files.rows import RowSplitter
 from streamcost.files.source import HEAD_BYTES, ByteSource
 

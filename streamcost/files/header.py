@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from streamcost.config.names import canonical
+from streamcost.events.numbers import parse_number
 from streamcost.files.context import ReadContext
 from streamcost.files.dialect import Dialect, Row, dialect_for
-from streamcost.files.numbers import parse_number
 
 # The first wins a tie. The comma is last because it is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"

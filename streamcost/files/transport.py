@@ -33,9 +33,10 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class FileTransport(Transport):
     def __init__(self, config: Config, files: FileSettings) -> None:
-        if config.labels.sources and not config.http.ingest:
+        if len(config.sources_among_events) < len(config.labels.sources) and not config.http.ingest:
             raise ConfigError(
-                "labels.sources are Kafka topics; with [files], put the labels among the events"
+                "labels.sources are Kafka topics; with [files], put the labels among the events, "
+                "and give each source a `where` that picks out its own"
             )
         outputs = {files.predictions.resolve(), files.dead_letters.resolve()}
         if files.events != _STANDARD and files.events.resolve() in outputs:

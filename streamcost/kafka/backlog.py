@@ -66,7 +66,7 @@ class Backlog:
     """The buffer for events and labels. A label is held until the events have reached its time."""
 
     def __init__(self, config: Config) -> None:
-        self._label_sources = {source.topic: source for source in config.labels.sources}
+        self._label_sources = {s.topic: s for s in config.labels.sources if s.topic in config.label_topics}
         self._wait = config.labels.wait
         self._decoder = Decoder(config)
         self._held: dict[TopicPartition, Batch] = {}

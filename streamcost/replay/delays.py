@@ -13,7 +13,7 @@ from streamcost.config import Config
 from streamcost.config.names import suggestion
 from streamcost.errors import ConfigError, InputError
 from streamcost.events.batch import NO_LABEL, Batch, objects
-from streamcost.events.times import read_time
+from streamcost.events.times import time_reader
 
 _LABELS_AT_ONCE = 4_000
 """After a leap in time, the labels that are due go in several batches, so that memory stays bounded."""
@@ -40,7 +40,7 @@ class DelayedLabel(NamedTuple):
 def label_time_at(batch: Batch, row: int, config: Config) -> float | None:
     """The record's event.label_time."""
     try:
-        return read_time(batch.value(row, batch.blocks[row].layout.label_time), config.event.time_format)
+        return time_reader(config)(batch.value(row, batch.blocks[row].layout.label_time))
     except ValueError as error:
         raise InputError(f"event.label_time, at {batch.position(row)}: {error}") from None
 
@@ -112,8 +112,10 @@ class LabelDelays:
         for row in np.flatnonzero(delayed).tolist():
             if math.isnan(latest[row]):
                 key = "event.label_time" if event.label_time else "labels.delay"
-                hint = suggestion(event.time, batch.blocks[row].layout.names)
-                raise ConfigError(f"{key} needs event times, but the first event has no {event.time!r}{hint}")
+                hint = suggestion(event.time_name, batch.blocks[row].layout.names)
+                raise ConfigError(
+                    f"{key} needs event times, but the first event has no {event.time_name!r}{hint}"
+                )
             if settings.delay is not None:
                 due_times[row] = latest[row] + settings.delay
             elif (stated := label_time_at(batch, row, self._config)) is not None:

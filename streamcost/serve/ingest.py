@@ -65,7 +65,7 @@ class Ingest:
     def labels(self, items: list[bytes], source: str | None) -> list[Accepted | DeadLetter]:
         sources = self._sources_of(items, source)
         marked = [_with_field(item, LABEL_SOURCE, name) for item, name in zip(items, sources, strict=True)]
-        batch = self._stored.decoder.decode(_as_records(marked))
+        batch = self._stored.decoder.decode_request(_as_records(marked))
         rows = [row for row in range(len(batch)) if batch.faults[row] is None]
         self._append([Incoming(batch.keys[row], marked[row]) for row in rows])
         return [batch.faults[row] or Accepted(batch.ids[row]) for row in range(len(batch))]
@@ -78,8 +78,11 @@ class Ingest:
             raise Refusal(HTTPStatus.NOT_FOUND, "unknown_source", detail)
         if named is not None or len(topics) != 1:
             return [named or OWN_LAYOUT.topic] * len(items)
-        blocks = self._stored.decoder.decode(_as_records(items)).blocks
-        return [topics[0] if block.layout.label == ABSENT else OWN_LAYOUT.topic for block in blocks]
+        blocks, label = (
+            self._stored.decoder.decode(_as_records(items)).blocks,
+            self._stored.config.event.label,
+        )
+        return [topics[0] if block.layout.find(label) == ABSENT else OWN_LAYOUT.topic for block in blocks]
 
     def _append(self, records: Sequence[Incoming]) -> None:
         try:

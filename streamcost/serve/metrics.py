@@ -38,6 +38,7 @@ _TALLIES = {
     "evicted_events": "Events whose wait was cut short by labels.max_waiting.",
     "misdated_events": "Events dated far ahead of the stream, which wait from the stream's time instead.",
     "undone_labels": "Labels that an undo took out.",
+    "skipped": "Records that met no `where`, and tombstones.",
 }
 
 Samples = float | Mapping[Any, float] | None

@@ -38,7 +38,7 @@ def from_format_1(engine: Snapshot) -> Snapshot:
         }
     joined = engine["join"]
     engine["counters"] |= {
-        "tally": joined.pop("tally") | {"misdated_events": 0, "undone_labels": 0},
+        "tally": joined.pop("tally") | {"misdated_events": 0, "undone_labels": 0, "skipped": 0},
         "label_age": joined.pop("label_age"),
         "out_of_order": joined["clock"]["out_of_order"],
     }

@@ -34,6 +34,7 @@ _DIGITS = {
 }
 _NOT_DIGITS = {".": str.maketrans("", "", ",'’ "), ",": str.maketrans(",", ".", ".'’ ")}
 _MINUS_SIGNS = str.maketrans("−–‑", "---")
+_WRITTEN_WITH_A_POINT = frozenset({"$", "US$", "USD", "£", "GBP", "¥", "JPY", "₹", "INR"})
 
 
 class WrittenNumber(NamedTuple):
@@ -44,6 +45,29 @@ class WrittenNumber(NamedTuple):
     @property
     def has_known_unit(self) -> bool:
         return self.unit == "%" or bool(_IS_CURRENCY.fullmatch(self.unit))
+
+
+def read_written(text: str, decimal: str | None) -> tuple[float, bool] | None:
+    """The value of a string that has no column to be compared with, and whether it is surely a number.
+
+    `decimal` is input.decimal. The result is None if the string is no number, or could be either of two.
+
+    >>> [read_written(text, None) for text in ("$1,234", "12,5 %", "36 months", "1,234", "192.168.100.200")]
+    [(1234.0, True), (0.125, True), (36.0, False), None, None]
+    """
+    if text[:1].isalpha() and not _IS_CURRENCY.match(text):  # The quick way out, for most categories.
+        return None
+    if (number := parse_number(text)) is None:
+        return None
+    values, unit = number
+    if decimal is None:
+        if not unit and "," not in text and text.count(".") > 1:
+            return None  # An address or a version is likelier.
+        has_point = unit in _WRITTEN_WITH_A_POINT or (unit == "%" and "," not in text)
+        if len(set(values.values())) > 1 and not has_point:
+            return None
+    value = values.get(decimal or next(iter(values)))
+    return None if value is None else (float(value), not unit or number.has_known_unit)
 
 
 def parse_number(text: str) -> WrittenNumber | None:

@@ -1,0 +1,52 @@
+"""Applies `where`: splits a block into the labels of each source, the events, and the records to skip."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.config.expression import Expression
+from streamcost.config.settings import LabelSource
+from streamcost.events.blocks import Block
+from streamcost.events.evaluate import Evaluator, Rows
+from streamcost.events.layout import ABSENT, Layout, Layouts
+
+_Choice = tuple[Expression | None, LabelSource | None]
+"""A condition, and the source of the records that meet it; None for events."""
+
+
+class Selection:
+    def __init__(self, config: Config, layouts: Layouts, read_apart: Collection[str]) -> None:
+        self._layouts, self._evaluator = layouts, Evaluator(config)
+        self._where, self._sources = config.event.where, config.labels.sources
+        self._among_events = [s for s in config.sources_among_events if s.topic not in read_apart]
+
+    def __bool__(self) -> bool:
+        return bool(self._where) or any(source.where for source in self._sources)
+
+    def split(self, block: Block) -> Iterator[Block]:
+        """A record goes to the first choice whose condition it meets."""
+        layout = block.layout
+        if not layout.is_readable:
+            yield block
+            return
+        rows, left = Rows.of_blocks([block]), np.ones(len(block.rows), bool)
+        for condition, source in self._choices(layout):
+            chosen = left & self._evaluator.holds(condition, rows) if condition else left
+            if chosen.any():
+                yield block.part(chosen, self._layouts.of(layout.names, source, layout.added))
+            left = left & ~chosen
+        if left.any():
+            yield block.part(left, self._layouts.skipped(layout.names, layout.source))
+
+    def _choices(self, layout: Layout) -> list[_Choice]:
+        if layout.source:
+            of_topic = [source for source in self._sources if source.topic == layout.source.topic]
+            return [(source.where, source) for source in of_topic or [layout.source]]
+        choices: list[_Choice] = [(source.where, source) for source in self._among_events]
+        return [*choices, (None if self._is_bare_label(layout) else self._where, None)]
+
+    def _is_bare_label(self, layout: Layout) -> bool:
+        """Such as {"id": 7, "label": 1}, of which a condition on the fields of events says nothing."""
+        is_tested = self._where and any(name in layout.places for name in self._where.fields)
+        return layout.label != ABSENT and not layout.has_features and not is_tested
