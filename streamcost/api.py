@@ -82,6 +82,9 @@ class Stream:
             self._check_open()
             for chunk in chunks:
                 batch = self._decoder.decode(numbered(chunk, self._next_offset))
+                if self._delays.takes_labels_off:
+                    with self._stored.reading() as engine:
+                        engine.checkup.preview(batch)
                 answers += self._process(self._delays.merge(batch))
                 self._next_offset += len(chunk)
             # Labels that a backtest holds back are in no checkpoint, so none is taken while there are any.

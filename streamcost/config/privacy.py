@@ -13,6 +13,9 @@ class Privacy:
         made = {name for name in lineage.formulas if is_within(name, stated)}
         # A dead letter shows the record as it came, so what a private field is made from is private too.
         self.names = lineage.with_products(lineage.with_inputs(stated | made))
+        for timed in (config.event, *config.labels.sources):
+            if any(field in self for field in timed.time_fields):
+                self.names |= {canonical(timed.time_name)}
 
     def __bool__(self) -> bool:
         return bool(self.names)

@@ -1,27 +1,33 @@
 """Warnings that the stream and the config do not fit each other. They never change a prediction."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import canonical, suggestion
 from streamcost.config.settings import HistorySettings
+from streamcost.engine.checks.costs import CostCheck
+from streamcost.engine.checks.first_values import FirstValuesCheck
+from streamcost.engine.checks.joins import JoinCheck
+from streamcost.engine.checks.names import NameCheck
+from streamcost.engine.checks.topics import TopicCheck
+from streamcost.engine.checks.values import WINDOW, ValueCheck
 from streamcost.engine.counters import Counters
 from streamcost.engine.coverage import AUDITED, FLAGGED, PASSED, Coverage
 from streamcost.engine.lateness import Lateness
+from streamcost.engine.settlement import Arrivals
 from streamcost.events.batch import BASELINE_ABSENT, BASELINE_UNREADABLE, Batch
 from streamcost.events.features import Floats
 from streamcost.events.times import shown_time
+from streamcost.events.values import ANY_OTHER
 from streamcost.model.saved import Saved
 
 NOTHING_LET_THROUGH = (
     "a live stream never learns what blocked events would have cost, so there the money saved is unknown; "
     "set let_through, such as 0.03, beside each blocks = true, to have it estimated"
 )
-WINDOW = 200
-"""How many events it takes to say that something never happens."""
 _EARLY_REVIEWS, _LATER_WINDOW = 5, 10 * WINDOW
 """Most mistakes show at the start of a process, so later reviews are rarer."""
 _MAX_FIELDS = 2_000
@@ -38,13 +44,15 @@ _EVENTS_WITHOUT_TIME = 10
 
 
 class Checkup(Saved):
-    SAVED = ("usual_fields", "missing_values", "typical_stakes")
+    SAVED = ("usual_fields", "missing_values", "typical_stakes", "values")
 
     def __init__(self, config: Config) -> None:
         self._events = 0
         self._fields: collections.Counter[str] = collections.Counter()
         self._importances: list[Floats] = []
-        self._can_pay = np.zeros(2, bool)
+        self.values, self.joins = ValueCheck(config), JoinCheck(config)
+        self._topics, self._first_values = TopicCheck(config), FirstValuesCheck(config)
+        self._first_time: float | None = None
         self._knows_of_late_reports = False
         self._warned: set[str] = set()
         self._new_warnings: list[str] = []
@@ -57,7 +65,7 @@ class Checkup(Saved):
     def configure(self, config: Config) -> None:
         """A new config is reviewed as closely as at a start."""
         self._config, self._reviewed = config, 0
-        self._can_pay[:] = False
+        self._names, self._costs = NameCheck(config), CostCheck()
         if config.actions and (config.costs.false_positive or config.costs.true_positive):
             self.warn(
                 "costs.false_positive and costs.true_positive are not used: each action has its own costs"
@@ -69,6 +77,10 @@ class Checkup(Saved):
         if warning not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(warning)
             self._new_warnings.append(warning)
+
+    def _warn_all(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self.warn(warning)
 
     def take_warnings(self) -> list[str]:
         """Those that have not been given before."""
@@ -82,24 +94,42 @@ class Checkup(Saved):
                 "usual. No wait ends and no silence is learned until they come again; check their producer"
             )
 
+    def preview(self, batch: Batch) -> None:
+        """For records that a backtest has read, and will deliver later as bare labels."""
+        self._names.observe(batch)
+        if not batch.scorable.any():
+            self._topics.vouch_for(batch)
+
+    def observe_records(self, batch: Batch, arrivals: Arrivals) -> None:
+        self._names.observe(batch)
+        self._warn_all(self._topics.observe(batch, arrivals.dead_letters, arrivals.tally["skipped"]))
+
     def observe(self, events: Batch, importances: Floats) -> None:
-        expected = 0
-        for block, count in collections.Counter(events.blocks.tolist()).items():
+        expected, blocks = 0, collections.Counter(events.blocks.tolist())
+        for block, count in blocks.items():
             expected += count * (len(block.layout.plain) + len(block.layout.categories))
             if len(self._fields) < _MAX_FIELDS:
                 self._fields.update(dict.fromkeys(block.layout.names, count))
         numbers, categories = events.features.numbers, events.features.categories
-        given = len(numbers.keys) + len(np.unique(categories.rows << 32 | categories.keys))
-        self.missing_values += expected - given
+        given = np.unique(categories.rows << 32 | categories.keys)
+        # A value such as "36 months" is a number and a category at once.
+        self.missing_values += max(0, expected - len(numbers.keys) - len(given))
         self._events += len(events)
         self._importances.append(importances)
-        self._can_pay |= (importances > 0).any(axis=0)
+        self._costs.observe(events.costs, importances)
+        self._first_values.observe(events)
+        self.joins.observe_events(events)
+        layouts = [block.layout for block in blocks]
+        self._warn_all(self.values.observe(events, layouts, given.astype(np.uint32)))
         for (name, baseline), codes in zip(self._config.baselines.items(), events.baselines.T, strict=True):
             field = baseline.text
             if BASELINE_UNREADABLE in codes:
                 self.warn(f"baselines.{name}: {field!r} holds values other than yes and no; they count as no")
             if BASELINE_ABSENT in codes:
                 hint = f". As an expression, {baseline.syntax_error}" if baseline.syntax_error else ""
+                hint = hint or suggestion(
+                    field, events.blocks[codes.tolist().index(BASELINE_ABSENT)].layout.names
+                )
                 self.warn(
                     f"baselines.{name}: some events have no field {field!r}; they count as not flagged{hint}"
                 )
@@ -109,37 +139,33 @@ class Checkup(Saved):
     ) -> None:
         """Has something to say only once enough events have passed, or at the end of a file."""
         window = WINDOW if self._reviewed < _EARLY_REVIEWS else _LATER_WINDOW
-        if self._events < (1 if final else window):
+        self._first_time = now if self._first_time is None else self._first_time
+        if final:
+            self._warn_all([*self._topics.finish(), *self.values.finish()])
+        if not (self._events >= window or (final and (self._events or self._reviewed))):
             return
-        findings: list[str] = []
+        findings = [
+            *self._names.review(labels_were_due=final or self._has_waited(now)),
+            *self._first_values.review(),
+            *self.joins.review(final=final),
+        ]
         if self._events >= WINDOW or not self._reviewed:
             self.typical_stakes = np.median(np.concatenate(self._importances), axis=0).tolist()
             findings += self._fields_that_are_gone()
         if self._reviewed or final:
-            findings += self._costs_without_a_choice()
-        for finding in (*findings, *self._labels(counters, coverage, now), *self._times(counters, lateness)):
-            self.warn(finding)
+            findings += self._costs.review()
+        self._warn_all([*findings, *self._labels(counters, coverage, now), *self._times(counters, lateness)])
         self._events, self._fields, self._importances = 0, collections.Counter(), []
         self._reviewed += 1
 
+    def _has_waited(self, now: float | None) -> bool:
+        """Whether this process has run for so long that labels should have come."""
+        if now is None or self._first_time is None:
+            return self._reviewed >= _EARLY_REVIEWS
+        return now - self._first_time > self._config.labels.wait
+
     def _fields_that_are_gone(self) -> Iterator[str]:
-        event, history, present = self._config.event, self._config.history, set(map(canonical, self._fields))
-        parents = {name.rsplit(".", depth)[0] for name in present for depth in (1, 2, 3)}
-        if not self._reviewed:
-            for key in ("features", "text", "categories", "dates", "ignore", "private"):
-                for name in getattr(event, key) or ():
-                    if canonical(name) not in present | parents:
-                        yield f"event.{key}: no event has {name!r}{suggestion(name, self._fields)}"
-            for key, names in (("keys", history.key_fields), ("values", history.values)):
-                for name in names:
-                    if canonical(name) not in present:
-                        yield f"history.{key}: no event has {name!r}{suggestion(name, self._fields)}"
-            output = self._config.output
-            read = {key: sorted(expression.fields) for key, expression in self._config.expressions().items()}
-            read |= {"output.copy": list(output.copy), "output.key": [output.key] if output.key else []}
-            for key, names in read.items():
-                for name in (name for name in names if canonical(name) not in present):
-                    yield f"{key}: no event has {name!r}{suggestion(name, self._fields)}"
+        event, present = self._config.event, set(map(canonical, self._fields))
         expected = {name for name in self.usual_fields if name != canonical(event.label)}
         usual = [canonical(name) for name, count in self._fields.items() if 2 * count > self._events]
         if gone := sorted(expected - present - set(map(canonical, event.outcome))):
@@ -147,13 +173,6 @@ class Checkup(Saved):
             gone, new = gone[:_NAMES_SHOWN], new[:_NAMES_SHOWN]
             yield f"the model knows fields that events no longer have: {gone}; new fields: {new}"
         self.usual_fields = usual[:_MAX_FIELDS]
-
-    def _costs_without_a_choice(self) -> Iterator[str]:
-        false_alarm_costs, miss_costs = self._can_pay
-        if false_alarm_costs and not miss_costs:
-            yield "under these costs letting pass always wins: no miss costs more than a catch; check [costs]"
-        if miss_costs and not false_alarm_costs:
-            yield "under these costs flagging always wins: a false alarm costs nothing extra; check [costs]"
 
     def _times(self, counters: Counters, lateness: Lateness) -> Iterator[str]:
         if counters.tally["misdated_events"]:
@@ -172,7 +191,9 @@ class Checkup(Saved):
         negatives, positives = coverage.labelled.sum(axis=0)
         if config.labels.silence != "negative" and positives >= _ONLY_POSITIVES and not negatives:
             yield 'only 1s arrive and nothing is learned; if no label is a 0, set labels.silence = "negative"'
-        if negatives >= _ONLY_NEGATIVES and not positives:
+        # With "*", a misspelt positive class draws no dead letter, so this is the only sign of it.
+        enough = WINDOW if config.event.negative == ANY_OTHER else _ONLY_NEGATIVES
+        if negatives >= enough and not positives and not self.joins.is_failing:
             yield "only labels 0 arrive, so nothing can be learned; check event.positive and labels.silence"
         flagged, passed = coverage.share(FLAGGED), coverage.share(PASSED, AUDITED)
         audited = coverage.labelled[AUDITED].sum()

@@ -200,6 +200,7 @@ class Engine(Saved):
         self.book(joined)
         self.lateness.observe(joined, partition.arrival)
         self.dissent.observe(joined)
+        self.checkup.joins.observe(joined)
         if joined.ended:
             self.journal.keep(partition.number, *joined.ended, partition.now)
         if self.recall:
@@ -320,6 +321,7 @@ class Engine(Saved):
     def _observe_arrivals(self, partition: Partition, batch: Batch, arrivals: Arrivals) -> None:
         partition.timer.observe(batch)
         self.counters.count_arrivals(len(batch), arrivals)
+        self.checkup.observe_records(batch, arrivals)
         if self.config.labels.has_silent_negatives:
             self.heartbeat.hear((source, self.counters.events + before) for source, before in arrivals.heard)
 

@@ -49,6 +49,8 @@ class Status:
     """How many fell into each bucket of PROBABILITY_BOUNDS; not cumulative."""
     probability_sum: float
     missing_values: int
+    unusable_fields: dict[str, str]
+    """Those that used to have usable values, and what they hold now: "null" or "strings"."""
     out_of_order: int
     typical_importances: list[float]
     """The median importance of a negative and of a positive, lately; NaN at first."""
@@ -110,6 +112,7 @@ def status_of(engine: Engine) -> Status:
         probabilities=counters.probabilities.tolist(),
         probability_sum=counters.probability_sum,
         missing_values=engine.checkup.missing_values,
+        unusable_fields=dict(engine.checkup.values.unusable),
         out_of_order=counters.out_of_order,
         typical_importances=list(engine.checkup.typical_stakes),
         tally=dict(counters.tally),

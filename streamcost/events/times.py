@@ -46,6 +46,8 @@ _ZONE_HOURS = {
     "z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3,
     "jst": 9, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
 }  # fmt: skip
+_USUAL_OFFSETS = {"bst": "+01:00", "cst": "-06:00", "ist": "+05:30", "ast": "-04:00"}
+"""Only for the example in an error."""
 
 _CLOCK = re.compile(
     r"""(?:(?<=\d)t|\bat\s|(?<![\d+]))
@@ -244,9 +246,10 @@ def _unknown_zone(text: str) -> ValueError | None:
         return None
     if name[0].lower() in _ZONE_HOURS or not _CLOCK.search(text.lower()):
         return None
+    example = _USUAL_OFFSETS.get(name[0].lower(), "+01:00")
     return ValueError(
         f"{text!r} is not a time until its zone is settled: {name[0]!r} is ambiguous or unknown; "
-        f'give its offset from UTC, as in input.time_zones = {{ "{name[0]}" = "+01:00" }}'
+        f'give its offset from UTC, as in input.time_zones = {{ "{name[0]}" = "{example}" }}'
     )
 
 

@@ -10,13 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcost.config import Config
+from streamcost.config.duration import Duration
 from streamcost.config.names import suggestion
 from streamcost.errors import ConfigError, InputError
-from streamcost.events.batch import NO_LABEL, Batch, objects
+from streamcost.events.batch import EMPTY, NO_LABEL, Batch, objects
+from streamcost.events.features import Mask
 from streamcost.events.times import time_reader
 
 _LABELS_AT_ONCE = 4_000
 """After a leap in time, the labels that are due go in several batches, so that memory stays bounded."""
+_EARLIEST_EPOCH_TIME = 1e8
+"""In seconds: 1973. An earlier time is likelier a plain count of hours or days."""
 
 
 class DelayedLabel(NamedTuple):
@@ -48,14 +52,21 @@ def label_time_at(batch: Batch, row: int, config: Config) -> float | None:
 class LabelDelays:
     """Merges events, the labels that it takes off them, and those of a labels file, in order of time."""
 
-    def __init__(self, config: Config, filed: Iterable[DelayedLabel] = ()) -> None:
-        """`filed` is in the order in which the labels are due."""
+    def __init__(
+        self, config: Config, filed: Iterable[DelayedLabel] = (), *, with_label_rows: bool = False
+    ) -> None:
+        """`filed` is in the order in which the labels are due.
+
+        `with_label_rows` is for a file in which some rows are labels of a source, with their own times.
+        """
         self._config = config
-        self._takes_labels_off = config.labels.delay is not None or bool(config.event.label_time)
+        self._holds_early_rows = with_label_rows
+        self.takes_labels_off = config.labels.delay is not None or bool(config.event.label_time)
         self._filed = iter(filed)
         self._next_filed = next(self._filed, None)
         self._held: list[DelayedLabel] = []
         self._latest = math.nan
+        self._span = math.inf, -math.inf
         self._run = uuid.uuid4().hex
         self.notes: set[str] = set()
 
@@ -65,11 +76,13 @@ class LabelDelays:
 
     def merge(self, batch: Batch) -> Iterator[Batch]:
         """The records, less the labels that are not due, and with those that have become so."""
-        if not self._takes_labels_off and self._next_filed is None:
+        if not (self.takes_labels_off or self._holds_early_rows) and self._next_filed is None:
             yield batch
             return
         latest, now = self._follow_time(batch)
-        due_times = self._due_times(batch, latest) if self._takes_labels_off else {}
+        due_times = self._due_times(batch, latest) if self.takes_labels_off else {}
+        if self._holds_early_rows:
+            due_times = _early_rows(batch) | due_times
         batch, taken_off = self._take_off(batch, due_times)
         rows: list[int] = []
         labels: list[DelayedLabel] = []
@@ -94,9 +107,27 @@ class LabelDelays:
         while some := [label for _, label in zip(range(_LABELS_AT_ONCE), labels, strict=False)]:
             yield self._as_batch(some)
 
+    def warnings(self) -> list[str]:
+        """For when the events have ended."""
+        delay, (first, last) = self._config.labels.delay, self._span
+        if not (delay and 0 <= last - first < delay):
+            return []
+        warning = (
+            f"labels.delay ({delay}) is longer than the file, whose events span "
+            f"{Duration.rounded_up(last - first)}, so nothing was learned in time for any of them"
+        )
+        if abs(last) < _EARLIEST_EPOCH_TIME and not self._config.input.time_unit:
+            warning += '. Its times were read as seconds; if they count hours, set input.time_unit = "1h"'
+        return [warning]
+
     def _follow_time(self, batch: Batch) -> tuple[list[float], list[float]]:
         """For each row: the latest time seen, NaN before the first, and the time that has surely come."""
-        times = np.concatenate([[self._latest], np.where(batch.usable, batch.times, math.nan)])
+        tells_time = batch.usable & ~_is_label_row(batch) if self._holds_early_rows else batch.usable
+        times = np.concatenate([[self._latest], np.where(tells_time, batch.times, math.nan)])
+        self._span = (
+            np.fmin.reduce(times, initial=self._span[0]),
+            np.fmax.reduce(times, initial=self._span[1]),
+        )
         latest = times[np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))]
         self._latest = float(latest[-1])
         # It takes two events to move time on, or one dated 2999 would release every label.
@@ -110,6 +141,9 @@ class LabelDelays:
             delayed |= batch.usable & ~batch.scorable & ~batch.faults.astype(bool)
         due_times = {}
         for row in np.flatnonzero(delayed).tolist():
+            if settings.delay and batch.label_sources[row] and not math.isnan(batch.own_times[row]):
+                due_times[row] = batch.own_times[row] + settings.delay
+                continue
             if math.isnan(latest[row]):
                 key = "event.label_time" if event.label_time else "labels.delay"
                 hint = suggestion(event.time_name, batch.blocks[row].layout.names)
@@ -173,6 +207,32 @@ class LabelDelays:
         )
 
 
+def ending_in_events(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same records, cut so that a label's row is in one batch with the event that follows it."""
+    tail = EMPTY
+    for batch in batches:
+        whole = Batch.concatenate([tail, batch])
+        end = int(np.flatnonzero(whole.scorable).max(initial=-1)) + 1
+        end = end if len(whole) - end < _LABELS_AT_ONCE else len(whole)
+        tail = whole.take(slice(end, None))
+        if end:
+            yield whole.take(slice(end))
+    if len(tail):
+        yield tail
+
+
+def _is_label_row(batch: Batch) -> Mask:
+    return np.asarray(batch.usable & batch.label_sources.astype(bool))
+
+
+def _early_rows(batch: Batch) -> dict[int, float]:
+    """The times of the labels that stand before an earlier event, as in an export sorted by payment."""
+    events, labels = np.flatnonzero(batch.scorable), np.flatnonzero(_is_label_row(batch))
+    next_times = np.append(batch.times[events], math.nan)[events.searchsorted(labels)]
+    early = labels[batch.own_times[labels] > next_times]
+    return dict(zip(early.tolist(), batch.own_times[early].tolist(), strict=True))
+
+
 def described_delay(config: Config, labels_file: str | None = None) -> str:
     """When labels are taken to arrive, in words."""
     if config.labels.delay is not None:
@@ -181,4 +241,6 @@ def described_delay(config: Config, labels_file: str | None = None) -> str:
         return f"at their times in {labels_file}"
     if config.event.label_time:
         return f"at the time in {config.event.label_time!r}"
+    if config.sources_among_events:
+        return "where they stand in the file, or at their own time if that is later"
     return "where they stand in the file, with no delay added"

@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from streamcost.events.batch import EMPTY, Batch
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import DeadLetter
 from streamcost.files import RecordFile, open_records
-from streamcost.replay.delays import LabelDelays, described_delay
+from streamcost.replay.delays import LabelDelays, described_delay, ending_in_events
 from streamcost.replay.label_file import SortedLabels
 from streamcost.replay.resume import unread
 from streamcost.report.summary import Findings
@@ -36,16 +37,19 @@ def replay(stored: StoredEngine, events: Path, labels: Sequence[Path], observe: 
     findings = Findings(described_delay(config, " and ".join(path.name for path in labels)), stored.resumed)
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open_records(events, config))
+        sources = [_layout_of(path, config) for path in labels]
         label_files = [
-            stack.enter_context(open_records(path, config, labels=_layout_of(path, config)))
-            for path in labels
+            stack.enter_context(open_records(path, config, labels=source))
+            for path, source in zip(labels, sources, strict=True)
         ]
+        # Without [kafka], nothing else says that a source is not among the events.
+        apart = set() if config.kafka else {source.topic for source in sources}
 
         def note(outputs: Outputs) -> None:
             findings.add(outputs)
             observe(outputs, file.progress)
 
-        transport = _History(stored, events, file, label_files, findings.notes)
+        transport = _History(stored, events, file, label_files, apart, findings)
         Loop(stored, stack.enter_context(contextlib.closing(transport)), note, live=False).run()
         with stored.reading() as engine:
             last = engine.finish()
@@ -62,10 +66,14 @@ class _History(Transport):
         path: Path,
         events: RecordFile,
         labels: list[RecordFile],
-        notes: list[str],
+        read_apart: set[str],
+        findings: Findings,
     ) -> None:
+        self._stored, self._decode = stored, Decoder(stored.config, read_apart).decode
+        self._has_label_rows = any(s.topic not in read_apart for s in stored.config.sources_among_events)
+        self._warnings = findings.warnings
         self._config, self._resumed, self._path = stored.config, stored.resumed, path
-        self._events, self._labels, self._notes = events, labels, notes
+        self._events, self._labels, self._notes = events, labels, findings.notes
         self._sorted_labels = SortedLabels(stored.config)
         self._positions: dict[str, Any] = {}
         self._batches = self._read()
@@ -88,19 +96,27 @@ class _History(Transport):
         self._sorted_labels.close()
 
     def _read(self) -> Iterator[Batch]:
-        decode = Decoder(self._config).decode
         for file in self._labels:
             for records in unread(file, self._positions, self._notes):
-                yield self._sorted_labels.add(decode(records))
-        delays = LabelDelays(self._config, self._sorted_labels)
+                yield self._sorted_labels.add(self._previewed(self._decode(records)))
+        delays = LabelDelays(self._config, self._sorted_labels, with_label_rows=self._has_label_rows)
         start = _StartCheck(self._config, self._path, self._resumed)
-        for records in unread(self._events, self._positions, self._notes):
-            yield from delays.merge(batch := decode(records))
+        batches: Iterator[Batch] = map(self._decode, unread(self._events, self._positions, self._notes))
+        for batch in ending_in_events(batches) if self._has_label_rows else batches:
+            if delays.takes_labels_off or self._has_label_rows:
+                self._previewed(batch)
+            yield from delays.merge(batch)
             start.observe(batch)
         start.finish()
         yield from delays.remaining()
         self._notes += [note for file in (self._events, *self._labels) for note in file.notes]
         self._notes += sorted(delays.notes | self._sorted_labels.notes)
+        self._warnings += delays.warnings()
+
+    def _previewed(self, batch: Batch) -> Batch:
+        with self._stored.reading() as engine:
+            engine.checkup.preview(batch)
+        return batch
 
 
 class _StartCheck:
@@ -140,13 +156,18 @@ class _StartCheck:
     def _check_features(self, batch: Batch) -> None:
         """With event.features misspelt, every labelled row would pass for the label of an unknown event."""
         row = len(batch) - 1
-        if (wanted := self._config.event.features) and batch.faults[row] is None:
+        is_bare_label = batch.faults[row] is None and batch.usable[row] and not batch.label_sources[row]
+        if (wanted := self._config.event.features) and is_bare_label:
             hint = suggestion(wanted[0], batch.blocks[row].layout.names)
             raise InputError(f"event.features: {batch.position(row)} has no field {wanted[0]!r}{hint}")
 
 
 def _layout_of(labels: Path, config: Config) -> LabelSource:
-    """That of the labels source named like the file, else of the first, else the events' own field names."""
+    """That of the source named like the file, else of the first, else the events' own field names.
+
+    A source among the events comes last.
+    """
     sources = config.labels.sources
     named = (source for source in sources if labels.name.startswith(f"{source.topic}."))
-    return next(named, sources[0] if sources else LabelSource(topic=labels.name))
+    apart = (source for source in sources if source not in config.sources_among_events)
+    return next(chain(named, apart, sources), LabelSource(topic=labels.name))

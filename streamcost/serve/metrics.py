@@ -16,6 +16,7 @@ from prometheus_client.utils import floatToGoString
 
 import streamcost
 from streamcost.config import Config
+from streamcost.engine.checks.values import NULL, STRINGS
 from streamcost.engine.counters import PROBABILITY_BOUNDS
 from streamcost.engine.estimate import Estimate
 from streamcost.engine.ledger import OURS
@@ -202,6 +203,9 @@ def _input(now: Status, start: Status) -> Iterator[Metric]:
     yield _counter(
         "missing_values", "Features without a usable value.", _growth("missing_values", now, start)
     )
+    held = list(now.unusable_fields.values())
+    unusable = {holds: held.count(holds) for holds in (NULL, STRINGS)}
+    yield _gauge("unusable_fields", "Known fields that have stopped having usable values.", unusable, "holds")
     yield _counter("out_of_order_events", "Events dated in the past.", _growth("out_of_order", now, start))
     yield _gauge("events_waiting", "Events whose wait has not ended.", now.events_waiting)
     yield _gauge("labels_waiting", "Labels whose event has not come.", now.labels_waiting)

@@ -20,6 +20,7 @@ def from_format_1(engine: Snapshot) -> Snapshot:
     """What format 1 did not know starts afresh. No snapshot depends on the settings that are given here."""
     engine |= {"step_start": 0, "lateness": Lateness(wait=0).snapshot(), "heartbeat": {}}
     engine |= {"tutor": None, "dissent": None, "reliance": Reliance().snapshot()}
+    engine["checkup"]["values"] = {"known": {}}
     engine["journal"] = {"lost_until": -math.inf}
     engine["history"] = {"events": 0, "forgotten": 0, "entities": 0, "sums": []}
     engine["model"] |= {"delays": ReportDelays(horizon=0).snapshot(), "drifted_at": 0}

@@ -1,0 +1,48 @@
+"""Looks at the values of the first events, for fields that were meant as numbers and do not come as such."""
+
+import collections
+from collections.abc import Iterator
+
+from streamcost.config import Config
+from streamcost.config.lineage import Lineage
+from streamcost.events.batch import Batch
+from streamcost.events.evaluate import how_to_decode, is_base64_decimal
+
+_EVENTS, _FIELDS = 200, 200
+"""So many are looked at."""
+_ENOUGH_VALUES = 20
+_LONGEST_AMOUNT = 12
+"""In characters of base64. A hash or a token is longer."""
+_PADDED_SHARE = 0.1
+"""A word of four letters is valid base64 too, but never ends in "="."""
+
+
+class FirstValuesCheck:
+    def __init__(self, config: Config) -> None:
+        lineage = Lineage(config)
+        self._never_made = lineage.formulas.keys() - lineage.known_only_with_the_label()
+        self._tried: set[str] = set()
+        self._left = _EVENTS
+        self._strings: dict[str, list[str]] = collections.defaultdict(list)
+
+    def observe(self, events: Batch) -> None:
+        for row in range(min(self._left, len(events))):
+            layout = events.blocks[row].layout
+            for place in layout.plain[:_FIELDS]:
+                value, name = events.value(row, place), layout.names[place]
+                if isinstance(value, str) and (name in self._strings or len(self._strings) < _FIELDS):
+                    self._strings[name].append(value if len(value) <= _LONGEST_AMOUNT else "")
+            self._tried |= self._never_made & layout.places.keys()
+            self._never_made = {name for name in self._never_made if events.field(row, name) is None}
+            self._left -= 1
+
+    def review(self) -> Iterator[str]:
+        for name, strings in self._strings.items():
+            is_padded = sum(text.endswith("=") for text in strings) >= _PADDED_SHARE * len(strings)
+            if len(strings) >= _ENOUGH_VALUES and is_padded and all(map(is_base64_decimal, strings)):
+                yield f"the field {name!r} holds base64, which counts as a category; {how_to_decode(name)}"
+        for name in sorted(self._never_made & self._tried):
+            yield f"fields.{name}: none of the first events gives it a value; check what it is made from"
+        if not self._left:
+            self._strings.clear()
+            self._tried.clear()
