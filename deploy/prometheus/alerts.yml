@@ -166,6 +166,22 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: events are dated far ahead of the stream"
 
+      - alert: StreamcostFieldUnusable
+        expr: max by (job) (streamcost_unusable_fields) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: a field that the model knows has turned null or into strings"
+
+      - alert: StreamcostEverythingSkipped
+        expr: |
+          sum by (job) (increase(streamcost_skipped_total[1h])) > 100
+          and sum by (job) (increase(streamcost_events_total[1h])) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: records are skipped, and no event has been scored for an hour"
+
       - alert: StreamcostLabelsDisagree
         expr: min by (job, source) (streamcost_label_disagreement_timestamp_seconds{bound="since"})
         labels: {severity: warning}

@@ -63,6 +63,8 @@ HEALTHY = LEDGER | {
     "late_report_share": level(0.01),
     "late_reports_total": rising(0.1),
     "misdated_events_total": rising(0.01),
+    "skipped_total": rising(10),
+    'unusable_fields{holds="null"}': level(0),
     "bmpm_solves_total": rising(1),
     "bmpm_failures_total": rising(0.1),
 }
@@ -143,6 +145,9 @@ CASES = {
     ),
     "labels meet no event": ({"unmatched_labels_total": rising(30)}, 2 * HOUR, "LabelsUnmatched"),
     "a producer's clock is wrong": ({"misdated_events_total": rising(0, (10, 50))}, 20, "EventsMisdated"),
+    "a field turns null": ({'unusable_fields{holds="null"}': level(0, (10, 1))}, 27, "FieldUnusable"),
+    "a field is null for a moment": ({'unusable_fields{holds="null"}': level(0, (10, 1), (15, 0))}, 27, None),
+    "all is skipped": ({"events_total": rising(0), "flags_total": rising(0)}, 30, "EverythingSkipped"),
     "labels disagree": (DISAGREEMENT, 5, "LabelsDisagree"),
     "a reload fails": ({"config_last_reload_successful": level(1, (10, 0))}, 17, "ReloadFailed"),
     "every solve fails": ({"bmpm_failures_total": rising(1)}, 30, "BmpmUnsolved"),

@@ -7,12 +7,13 @@ from streamcost.config import Config
 from streamcost.config.lineage import Lineage
 from streamcost.events.batch import Batch
 from streamcost.events.evaluate import how_to_decode, is_base64_decimal
+from streamcost.events.numbers import parse_number
 
 _EVENTS, _FIELDS = 200, 200
 """So many are looked at."""
 _ENOUGH_VALUES = 20
-_LONGEST_AMOUNT = 12
-"""In characters of base64. A hash or a token is longer."""
+_LONGEST_AMOUNT, _LONGEST_IN_BASE64 = 60, 12
+"""In characters. A hash or a token is longer."""
 _PADDED_SHARE = 0.1
 """A word of four letters is valid base64 too, but never ends in "="."""
 
@@ -38,11 +39,21 @@ class FirstValuesCheck:
 
     def review(self) -> Iterator[str]:
         for name, strings in self._strings.items():
-            is_padded = sum(text.endswith("=") for text in strings) >= _PADDED_SHARE * len(strings)
-            if len(strings) >= _ENOUGH_VALUES and is_padded and all(map(is_base64_decimal, strings)):
+            if _are_base64(strings):
                 yield f"the field {name!r} holds base64, which counts as a category; {how_to_decode(name)}"
+            numbers = filter(None, map(parse_number, strings))
+            if len({number.unit for number in numbers if number.has_known_unit}) > 1:
+                yield f"the field {name!r} holds amounts in several currencies, and each counts at face value"
         for name in sorted(self._never_made & self._tried):
             yield f"fields.{name}: none of the first events gives it a value; check what it is made from"
         if not self._left:
             self._strings.clear()
             self._tried.clear()
+
+
+def _are_base64(strings: list[str]) -> bool:
+    return (
+        len(strings) >= _ENOUGH_VALUES
+        and sum(text.endswith("=") for text in strings) >= _PADDED_SHARE * len(strings)
+        and all(len(text) <= _LONGEST_IN_BASE64 and is_base64_decimal(text) for text in strings)
+    )
