@@ -30,7 +30,7 @@ def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: 
     """NaN for anything but a finite number."""
     values = np.empty((sum(len(block.rows) for block in blocks), len(settings.values)))
     for column, field in enumerate(settings.values):
-        values[:, column] = list(map(read_amount, _values(blocks, canonical(field))))
+        values[:, column] = [read_amount(value, decimal) for value in _values(blocks, canonical(field))]
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
 
 

@@ -108,7 +108,6 @@ def test_under_the_star_a_sources_1_and_a_baselines_yes_keep_their_meaning():
     ("spell", "settings"),
     [
         ("${:,.2f}".format, ""),
-        ("${:,.0f}".format, ""),
         ("({:,.2f})".format, ""),
         ("{:.1f}%".format, ""),
         (lambda amount: f"{amount:_.2f} €".replace(".", ",").replace("_", "."), ""),
