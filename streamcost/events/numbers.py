@@ -15,6 +15,8 @@ _CURRENCY = (
     rf"[A-Z]{{0,2}}[$¢£¥฿\u20a0-\u20c0]|{_CURRENCY_CODES.replace(' ', '|')}|(?:kr|Fr|Rs)\.?|zł|Kč|円|元"
 )
 _IS_CURRENCY = re.compile(_CURRENCY)
+IDENTIFIER = re.compile(rf"(?!{_CURRENCY})[A-Za-z][A-Za-z_-]*[0-9]|[0-9]++(?![eE]|{_CURRENCY})[A-Za-z]")
+"""How most ids begin, and no number does: "card_7", "7f3a"."""
 # A spreadsheet's accounting format shows zero as "$ -".
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- *({_CURRENCY})")
 _WRITTEN = re.compile(

@@ -2,7 +2,7 @@
 
 import math
 
-from streamcost.events.numbers import read_written
+from streamcost.events.numbers import IDENTIFIER, read_written
 from streamcost.events.values import is_missing, read_number
 
 
@@ -11,6 +11,8 @@ def read_string(text: str, decimal: str | None) -> tuple[float, bool]:
 
     `decimal` is input.decimal.
     """
+    if IDENTIFIER.match(text):  # These are too many to be cached, so they get the quickest way.
+        return math.nan, True
     plain = read_number(text)
     if plain is not None and decimal != ",":
         return plain, False
