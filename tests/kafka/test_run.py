@@ -54,11 +54,11 @@ def test_card_payments_through_kafka_get_the_predictions_of_their_replay(broker,
 def test_bad_records_become_dead_letters_and_ctrl_c_is_a_clean_stop(broker, client, tmp_path):
     kafka = broker.kafka_section(client=client)
     first, last = payments(2)
-    broker.write(kafka["events"], [first, b'{"id": "\xff"}', None, b"[]", b"\xff" * 900_000, last])
+    broker.write(kafka["events"], [first, b'{"id": "\xff"}', b"", b"[]", b"\xff" * 900_000, None, last])
     config = write_config(tmp_path, kafka=kafka, costs=COSTS, state={"checkpoint_every": "1h"})
     with RunningDaemon(config) as daemon:
         daemon.until(lambda: daemon.metric("events_total") == 2)
-        assert daemon.metric("dead_letters_total") == 4
+        assert (daemon.metric("dead_letters_total"), daemon.metric("skipped_total")) == (4, 1)
         assert daemon.request("/healthz")[0] == daemon.request("/readyz")[0] == 200
         daemon.stop(signal.SIGINT)
     assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == ["p0", "p1"]
@@ -66,7 +66,7 @@ def test_bad_records_become_dead_letters_and_ctrl_c_is_a_clean_stop(broker, clie
         (reason, f"{kafka['events']}[0]@{offset}")
         for offset, reason in enumerate(["bad_encoding", "empty", "not_an_object", "bad_encoding"], 1)
     ]
-    assert broker.committed(kafka["group"], kafka["events"]) == [6]
+    assert broker.committed(kafka["group"], kafka["events"]) == [7]
 
 
 def test_labels_come_from_topics_with_layouts_of_their_own_and_none_expires_in_a_backlog(broker, tmp_path):

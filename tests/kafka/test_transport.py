@@ -26,7 +26,8 @@ def test_records_come_decoded_with_their_place_and_time(broker, client):
     broker.write(kafka["events"], [b"{}", b"\xff\xfe", None], timestamp=1_700_000_000_250)
     with opened(kafka) as link:
         records = take(link, 3)
-        assert [letter.record for letter in records.faults] == ["{}", "\\xff\\xfe", ""]
+        assert [letter.record for letter in records.faults[:2]] == ["{}", "\\xff\\xfe"]
+        assert records.skipped.tolist() == [False, False, True]
         assert records.position(2) == f"{kafka['events']}[0]@2"
         assert records.timestamps[0] == 1_700_000_000.25
         assert link.positions()[f"{kafka['events']}[0]"] == 3
