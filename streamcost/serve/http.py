@@ -1,11 +1,12 @@
 """The HTTP server, on threads beside the loop."""
 
+import heapq
 import ipaddress
 import logging
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +27,8 @@ IDLE_SECONDS = 30
 """A connection that is silent for so long is closed, be it between requests or within one."""
 _THREADS = MAX_SCORERS + 8
 _CONNECTIONS = 500
+_SPARE_CONNECTIONS = 16
+"""Waitress accepts none at its limit. That is this much higher, so that there is always room for a probe."""
 
 
 @contextmanager
@@ -43,14 +46,14 @@ def serve_http(
             channels,
             sockets=[listener],
             threads=_THREADS,
-            connection_limit=_CONNECTIONS,
+            connection_limit=_CONNECTIONS + _SPARE_CONNECTIONS,
             channel_timeout=IDLE_SECONDS,
             cleanup_interval=1,
             max_request_body_size=config.limits.record_bytes + 1,  # The first size that is refused.
             ident="streamcost",
         )
         stop = threading.Event()
-        thread = threading.Thread(target=_poll, args=(channels, stop), name="http", daemon=True)
+        thread = threading.Thread(target=_poll, args=(server, channels, stop), name="http", daemon=True)
         thread.start()
         log.info("serving %s%s", url, "" if routes.scoring_is_on else " (/score is off: no http.token)")
         try:
@@ -63,10 +66,19 @@ def serve_http(
             wasyncore.close_all(channels)
 
 
-def _poll(channels: dict[int, Any], stop: threading.Event) -> None:
+def _poll(server: Any, channels: dict[int, Any], stop: threading.Event) -> None:
     """Waitress's own `run` cannot be ended from another thread."""
     while not stop.is_set():
         wasyncore.loop(timeout=1.0, use_poll=True, map=channels, count=1)
+        if (excess := len(server.active_channels) - _CONNECTIONS) > 0:
+            _close_quietest(server.active_channels.values(), excess)
+
+
+def _close_quietest(connections: Iterable[Any], count: int) -> None:
+    """Those that have been silent for longest. One whose request is being worked on is spared."""
+    idle = (connection for connection in connections if not connection.requests)
+    for connection in heapq.nsmallest(count, idle, key=lambda connection: connection.last_activity):
+        connection.handle_close()
 
 
 def _listen(settings: HttpSettings) -> socket.socket:

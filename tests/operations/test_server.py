@@ -1,3 +1,4 @@
+import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -108,3 +109,18 @@ def test_a_caller_that_falls_silent_holds_up_nobody_and_is_cut_off(monkeypatch):
         for caller in callers:
             with caller:
                 assert caller.recv(1) == b""
+
+
+@pytest.mark.parametrize("begun", [b"", b"POST /score HTTP/1.1\r\nContent-Length: 50\r\n\r\n{"])
+def test_more_stalled_connections_than_are_kept_leave_the_probes_free(stack, monkeypatch, begun):
+    monkeypatch.setattr(http, "IDLE_SECONDS", 600)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Both ends are in this process.
+    with Driver(config_with()) as driver, served(driver) as client:
+        callers = []
+        for _ in range(530):
+            callers.append(stack.enter_context(socket.create_connection(("127.0.0.1", client.port), 20)))
+            callers[-1].sendall(begun)
+        assert client.get("/healthz").status == client.get("/metrics").status == 200
+        callers[-1].sendall(b" " * 49 if begun else b"GET /healthz HTTP/1.1\r\n\r\n")
+        assert callers[-1].recv(4) == b"HTTP"
