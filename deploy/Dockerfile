@@ -6,7 +6,7 @@ COPY streamcost streamcost
 # pyproject.toml bounds the versions.
 # hadolint ignore=DL3013
 RUN python -m venv /opt/streamcost \
-    && /opt/streamcost/bin/pip install --no-cache-dir ".[confluent]" \
+    && /opt/streamcost/bin/pip install --no-cache-dir ".[avro,confluent,protobuf]" \
     && /opt/streamcost/bin/pip uninstall --yes pip setuptools
 
 FROM python:3.11.13-slim-bookworm

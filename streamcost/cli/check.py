@@ -11,7 +11,8 @@ from pathlib import Path
 from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.settings import FileSettings
-from streamcost.errors import ConfigError, StateError
+from streamcost.errors import ConfigError, StateError, TransportError
+from streamcost.events.parse import BadRecord
 from streamcost.files.transport import FileTransport
 from streamcost.group.lesson_log import LessonLog
 from streamcost.kafka.clients import client_for
@@ -28,6 +29,8 @@ from streamcost.kafka.gaps import find_gap, require_consent, require_consent_to_
 from streamcost.kafka.positions import saved_position
 from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, patiently
 from streamcost.kafka.survey import OffsetRange, Survey, survey_of
+from streamcost.schemas.formats import NAMES, reader_for
+from streamcost.schemas.registry import NotRegistered, Registry
 from streamcost.state.store import FILE_NAME, Checkpoint, Store
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,8 @@ def main(arguments: argparse.Namespace) -> None:
     _check_state_is_writable(config.state.dir)
     saved = _open_state(config)
     if config.kafka is not None:
+        if config.input.schema_registry is not None:
+            _check_registry(config)
         _check_kafka(config, saved)
     if config.files is not None:
         print(*_files(config, config.files), sep="\n")
@@ -71,6 +76,22 @@ def _check_state_is_writable(directory: Path) -> None:
     for path, access in needs:
         if path.exists() and not os.access(path, access):
             raise StateError(f"cannot keep the state in {directory}: this user may not write to {path}")
+
+
+def _check_registry(config: Config) -> None:
+    """Also builds a reader for each input topic's latest schema, which shows whether an extra is missing."""
+    registry = Registry(config.input)
+    subjects = registry.subjects()
+    print(f"schema registry {registry.url}: {len(subjects):,} subject{'s' * (len(subjects) != 1)}")
+    for topic in (config.require_kafka().events, *config.label_topics):
+        if (subject := f"{topic}-value") not in subjects:
+            continue  # The topic holds plain JSON, or its producers name their subjects in another way.
+        try:
+            reader_for(schema := registry.latest(subject), config.limits)
+        except (BadRecord, NotRegistered) as error:
+            cause = error if isinstance(error, BadRecord) else "it, or one that it refers to, is gone"
+            raise TransportError(f"the latest schema of {subject} cannot be used: {cause}") from None
+        print(f"subject {subject}: {NAMES[schema.format]}")
 
 
 def _check_kafka(config: Config, saved: Checkpoint | None) -> None:

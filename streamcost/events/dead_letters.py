@@ -4,11 +4,15 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
 from streamcost.config import Config
 from streamcost.config.privacy import HIDDEN, Privacy
 from streamcost.events.parse import BadRecord, as_object
 from streamcost.events.records import DeadLetter, Record, Unreadable
 
+MOST_BYTES = 990_000
+"""Of a letter as JSON. By default, Kafka and its clients take a message of about 1,000,000."""
 _QUOTED_CHARACTERS = 16_384
 _DETAIL_CHARACTERS = 1_000
 _QUOTED_NAME = re.compile(r"(?=(['\"])(.{1,500}?)\1)")
@@ -23,7 +27,8 @@ class LetterWriter:
         detail, text = _cut(str(fault), _DETAIL_CHARACTERS), _text(record.value)
         if self._private:
             detail, text = self._discreet(detail), self._masked_text(record)
-        return DeadLetter(fault.reason, detail, record.position, _cut(text, _QUOTED_CHARACTERS))
+        letter = DeadLetter(fault.reason, detail, record.position, _cut(text, _QUOTED_CHARACTERS))
+        return letter if self._private else _with_original(letter, record)
 
     def _discreet(self, detail: str) -> str:
         """A detail that quotes a value names its field first."""
@@ -47,9 +52,36 @@ class LetterWriter:
         }
 
 
+def without_original(letter: DeadLetter) -> DeadLetter:
+    return DeadLetter(letter.reason, letter.detail, letter.source, letter.record)
+
+
+def quoted(content: bytes) -> str:
+    """As much of some bytes as a letter can show."""
+    return content[: 4 * _QUOTED_CHARACTERS].decode("utf-8", "backslashreplace")
+
+
+def _with_original(letter: DeadLetter, record: Record) -> DeadLetter:
+    """Whole or not at all. Outside Kafka, it is left out where the letter's text is the same."""
+    original = record.value if record.original is None else record.original
+    if not isinstance(original, bytes) or len(original) > MOST_BYTES:
+        return letter
+    if not record.in_kafka and original == letter.record.encode():
+        return letter
+    key = record.key if record.original_key is None else record.original_key
+    whole = msgspec.structs.replace(
+        letter,
+        original=original,
+        key=key if isinstance(key, bytes) else None,
+        headers=tuple(record.headers or ()),
+        timestamp=record.timestamp,
+    )
+    return whole if len(msgspec.json.encode(whole)) <= MOST_BYTES else letter
+
+
 def _text(value: object) -> str:
     if isinstance(value, bytes):
-        return value[: 4 * _QUOTED_CHARACTERS].decode("utf-8", "backslashreplace")
+        return quoted(value)
     if isinstance(value, Unreadable):
         return value.text
     return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)

@@ -69,7 +69,8 @@ def _decode_leniently(content: bytes) -> Any:
     if not content.strip():
         raise BadRecord("empty", "the record has no value")
     if min(content[:_SNIFFED_BYTES].translate(None, b"\t\r\n"), default=_SPACE) < _SPACE:
-        raise BadRecord("not_json", "this looks like Avro or another binary format; only JSON is read")
+        detail = "this looks like Avro or another binary format; only JSON is read"
+        raise BadRecord("not_json", f"{detail}. For a topic with schemas, set input.schema_registry")
     try:
         value = json.loads(content.decode())
         return json.loads(json.dumps(value, ensure_ascii=False).encode("utf-8", "replace"))

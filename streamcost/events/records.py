@@ -8,8 +8,9 @@ from msgspec import UNSET, Struct, UnsetType
 from streamcost.config.settings import PASS, LabelSource
 
 Reason = Literal[
-    "bad_cost", "bad_encoding", "bad_id", "bad_json", "bad_label", "bad_row", "bad_time",
-    "empty", "no_features", "not_an_object", "not_json", "too_deep", "too_large", "too_many_fields",
+    "bad_avro", "bad_cost", "bad_encoding", "bad_id", "bad_json", "bad_label", "bad_protobuf", "bad_row",
+    "bad_schema", "bad_time", "empty", "no_features", "not_an_object", "not_json", "too_deep", "too_large",
+    "too_many_fields", "unknown_schema",
 ]  # fmt: skip
 """Why a record became a dead letter. The reasons for a flag are each a `Cause`."""
 REASONS: tuple[Reason, ...] = get_args(Reason)
@@ -51,6 +52,8 @@ class Record(Struct, gc=False):
     """Kafka's: its bytes, or what they hold if they were written with a schema."""
     original: bytes | None = None
     """The bytes in Kafka, where `value` was decoded from them by a schema."""
+    original_key: bytes | None = None
+    """The same for `key`."""
 
     @property
     def position(self) -> str:
@@ -86,9 +89,15 @@ class Prediction(Struct, gc=False):
     fields: Fields | UnsetType = UNSET
 
 
-class DeadLetter(Struct, gc=False):
+class DeadLetter(Struct, omit_defaults=True, gc=False):
     reason: Reason | Literal["skipped"]
     """Only the answer to a request is ever "skipped": in a stream, such a record is just counted."""
     detail: str
     source: str
     record: str
+    """As text, to be read. It may be cut short."""
+    original: bytes | None = None
+    """The bytes as they came. With the rest, it is what it takes to send the record again."""
+    key: bytes | None = None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    timestamp: float | None = None

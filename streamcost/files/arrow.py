@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamcost.events.table import Column, Table
-from streamcost.files.python_values import text_of_bytes
+from streamcost.schemas.values import text_of_bytes
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 

@@ -11,6 +11,8 @@ from uuid import UUID
 
 import numpy as np
 
+from streamcost.schemas.values import text_of_bytes
+
 JSON_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 # By name, since pandas need not be installed.
@@ -66,11 +68,3 @@ def json_value(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return json_value({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     raise TypeError(f"JSON has no {type(value).__name__}")
-
-
-def text_of_bytes(value: bytes | bytearray) -> str:
-    """Binary as text: UTF-8 where it is valid, as older writers store strings, and otherwise hex."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.hex()

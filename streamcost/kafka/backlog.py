@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from streamcost.events.features import Floats
 from streamcost.events.records import Record
 from streamcost.kafka.clients.base import TopicPartition
 
+if TYPE_CHECKING:
+    from streamcost.schemas.unpacker import Unpacker
+
 Fetched = Mapping[TopicPartition, list[Record]]
 Released = TypeVar("Released", covariant=True)
 
@@ -30,6 +33,8 @@ LABELS_PATIENCE = 1.0
 """The longest that events are held for labels which are in Kafka, but have yet to be fetched."""
 ENOUGH_BYTES = 1_000_000
 """Of one partition, held ahead of the others. At twice that, it is paused."""
+SCHEMA_SECONDS = 0.05
+"""How long one poll waits for the schema registry."""
 _RECORD_OVERHEAD_BYTES = 100
 
 
@@ -38,6 +43,9 @@ class Buffer(Protocol[Released]):
 
     has_more: bool
     """Whether the next release will give records without any fetch."""
+
+    is_stalled: bool
+    """Whether it cannot take more for now. Each `add`, of nothing, then tries to get on."""
 
     def add(self, fetched: Fetched) -> None: ...
 
@@ -69,6 +77,10 @@ class Backlog:
         self._label_sources = {s.topic: s for s in config.labels.sources if s.topic in config.label_topics}
         self._wait = config.labels.wait
         self._decoder = Decoder(config)
+        self._unpacker = _unpacker_for(config)
+        self._undecoded: dict[TopicPartition, list[Record]] = {}
+        """They wait for a schema. Nothing is released meanwhile, so an outage does not change the order."""
+        self.is_stalled = False
         self._held: dict[TopicPartition, Batch] = {}
         self._records: dict[TopicPartition, list[Record]] = {}
         """Those that `_held` was decoded from, in case the config changes."""
@@ -87,9 +99,30 @@ class Backlog:
 
     def configure(self, config: Config) -> None:
         self._decoder = Decoder(config)
-        self._held = {partition: self._decoder.decode(self._records[partition]) for partition in self._held}
+        if self._unpacker:
+            self._unpacker.configure(config)
+        again = {
+            partition: self._records[partition] + self._undecoded.pop(partition, [])
+            for partition in self._held
+        }
+        self._held, self._records, self._bytes = {}, {}, Counter()
+        self.add(again)
 
     def add(self, fetched: Fetched) -> None:
+        if self.is_stalled:  # Labels could not be fetched, so their patience starts afresh.
+            self._awaited_since = {}
+        self._undecoded |= fetched
+        records = chain.from_iterable(self._undecoded.values())
+        self.is_stalled = self._unpacker is not None and not self._unpacker.unpack(records, SCHEMA_SECONDS)
+        if not self.is_stalled:
+            self._decode(self._undecoded)
+            self._undecoded = {}
+
+    def obstacle(self) -> str | None:
+        is_away = self.is_stalled and self._unpacker and self._unpacker.registry_is_away
+        return "the schema registry is away" if is_away else None
+
+    def _decode(self, fetched: Fetched) -> None:
         for partition, records in fetched.items():
             if source := self._label_sources.get(partition.topic):
                 for record in records:
@@ -107,7 +140,7 @@ class Backlog:
 
     def release(self, unfetched: Collection[TopicPartition]) -> Batch:
         self.unplaced, self.has_more = set(), False
-        if self._awaits_labels(unfetched):
+        if self.is_stalled or self._awaits_labels(unfetched):
             return self.nothing()
         reached = [self._reached.get(p, -math.inf) for p in unfetched if not self._is_labels(p)]
         events = self._release_events(horizon=min(reached, default=math.inf))
@@ -138,12 +171,15 @@ class Backlog:
         return Batch.concatenate([])
 
     def first_offsets(self) -> dict[TopicPartition, int]:
-        return {partition: int(held.offsets[0]) for partition, held in self._held.items()}
+        undecoded = {partition: records[0].offset for partition, records in self._undecoded.items()}
+        return undecoded | {partition: int(held.offsets[0]) for partition, held in self._held.items()}
 
     def bytes_held(self, partition: TopicPartition) -> int:
         return self._bytes[partition]
 
     def forget(self, partition: TopicPartition) -> None:
+        self._undecoded.pop(partition, None)
+        self.is_stalled = bool(self._undecoded)
         self._held.pop(partition, None)
         self._records.pop(partition, None)
         self._reached.pop(partition, None)
@@ -236,7 +272,7 @@ class Backlog:
 class NoBacklog:
     """The buffer for a single partition whose records are wanted as they are."""
 
-    has_more = False
+    has_more = is_stalled = False
 
     def __init__(self) -> None:
         self._records: list[Record] = []
@@ -259,6 +295,14 @@ class NoBacklog:
 
     def forget(self, partition: TopicPartition) -> None:
         pass
+
+
+def _unpacker_for(config: Config) -> "Unpacker | None":
+    if config.input.schema_registry is None:
+        return None
+    from streamcost.schemas.unpacker import Unpacker  # Only those who use a registry pay for the import.
+
+    return Unpacker(config)
 
 
 def _written(batch: Batch) -> Floats:

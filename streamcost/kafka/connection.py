@@ -11,7 +11,9 @@ from streamcost.config import Config
 from streamcost.engine import Outputs
 from streamcost.engine.partition import LabelProgress
 from streamcost.events.batch import EMPTY, Batch
+from streamcost.events.dead_letters import without_original
 from streamcost.events.envelopes import NO_ENVELOPE
+from streamcost.events.records import DeadLetter
 from streamcost.kafka.backlog import Backlog
 from streamcost.kafka.clients import client_for
 from streamcost.kafka.clients.base import Message, TopicPartition
@@ -42,7 +44,7 @@ class KafkaConnection(Transport):
         self.backlog = Backlog(config)
         self.reader = Reader(self.client, self.survey, self.backlog, require_consent)
         self.labels = LabelFollower(self.survey, self.backlog, self.label_topics)
-        self.writer = Writer(self.client)
+        self.writer = Writer(self.client, self._shortened)
         self._last_room = time.monotonic()
         self._next_complaint = time.monotonic() + STALE_AFTER
         self._complained = False
@@ -85,6 +87,8 @@ class KafkaConnection(Transport):
     def obstacle(self) -> str | None:
         if not self.survey.reachable():
             return "Kafka is away"
+        if obstacle := self.backlog.obstacle():
+            return obstacle
         return "Kafka takes no output" if time.monotonic() - self._last_room > STALE_AFTER else None
 
     def lag(self) -> dict[tuple[str, int], int]:
@@ -95,6 +99,13 @@ class KafkaConnection(Transport):
         closing = threading.Thread(target=self._disconnect, name="closing", daemon=True)
         closing.start()
         closing.join(CLOSE_SECONDS)
+
+    def _shortened(self, message: Message) -> Message | None:
+        """A topic that takes less than Kafka's default must not stop the stream at one large dead letter."""
+        if message.topic != self.settings.dead_letters:
+            return None
+        letter = msgspec.json.decode(message.value or b"", type=DeadLetter)
+        return None if letter.original is None else message._replace(value=_encode(without_original(letter)))
 
     def _disconnect(self) -> None:
         self.survey.close()

@@ -104,7 +104,8 @@ class GroupConnection(KafkaConnection):
         return saved_form(self._log_reader.positions())
 
     def obstacle(self) -> str | None:
-        return super().obstacle() or (None if self.membership else "catching up on lessons")
+        obstacle = super().obstacle() or self._past.obstacle()
+        return obstacle or (None if self.membership else "catching up on lessons")
 
     def lag(self) -> dict[tuple[str, int], int]:
         others = self.rereader.lag() | self._log_reader.lag()

@@ -79,7 +79,9 @@ class Reader(Generic[Released]):
             if self._consumer is None:
                 self._survey.wait(timeout)
                 return self._backlog.nothing()
-            fetched = self._consumer.poll(0 if self._backlog.has_more else timeout, RECORDS_PER_FETCH)
+            fetched = {}
+            if not self._backlog.is_stalled:
+                fetched = self._consumer.poll(0 if self._backlog.has_more else timeout, RECORDS_PER_FETCH)
             self._backlog.add(fetched)
             for partition, records in fetched.items():
                 self._fetched[partition] = self._fetched[partition]._replace(offset=records[-1].offset + 1)

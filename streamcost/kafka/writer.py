@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from streamcost.errors import TransportError
-from streamcost.kafka.clients.base import REQUEST_TIMEOUT, Client, Message, Producer, RetriableError
+from streamcost.kafka.clients.base import REQUEST_TIMEOUT, Client, Failure, Message, Producer, RetriableError
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +17,9 @@ REFUSALS_TO_BEAR = 5
 
 
 class Writer:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, shorten: Callable[[Message], Message | None] | None = None) -> None:
+        """`shorten` gives what may be sent in place of a message that is too large, if anything may."""
+        self._client, self._shorten = client, shorten
         self._producer: Producer | None = None
         self._unsent: list[Message] = []
         self._bytes_since_flush = 0
@@ -66,6 +67,8 @@ class Writer:
         """After one failure an idempotent producer may fail everything, so a new one takes its place."""
         self.close()
         self._replace_producer_at = None
+        if self._shorten_largest(producer.failures):
+            return
         worst = min(producer.failures, key=lambda failure: failure.retriable)
         self._refusals += not worst.retriable
         size = len(worst.message.value or b"")
@@ -74,3 +77,15 @@ class Writer:
             raise TransportError(problem)
         log.warning("%s; sending %d again", problem, len(producer.failures))
         self._unsent = [failure.message for failure in producer.failures]
+
+    def _shorten_largest(self, failures: list[Failure]) -> bool:
+        """Whether any was. Small messages fail along with a large one, so they get another try first."""
+        sizes = {n: len(f.message.value or b"") for n, f in enumerate(failures) if "large" in f.cause.lower()}
+        if not (self._shorten and sizes):
+            return False
+        largest, messages = max(sizes.values()), [failure.message for failure in failures]
+        shorter = {n: m for n in sizes if 2 * sizes[n] > largest and (m := self._shorten(messages[n]))}
+        if shorter:
+            log.warning("Kafka refused %s bytes as too large; sending a shorter message", f"{largest:,}")
+            self._unsent = [shorter.get(n, message) for n, message in enumerate(messages)]
+        return bool(shorter)

@@ -55,6 +55,8 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers = ()
+    timestamp_ms: int | None = None
+    """None for the time of sending."""
 
 
 class Failure(NamedTuple):

@@ -72,6 +72,7 @@ class Consumer:
                     ms / 1000 if (ms := m.timestamp()[1]) > 0 else None,
                     in_kafka=True,
                     headers=m.headers(),
+                    key=m.key(),
                 )
                 for m in messages
             ]

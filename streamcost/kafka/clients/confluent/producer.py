@@ -7,7 +7,6 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
-from streamcost.events.records import Headers
 from streamcost.kafka.clients.base import REQUEST_TIMEOUT, Failure, Message
 from streamcost.kafka.clients.confluent.errors import is_retriable
 
@@ -20,13 +19,15 @@ class Producer:
 
     def send(self, message: Message) -> None:
         try:
-            if message.headers:  # A delivery report has none, so this message gets a callback of its own.
-                report = partial(_report, self.failures, headers=message.headers)
+            if message.headers or message.timestamp_ms:
+                # A delivery report lacks the headers, so this message gets a callback of its own.
+                report = partial(_report, self.failures, message=message)
                 self._producer.produce(
                     message.topic,
                     message.value,
                     message.key,
                     headers=list(message.headers),
+                    timestamp=message.timestamp_ms or 0,
                     on_delivery=report,
                 )
             else:
@@ -58,9 +59,11 @@ class Producer:
                 raise
 
 
-def _report(failures: list[Failure], error: KafkaError | None, sent: Any, headers: Headers = ()) -> None:
+def _report(
+    failures: list[Failure], error: KafkaError | None, sent: Any, message: Message | None = None
+) -> None:
     # librdkafka counts a failed batch as delivered, without an offset, once the next one is. That holds
     # only where the broker checks sequence numbers, which it may not for a new producer.
     if error is not None or sent.offset() is None:
         cause, retriable = (error.str(), is_retriable(error)) if error else ("no offset", True)
-        failures.append(Failure(Message(sent.topic(), sent.key(), sent.value(), headers), cause, retriable))
+        failures.append(Failure(message or Message(sent.topic(), sent.key(), sent.value()), cause, retriable))

@@ -50,6 +50,7 @@ class Consumer:
                     m.timestamp / 1000 if (m.timestamp or 0) > 0 else None,
                     in_kafka=True,
                     headers=m.headers,
+                    key=m.key,
                 )
                 for m in messages
             ]

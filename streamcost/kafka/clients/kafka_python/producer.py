@@ -24,9 +24,10 @@ class Producer:
         try:
             # The library takes no header without a value.
             headers = [(name, value or b"") for name, value in message.headers]
-            self._in_flight.append(
-                (self._producer.send(message.topic, message.value, message.key, headers), message)
+            future = self._producer.send(
+                message.topic, message.value, message.key, headers, timestamp_ms=message.timestamp_ms
             )
+            self._in_flight.append((future, message))
         except errors.KafkaError as error:
             self.failures.append(Failure(message, str(error), is_retriable(error)))
 

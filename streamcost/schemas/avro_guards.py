@@ -1,0 +1,125 @@
+"""Rewrites an Avro schema into one that reads the same bytes, but within the limits and into JSON's values.
+
+fastavro sets no limits: ten bytes can claim an array of a billion nulls, and a record that contains itself
+can overflow the C stack. It does call back for a logical type, so the checks are put into the schema as one.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import fastavro
+from fastavro.read import LOGICAL_READERS
+
+from streamcost.config.settings import LimitSettings
+from streamcost.schemas.allowance import Allowance, least_json_size, too_deep
+from streamcost.schemas.avro_types import Conversion, conversion_of
+from streamcost.schemas.values import decimal
+
+ROOT_FIELD = "value"
+"""The rewritten schema is a record with this one field."""
+
+_LOGICAL_TYPE = "streamcost"
+_LEAST_DEPTH = 64
+"""The decoder checks limits.depth exactly. Reading further lets a file go on behind such a record."""
+_DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+
+_callbacks: Any = LOGICAL_READERS
+for _kind in ("null", "int", "long", "float", "bytes", "fixed", "record"):
+    _callbacks[f"{_kind}-{_LOGICAL_TYPE}"] = lambda value, schema, _: schema["convert"](value)
+
+
+class SchemaGuard:
+    """A record gets a copy for each depth at which it can occur, so the result has no recursion."""
+
+    def __init__(self, named: Mapping[str, Any], limits: LimitSettings, allowance: Allowance) -> None:
+        """`named` holds the parsed definition of every named type."""
+        self._named, self._spend = named, allowance.spend
+        self._deepest = max(limits.depth, _LEAST_DEPTH)
+        # What takes no bytes at all is not bounded by the size of the message, so it is by limits.fields.
+        self._price_of_nothing = max(1, limits.record_bytes // limits.fields)
+        self._wanted: set[tuple[int, str]] = set()
+        """Records that have been referred to and not yet copied, by depth and name."""
+        self._fixed_count = 0
+
+    def rewrite(self, schema: Any) -> Any:
+        fields = [{"name": ROOT_FIELD, "type": self._type(schema, 1)}]
+        records = [{"type": "record", "name": "root", "fields": fields}]
+        while self._wanted:
+            self._wanted.remove(shallowest := min(self._wanted))
+            records.append(self._record(*shallowest))
+        copies: dict[str, Any] = {}
+        return [fastavro.parse_schema(record, copies) for record in reversed(records)][-1]
+
+    def _type(self, schema: Any, depth: int, *, is_item: bool = False) -> Any:
+        if isinstance(schema, list):
+            return [self._type(branch, depth) for branch in schema]
+        schema = self._definition(schema)
+        match schema["type"]:
+            case "record" | "error" | "array" | "map" if depth > self._deepest:
+                return _converted({"type": "null"}, _refuse_depth)
+            case "record" | "error":
+                self._wanted.add((depth, schema["name"]))
+                return f"{schema['name']}_{depth}"
+            case "array":
+                return {"type": "array", "items": self._type(schema["items"], depth + 1, is_item=True)}
+            case "map":
+                return {"type": "map", "values": self._type(schema["values"], depth + 1)}
+            case "enum":
+                return _converted({"type": "int"}, self._symbol_of(dict(enumerate(schema["symbols"]))))
+            case _ if is_item and self._takes_no_bytes(schema):
+                return _converted({"type": "null"}, self._paying(self._price_of_nothing))
+        plain = {"type": schema["type"]}
+        if schema["type"] == "fixed":
+            self._fixed_count += 1
+            plain |= {"name": f"fixed{self._fixed_count}", "size": schema["size"]}
+        convert = conversion_of(schema)
+        return _converted(plain, convert) if convert else schema["type"]
+
+    def _record(self, depth: int, name: str) -> dict[str, Any]:
+        fields = self._named[name]["fields"]
+        copy = {
+            "type": "record",
+            "name": f"{name}_{depth}",
+            "fields": [{"name": f["name"], "type": self._type(f["type"], depth + 1)} for f in fields],
+        }
+        if name == _DEBEZIUM_DECIMAL:
+            copy["fields"] = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
+            return _converted(copy, lambda parts: decimal(parts["value"], parts["scale"]))
+        if depth == 1:
+            return copy
+        price = least_json_size(field["name"] for field in fields)
+        if all(self._takes_no_bytes(field["type"]) for field in fields):
+            price = max(price, self._price_of_nothing)
+        return _converted(copy, self._paying(price))
+
+    def _definition(self, schema: Any) -> Any:
+        return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
+
+    def _takes_no_bytes(self, schema: Any) -> bool:
+        """Of its own: a record's fields answer for themselves."""
+        if isinstance(schema, list):
+            return False
+        schema = self._definition(schema)
+        return schema["type"] == "null" or (schema["type"] == "fixed" and not schema["size"])
+
+    def _paying(self, price: int) -> Conversion:
+        def pay(value: Any) -> Any:
+            self._spend(price)
+            return value
+
+        return pay
+
+    def _symbol_of(self, symbols: dict[int, str]) -> Conversion:
+        def look_up(index: int) -> str:
+            self._spend(len(symbol := symbols[index]))
+            return symbol
+
+        return look_up
+
+
+def _converted(schema: dict[str, Any], convert: Conversion) -> dict[str, Any]:
+    return schema | {"logicalType": _LOGICAL_TYPE, "convert": convert}
+
+
+def _refuse_depth(_: None) -> NoReturn:
+    raise too_deep()

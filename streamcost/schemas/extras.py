@@ -1,0 +1,17 @@
+"""Names the extra to install when a format's library is missing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from streamcost.errors import ConfigError
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around an import."""
+    try:
+        yield
+    except ImportError as error:
+        raise ConfigError(
+            f"reading {extra.title()} needs the module {error.name}: install streamcost[{extra}]"
+        ) from error

@@ -1,0 +1,132 @@
+"""Confluent's serializers write the messages, and Apache Kafka carries them."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from decimal import Decimal
+
+import pytest
+from confluent_kafka.schema_registry.common.protobuf import decimal_to_protobuf
+
+from streamcost.api import open_engine
+from streamcost.cli import main
+from streamcost.kafka.transport import KafkaTransport
+from streamcost.serve.loop import Loop
+from tests.support.daemon import write_config
+from tests.support.payments import COSTS, payments
+from tests.support.schemas import avro, config_for, logical, message_class, record_of
+from tests.support.waiting import eventually
+
+EVENTS = list(payments(400))
+AVRO = record_of(
+    id="string",
+    time=logical("long", "timestamp-millis"),
+    amount=logical("bytes", "decimal", precision=9, scale=2),
+    risk="float",
+    country={"type": "enum", "name": "Country", "symbols": ["FR", "DE", "NL", "XX"]},
+    label=["null", "int"],
+)
+PROTOBUF = """
+syntax = "proto3";
+import "confluent/type/decimal.proto";
+import "google/protobuf/timestamp.proto";
+import "country.proto";
+message Other {}
+message Payment {
+  string id = 1; google.protobuf.Timestamp time = 2; confluent.type.Decimal amount = 3;
+  float risk = 4; Country country = 5; int32 label = 6;
+}"""
+COUNTRY = 'syntax = "proto3"; enum Country { FR = 0; DE = 1; NL = 2; XX = 3; }'
+
+
+def as_avro(event):
+    return event | {"time": event["time"] * 1000, "amount": Decimal(str(event["amount"]))}
+
+
+def messages(kind, registry, topic):
+    if kind == "AVRO":
+        return list(map(registry.serializer(kind, AVRO, topic), map(as_avro, EVENTS)))
+    if kind == "JSON":
+        return list(map(registry.serializer(kind, {"type": "object", "title": "Payment"}, topic), EVENTS))
+    payment = message_class(PROTOBUF, "Payment", {"country.proto": COUNTRY})
+
+    def message(event):
+        amount = decimal_to_protobuf(Decimal(str(event["amount"])), 2)
+        typed = {"time": {"seconds": event["time"]}, "amount": {"value": amount.value, "scale": amount.scale}}
+        return payment(**event | typed)
+
+    return list(map(registry.serializer(kind, payment, topic), map(message, EVENTS)))
+
+
+@contextmanager
+def running(config, folder):
+    """The daemon's loop, on a thread."""
+    started, loops = threading.Event(), []
+
+    def run():
+        with closing(KafkaTransport(config)) as transport, open_engine(config, folder) as stored:
+            loops.append(Loop(stored, transport))
+            started.set()
+            loops[0].run()
+
+    with ThreadPoolExecutor(1) as executor:
+        ended = executor.submit(run)
+        assert started.wait(60), ended.result(0)
+        try:
+            yield loops[0]
+        finally:
+            loops[0].stop()
+            ended.result()
+
+
+def has_sent(broker, kafka, count):
+    return lambda: broker.end(kafka["predictions"], 0) >= count
+
+
+def test_the_same_events_give_equal_predictions_in_every_format(broker, registry, client, tmp_path):
+    topics = broker.kafka_section(client=client)
+    predictions = {}
+    for kind in (None, "AVRO", "PROTOBUF", "JSON"):
+        kafka = topics | {"events": broker.topic("events"), "predictions": broker.topic("predictions")}
+        broker.write(kafka["events"], messages(kind, registry, kafka["events"]) if kind else EVENTS)
+        with running(config_for(registry, kafka=kafka, costs=COSTS), tmp_path / str(kind)):
+            eventually(has_sent(broker, kafka, len(EVENTS)))
+        predictions[kind] = broker.read(kafka["predictions"])
+    assert any(prediction["flag"] and prediction["reasons"] for prediction in predictions[None])
+    assert predictions["AVRO"] == predictions["PROTOBUF"] == predictions["JSON"] == predictions[None]
+
+
+def test_an_outage_makes_it_unready_and_a_stop_meanwhile_loses_nothing(broker, registry, client, tmp_path):
+    kafka = broker.kafka_section(client=client)
+    config = config_for(registry, kafka=kafka, costs=COSTS)
+    old, new = registry.add(AVRO), registry.add(AVRO | {"doc": "new"})
+    payloads = [avro(AVRO, as_avro(event)) for event in EVENTS[:4]]
+    with running(config, tmp_path) as loop:
+        broker.write(kafka["events"], [old + payloads[0]])
+        eventually(has_sent(broker, kafka, 1))
+        registry.failure = 503, ""
+        broker.write(kafka["events"], [old + payloads[1]])
+        eventually(has_sent(broker, kafka, 2))  # Its schema is known.
+        broker.write(kafka["events"], [new + payloads[2], old + payloads[3]])
+        eventually(lambda: loop.vitals.obstacle == "the schema registry is away")
+        assert loop.vitals.alive()
+    with running(config, tmp_path) as loop:
+        eventually(lambda: loop.vitals.obstacle == "the schema registry is away")
+        registry.failure = None
+        eventually(has_sent(broker, kafka, 4))
+        eventually(loop.vitals.ready)
+    assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == ["p0", "p1", "p2", "p3"]
+    assert broker.end(kafka["dead_letters"], 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "said"),
+    [(None, 0, "-value: Avro"), ((401, ""), 1, "refused access"), ((503, ""), 1, "answers HTTP 503")],
+)
+def test_check_tries_the_registry(broker, registry, tmp_path, capsys, failure, status, said):
+    kafka = broker.kafka_section(client="confluent")
+    registry.add(AVRO, subject=f"{kafka['events']}-value")
+    registry.failure = failure
+    config = write_config(tmp_path, kafka=kafka, input={"schema_registry": registry.url})
+    assert main(["check", str(config)]) == status
+    assert said in "".join(capsys.readouterr())
