@@ -15,6 +15,7 @@ from streamcost.files.csv_text import CsvReader
 from streamcost.files.dates import resolve_dates
 from streamcost.files.json_text import JsonReader, is_json
 from streamcost.files.source import ByteSource
+from streamcost.schemas.extras import needing_extra
 
 
 class RecordFile:
@@ -85,4 +86,8 @@ def _reader_for(source: ByteSource, context: ReadContext) -> FormatReader:
         from streamcost.files.parquet import ParquetReader  # pyarrow is slow to import
 
         return ParquetReader(source, context)
+    if source.head.startswith(b"Obj\x01"):
+        with needing_extra("avro"):
+            from streamcost.files.avro import AvroFileReader
+        return AvroFileReader(source, context)
     return JsonReader(source, context) if is_json(source, context) else CsvReader(source, context)

@@ -36,10 +36,9 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
 _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
     rb"\(\xb5/\xfd": "is compressed with Zstandard; pipe it in with `zstd -dc`",
-    rb"Obj\x01": "is Avro; only CSV, JSON and Parquet are read",
-    rb"ARROW1\0": "is Arrow; only CSV, JSON and Parquet are read",
+    rb"ARROW1\0": "is Arrow; only CSV, JSON, Avro and Parquet are read",
     rb"SQLite format 3\0": "is a SQLite database; export the table as CSV",
-    rb"%PDF-": "is a PDF; only CSV, JSON and Parquet are read",
+    rb"%PDF-": "is a PDF; only CSV, JSON, Avro and Parquet are read",
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)": "is XML or HTML; save the table as CSV",
 }
 
