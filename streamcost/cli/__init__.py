@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--events", type=_count, metavar="N", help="default: 30000, or fewer on a slow machine")
     command("run", "run the daemon until SIGTERM or Ctrl-C", "config")
 
-    replay = command("replay", "run the engine over a CSV, JSON Lines or Parquet file", "config", "file")
+    replay = command("replay", "run the engine over a CSV, JSON, Parquet or Avro file", "config", "file")
     replay.epilog = "- is standard input or output."
     compare = command("compare", "cost two configs on the same events", "a", "b", "file")
     for backtest in (replay, compare):
@@ -79,6 +79,10 @@ def _parser() -> argparse.ArgumentParser:
 
     feed = command("feed", "send a file's records to a Kafka topic", "config", "file")
     feed.add_argument("--topic", required=True)
+    resend = command("resend", "send the records of dead letters to their topics again", "config")
+    resend.add_argument("--since", metavar="TIME", help="only the letters written from then on")
+    resend.add_argument("--reason", action="append", default=[], help="only the letters with this reason")
+    resend.add_argument("--dry-run", action="store_true", help="only say what would be sent")
     command("init", "print a config guessed from a sample of a file", "file")
     command("check", "validate a config, and try its brokers, topics and state", "config")
     command("inspect", "show what a state directory holds", "dir")

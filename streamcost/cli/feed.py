@@ -50,8 +50,8 @@ def main(arguments: argparse.Namespace) -> None:
                     value = record.value if isinstance(record.value, bytes) else _encode(record.value)
                     writer.send([Message(topic, key, value)])
                     sent += 1
-            _wait_until(writer.has_room, survey)
-        _wait_until(writer.flush, survey)
+            wait_for_kafka(writer.has_room, survey)
+        wait_for_kafka(writer.flush, survey)
         for note in file.notes:
             log.info("%s", note)
     if unreadable:
@@ -67,9 +67,9 @@ def _keys(batch: Batch) -> list[bytes | None]:
     ]
 
 
-def _wait_until(done: Callable[[float], bool], survey: Survey) -> None:
+def wait_for_kafka(done: Callable[[float], bool], survey: Survey) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not done(0.5):
         if time.monotonic() > deadline:
             cause = "Kafka takes no more records" if survey.reachable() else survey.why_unreachable()
-            raise TransportError(f"{cause}; only the first part of the file may have been sent")
+            raise TransportError(f"{cause}; only the first of the records may have been sent")
