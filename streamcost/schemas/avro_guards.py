@@ -13,6 +13,7 @@ from fastavro.read import LOGICAL_READERS
 from streamcost.config.settings import LimitSettings
 from streamcost.schemas.allowance import Allowance, least_json_size, too_deep
 from streamcost.schemas.avro_types import Conversion, conversion_of
+from streamcost.schemas.floats import shorten_floats
 from streamcost.schemas.values import decimal
 
 ROOT_FIELD = "value"
@@ -21,6 +22,7 @@ ROOT_FIELD = "value"
 _LOGICAL_TYPE = "streamcost"
 _LEAST_DEPTH = 64
 """The decoder checks limits.depth exactly. Reading further lets a file go on behind such a record."""
+_FLOATS = ("float", ["null", "float"], ["float", "null"])
 _DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
 _callbacks: Any = LOGICAL_READERS
@@ -76,21 +78,29 @@ class SchemaGuard:
         return _converted(plain, convert) if convert else schema["type"]
 
     def _record(self, depth: int, name: str) -> dict[str, Any]:
-        fields = self._named[name]["fields"]
-        copy = {
-            "type": "record",
-            "name": f"{name}_{depth}",
-            "fields": [{"name": f["name"], "type": self._type(f["type"], depth + 1)} for f in fields],
-        }
+        head = {"type": "record", "name": f"{name}_{depth}"}
         if name == _DEBEZIUM_DECIMAL:
-            copy["fields"] = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
-            return _converted(copy, lambda parts: decimal(parts["value"], parts["scale"]))
-        if depth == 1:
-            return copy
-        price = least_json_size(field["name"] for field in fields)
-        if all(self._takes_no_bytes(field["type"]) for field in fields):
+            parts = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
+            return _converted(head | {"fields": parts}, lambda read: decimal(read["value"], read["scale"]))
+        types = {field["name"]: field["type"] for field in self._named[name]["fields"]}
+        floats = [field for field, kind in types.items() if kind in _FLOATS]
+        price = least_json_size(types)
+        if all(map(self._takes_no_bytes, types.values())):
             price = max(price, self._price_of_nothing)
-        return _converted(copy, self._paying(price))
+
+        def finish(record: dict[str, Any]) -> dict[str, Any]:
+            if depth > 1:  # The outermost comes only once.
+                self._spend(price)
+            if floats:
+                shorten_floats(record, floats)
+            return record
+
+        fields = [
+            {"name": field, "type": kind if kind in _FLOATS else self._type(kind, depth + 1)}
+            for field, kind in types.items()
+        ]
+        copy = head | {"fields": fields}
+        return _converted(copy, finish) if depth > 1 or floats else copy
 
     def _definition(self, schema: Any) -> Any:
         return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema

@@ -10,7 +10,8 @@ from uuid import UUID
 
 import fastavro
 
-from streamcost.schemas.values import decimal, instant, short_float, text_of_bytes
+from streamcost.schemas.floats import short_float
+from streamcost.schemas.values import decimal, instant, text_of_bytes
 
 Conversion = Callable[[Any], Any]
 

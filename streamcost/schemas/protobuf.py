@@ -15,9 +15,10 @@ from google.protobuf.message_factory import GetMessageClass
 from streamcost.config.settings import LimitSettings
 from streamcost.events.parse import BadRecord
 from streamcost.schemas.allowance import Allowance, least_json_size, too_deep
+from streamcost.schemas.floats import short_float, shorten_floats
 from streamcost.schemas.protobuf_files import compile_schema
 from streamcost.schemas.protobuf_types import SINGLE_VALUES, Conversion
-from streamcost.schemas.values import short_float, text_of_bytes
+from streamcost.schemas.values import text_of_bytes
 
 _MOST_INDEXES = 100
 _VARINT_BITS = 35
@@ -30,6 +31,8 @@ class _Plan(NamedTuple):
 
     fields: list[tuple[str, bool, Conversion | None]]
     """For each, its name, whether it can be unset, and its conversion."""
+    floats: list[str]
+    """The fields that hold a single 32-bit float."""
     price: int
 
 
@@ -84,12 +87,19 @@ class ProtobufReader:
             for name, can_be_unset, convert in plan.fields
             if not can_be_unset or message.HasField(name)
         }
+        if floats := [name for name in plan.floats if name in fields]:
+            shorten_floats(fields, floats)
         self._depth -= 1
         return fields
 
     def _plan(self, descriptor: Any) -> _Plan:
-        fields = [(field.name, field.has_presence, self._conversion(field)) for field in descriptor.fields]
-        return _Plan(fields, least_json_size(name for name, can_be_unset, _ in fields if not can_be_unset))
+        fields = descriptor.fields
+        floats = [f.name for f in fields if f.type == FieldDescriptor.TYPE_FLOAT and not f.is_repeated]
+        return _Plan(
+            [(f.name, f.has_presence, None if f.name in floats else self._conversion(f)) for f in fields],
+            floats,
+            least_json_size(f.name for f in fields if not f.has_presence),
+        )
 
     def _conversion(self, field: Any) -> Conversion | None:
         if field.message_type and field.message_type.GetOptions().map_entry:

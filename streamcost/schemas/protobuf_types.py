@@ -5,7 +5,8 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from streamcost.schemas.values import decimal, instant, short_float, text_of_bytes
+from streamcost.schemas.floats import short_float
+from streamcost.schemas.values import decimal, instant, text_of_bytes
 
 Conversion = Callable[[Any], Any]
 
