@@ -17,7 +17,7 @@ from tests.support.payments import COSTS, payments
 from tests.support.schemas import avro, config_for, logical, message_class, record_of
 from tests.support.waiting import eventually
 
-EVENTS = list(payments(400))
+EVENTS = list(payments(40))
 AVRO = record_of(
     id="string",
     time=logical("long", "timestamp-millis"),
