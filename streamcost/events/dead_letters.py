@@ -28,7 +28,7 @@ class LetterWriter:
         if self._private:
             detail, text = self._discreet(detail), self._masked_text(record)
         letter = DeadLetter(fault.reason, detail, record.position, _cut(text, _QUOTED_CHARACTERS))
-        return letter if self._private else _with_original(letter, record)
+        return _with_original(letter, record) if record.in_kafka and not self._private else letter
 
     def _discreet(self, detail: str) -> str:
         """A detail that quotes a value names its field first."""
@@ -62,11 +62,9 @@ def quoted(content: bytes) -> str:
 
 
 def _with_original(letter: DeadLetter, record: Record) -> DeadLetter:
-    """Whole or not at all. Outside Kafka, it is left out where the letter's text is the same."""
+    """Whole or not at all."""
     original = record.value if record.original is None else record.original
     if not isinstance(original, bytes) or len(original) > MOST_BYTES:
-        return letter
-    if not record.in_kafka and original == letter.record.encode():
         return letter
     key = record.key if record.original_key is None else record.original_key
     whole = msgspec.structs.replace(

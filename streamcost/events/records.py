@@ -97,7 +97,7 @@ class DeadLetter(Struct, omit_defaults=True, gc=False):
     record: str
     """As text, to be read. It may be cut short."""
     original: bytes | None = None
-    """The bytes as they came. With the rest, it is what it takes to send the record again."""
+    """The bytes as they came from Kafka. With the rest, it is what it takes to send the record again."""
     key: bytes | None = None
     headers: tuple[tuple[str, bytes | None], ...] = ()
     timestamp: float | None = None

@@ -9,8 +9,6 @@ from streamcost.cli import main
 from streamcost.config import parse_config
 from streamcost.engine import Outputs
 from streamcost.events.dead_letters import MOST_BYTES
-from streamcost.events.decoder import Decoder
-from streamcost.events.records import Record
 from tests.support.daemon import write_config
 from tests.support.schemas import avro, config_for, decoded, kafka_records, record_of
 from tests.support.transport import flush, opened, take
@@ -40,11 +38,6 @@ def test_the_bytes_are_whole_or_absent(size, is_kept):
     (letter,) = decoded(parse_config(""), kafka_records([value := b"\2" * size])).faults
     assert letter.original == (value if is_kept else None)
     assert len(msgspec.json.encode(letter)) <= MOST_BYTES
-
-
-def test_outside_kafka_the_bytes_are_kept_where_the_text_differs():
-    batch = Decoder(parse_config("")).decode([Record("file", 0, b"{"), Record("file", 1, b"{\xff")])
-    assert [letter.original for letter in batch.faults] == [None, b"{\xff"]
 
 
 def pass_on_letters(link, count):

@@ -85,13 +85,18 @@ def has_sent(broker, kafka, count):
 
 def test_the_same_events_give_equal_predictions_in_every_format(broker, registry, client, tmp_path):
     topics = broker.kafka_section(client=client)
-    predictions = {}
-    for kind in (None, "AVRO", "PROTOBUF", "JSON"):
+    kinds = (None, "AVRO", "PROTOBUF", "JSON")
+    written = {kind: messages(kind, registry, str(kind)) if kind else EVENTS for kind in kinds}
+
+    def predict(kind):
         kafka = topics | {"events": broker.topic("events"), "predictions": broker.topic("predictions")}
-        broker.write(kafka["events"], messages(kind, registry, kafka["events"]) if kind else EVENTS)
+        broker.write(kafka["events"], written[kind])
         with running(config_for(registry, kafka=kafka, costs=COSTS), tmp_path / str(kind)):
             eventually(has_sent(broker, kafka, len(EVENTS)))
-        predictions[kind] = broker.read(kafka["predictions"])
+        return broker.read(kafka["predictions"])
+
+    with ThreadPoolExecutor(len(kinds)) as executor:  # Most of the time is spent waiting for Kafka.
+        predictions = dict(zip(kinds, executor.map(predict, kinds), strict=True))
     assert any(prediction["flag"] and prediction["reasons"] for prediction in predictions[None])
     assert predictions["AVRO"] == predictions["PROTOBUF"] == predictions["JSON"] == predictions[None]
 
