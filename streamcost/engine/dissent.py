@@ -1,7 +1,7 @@
 """Notices when a source's labels suddenly disagree with the model. It changes no prediction.
 
 There are two tests, both against the source's own past: of the share of its labels that disagree, and of how
-fast it sends unexpected positives. A source that only reports frauds may disagree most of the time anyway.
+fast it sends positives. A source that only reports frauds may disagree most of the time anyway.
 """
 
 import math
@@ -23,8 +23,8 @@ _ALARM = 40.0
 """A log-likelihood ratio. It is far above chance, since real labels come in runs."""
 _LEAST_USUAL_SHARE, _MOST_USUAL_SHARE = 0.05, 0.9
 _ENOUGH_LABELS, _MEMORY = 100, 2_000
-_FLOOD, _LEAST_FLOOD, _DRAINED = 4, 50, 2
-"""Unexpected positives are a flood once they exceed twice the busiest day's pace by four such days."""
+_FLOOD, _LEAST_FLOOD, _DRAINED, _LEAST_SURPRISES = 4, 50, 2, 30
+"""Positives are a flood once they exceed twice the busiest day's pace by four such days."""
 _ENOUGH_DAYS, _DAYS_KEPT = 3, 35
 _OVER_AFTER = DAY / 4
 _SHOWN_FOR = 3 * DAY
@@ -65,6 +65,8 @@ class _Source(msgspec.Struct):
     """The share of its labels that disagree, in calm times."""
     positives_by_day: dict[int, int] = {}
     last_positive: float = math.nan
+    surprises: int = 0
+    """Among the positives since they began to pile up. A model soon comes to expect a flood."""
     share: _Cusum = msgspec.field(default_factory=_Cusum)
     flood: _Cusum = msgspec.field(default_factory=_Cusum)
     span: Span | None = None
@@ -77,10 +79,10 @@ class _Source(msgspec.Struct):
         if (scored := ~np.isnan(chances)).any():
             disagree = np.where(positive, chances < min(base_rate, 0.5), chances > max(base_rate, 0.5))
             self._count_disagreements(disagree[scored], heard[scored])
-        # A flood goes on even once the model has come to expect it.
-        expected = (chances >= 0.5) & (not self.is_alarmed)
-        if len(times := heard[positive & ~expected & ~np.isnan(heard)]):
+        if len(times := heard[positive & ~np.isnan(heard)]):
+            self.surprises += int(np.count_nonzero(positive & (chances < 0.5)))
             self._count_positives(times)
+            self.surprises *= self.flood.evidence > 0
 
     def _count_disagreements(self, disagree: Mask, times: Floats) -> None:
         if self.labels >= _ENOUGH_LABELS and (self.share.evidence or disagree.any()):
@@ -100,7 +102,8 @@ class _Source(msgspec.Struct):
         earlier = [count for day, count in days.items() if day < today]
         if earlier and today - min(days) >= _ENOUGH_DAYS:
             drained = np.diff(times, prepend=self.last_positive).clip(0) / DAY * _DRAINED * max(earlier)
-            self._extend(self.flood.add(1 - drained, times, _FLOOD * max(earlier) + _LEAST_FLOOD))
+            limit = _FLOOD * max(earlier) + _LEAST_FLOOD if self.surprises >= _LEAST_SURPRISES else math.inf
+            self._extend(self.flood.add(1 - drained, times, limit))
         self.last_positive = float(times[-1])
         if not self.is_alarmed:
             days[today] = days.get(today, 0) + len(times)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -78,6 +79,9 @@ class BlockParser:
             layout = self._layouts.of(list(columns), records.labels)
             return Parsed([Block(layout, list(columns.values()), range(len(records)))], {})
 
+        if not self._kafka_parts and (block := self._all_by_template(records)):
+            return Parsed([block], {})
+
         faults: Faults = {}
         found: _RowsByLayout = defaultdict(list)
         for row, record in enumerate(records):
@@ -123,6 +127,25 @@ class BlockParser:
         columns = records.table.columns.values()
         kinds = (map(type, column) for column in columns if isinstance(column, Sequence))
         return len(columns) <= self._limits.fields and all(map(CONTAINERS.isdisjoint, kinds))
+
+    def _all_by_template(self, records: Sequence[Record]) -> Block | None:
+        """The same for a whole poll of one source, as most are."""
+        source = records[0].labels
+        layout, decode = self._templates.get(source, (None, None))
+        contents = (
+            [r.value for r in records if r.labels is source and type(r.value) is bytes] if decode else []
+        )
+        if (
+            layout
+            and decode
+            and len(contents) == len(records)
+            and max(map(len, contents)) <= self._limits.record_bytes
+        ):
+            with suppress(ValueError):
+                return Block(
+                    layout, list(zip(*map(astuple, map(decode, contents)), strict=True)), range(len(records))
+                )
+        return None
 
     def _by_template(self, record: Record) -> tuple[Layout, Sequence[Any]] | None:
         """The fast way, for a record with the same fields as many before it. It gives the same result."""

@@ -241,6 +241,8 @@ class Decoder:
 
 def _read_each(values: list[Any], read: Callable[[Any], Any], errors: dict[int, Any]) -> list[Any]:
     """None stands for a value that cannot be read, and its error is added to `errors`."""
+    with suppress(BadRecord, ValueError):
+        return list(map(read, values))
     results = []
     for row, value in enumerate(values):
         try:

@@ -26,7 +26,7 @@ _CATEGORY_CHARACTERS = 1_000
 """A category is known by this much of its start. Part of the state format."""
 _CACHED_CHARACTERS = 100
 """What a shorter string stands for is cached, since categories repeat."""
-_CACHED_STRINGS = 8_192
+_CACHED_STRINGS = 32_768
 
 _Category = tuple[int, int, int]
 """Row, the field's key, the value's key."""

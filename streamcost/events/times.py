@@ -288,7 +288,7 @@ def _as_stated(text: str, time_format: str) -> datetime | None:
 
 
 def _seconds(time: datetime) -> float:
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return time.timestamp() if time.tzinfo else (time - _EPOCH).total_seconds()
 
 
 def _not_a_time(value: object) -> ValueError:

@@ -3,17 +3,15 @@
 import time
 from collections.abc import Iterable
 
-import msgspec
-
 from streamcost.config import Config
+from streamcost.config.mentions import named_fields
+from streamcost.config.names import canonical
 from streamcost.config.settings import LimitSettings
 from streamcost.events.dead_letters import quoted
 from streamcost.events.parse import BadRecord, as_object
 from streamcost.events.records import Record, Unreadable
 from streamcost.schemas import framing
 from streamcost.schemas.catalog import Catalog, NotYet
-
-_FIELD_SECTIONS = ("fields", "event", "costs", "baselines", "labels", "history", "actions", "rules", "output")
 
 
 class Unpacker:
@@ -73,5 +71,4 @@ def _key_of(json: bytes, limits: LimitSettings) -> dict[str, object] | str | int
 
 def _names_the_key(config: Config) -> bool:
     """If not, keys are left alone: they cost no time, and a binary one is not mistaken for a schema's."""
-    sections = [getattr(config, name, None) for name in _FIELD_SECTIONS]
-    return b"@key" in msgspec.json.encode(sections, enc_hook=repr).lower()
+    return any(canonical(name).startswith("@key") for name in named_fields(config))

@@ -2,12 +2,15 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, cast
 
 import msgspec
+import numpy as np
 
-from streamcost.engine.waiting import NO_COHORT, Label, StoredEvent, scored_of
+from streamcost.engine.waiting import NO_COHORT, SCORED, Label, StoredEvent
 from streamcost.errors import StateError
 from streamcost.state.queries import change_schema, select_by_key
 from streamcost.state.row_formats import RowFormats
@@ -33,6 +36,7 @@ CREATE INDEX {events}_by_cohort ON {events} (cohort, since) WHERE cohort IS NOT 
 _ROWS_IN_AN_INSERT = (100, 10, 1)
 """Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
 _ROWS_AT_ONCE = 4_096
+_COHORT_BYTE = cast("Mapping[str, Any]", SCORED.fields)["cohort"][1]
 _COLUMNS = "count, key, since, body, crc"
 
 
@@ -60,10 +64,11 @@ class WaitingTables:
         return {key for (key,) in select_by_key(self._database, query, keys)}
 
     def add(self, events: Iterable[StoredEvent]) -> None:
-        events, cells = list(events), list[object]()
-        for event, cohort in zip(events, scored_of(events)["cohort"].tolist(), strict=True):
-            cells += event
-            cells += zlib.crc32(event[3]), cohort
+        if not (columns := list(zip(*events, strict=True))):
+            return
+        bodies = columns[3]
+        cohorts = np.frombuffer(bytes(map(itemgetter(_COHORT_BYTE), bodies)), np.int8).tolist()
+        cells = list(chain.from_iterable(zip(*columns, map(zlib.crc32, bodies), cohorts, strict=True)))
         self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {NO_COHORT}), {self._formats.current})", cells)
 
     def get(self, keys: Sequence[str]) -> list[StoredEvent]:
