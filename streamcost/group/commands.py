@@ -48,9 +48,9 @@ class Commands:
         return reply
 
     def catch_up(self, partition: Partition) -> None:
-        """Apply the undos that came while nobody served it."""
+        """Apply the group's undos that came while nobody served it. A single daemon's have no `ends`."""
         for amendment in self._engine.tutor.amendments:
-            if isinstance(amendment, Undo) and amendment.number > partition.amended:
+            if isinstance(amendment, Undo) and amendment.ends and amendment.number > partition.amended:
                 Undoing(self._engine, amendment).in_partition(partition)
         partition.amended = max(partition.amended, self._engine.tutor.amended)
         partition.undos = undos_through(self._engine, partition.amended)
