@@ -83,7 +83,10 @@ def _parser() -> argparse.ArgumentParser:
     resend.add_argument("--since", metavar="TIME", help="only the letters written from then on")
     resend.add_argument("--reason", action="append", default=[], help="only the letters with this reason")
     resend.add_argument("--dry-run", action="store_true", help="only say what would be sent")
-    command("init", "print a config guessed from a sample of a file", "file")
+    init = command("init", "print a config guessed from a sample of a file", "file")
+    init.add_argument(
+        "--labels", type=Path, action="append", default=[], metavar="FILE", help="labels that come apart"
+    )
     command("check", "validate a config, and try its brokers, topics and state", "config")
     command("inspect", "show what a state directory holds", "dir")
 

@@ -53,6 +53,6 @@ def _check_paths(inputs: list[Path], outputs: Mapping[str, Path]) -> None:
             raise ConfigError(f"there is no file {path}")
     taken = {path.resolve() for path in inputs if path != STANDARD}
     for name, path in outputs.items():
-        if path.resolve() in taken and not path.is_char_device():
+        if any(map(path.resolve().is_relative_to, taken)) and not path.is_char_device():
             raise ConfigError(f"--{name.replace('_', '-')} {path} would overwrite an input or another output")
         taken.add(path.resolve())

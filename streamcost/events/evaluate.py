@@ -107,7 +107,7 @@ class Evaluator:
                 return self._field(name, rows, problems)
             case Operation("decimal", (Field(name), places)):
                 values, scales = rows.column(name), self._numbers(places, rows, problems)
-                numbers = np.array(list(map(_unscaled, values)), float) / 10.0**scales
+                numbers = np.array(list(map(unscaled_decimal, values)), float) / 10.0**scales
                 # With other settings, or through a schema, the same column comes as plain numbers.
                 plain = as_numbers([None if isinstance(value, str) else value for value in values])
                 return self._explained(name, np.where(np.isnan(plain), numbers, plain), rows, problems)
@@ -204,14 +204,14 @@ def not_a_number(name: str, value: object) -> str:
 
 
 def is_base64_decimal(value: object) -> bool:
-    return not math.isnan(_unscaled(value))
+    return not math.isnan(unscaled_decimal(value))
 
 
 def how_to_decode(name: str) -> str:
     return f"if it is a Kafka Connect decimal with 2 places, read it in [fields] as decimal({name}, 2)"
 
 
-def _unscaled(value: object) -> float:
+def unscaled_decimal(value: object) -> float:
     """Kafka Connect's JSON has a decimal's digits as a big-endian integer in base64."""
     if isinstance(value, str) and 0 < len(value) <= _LONGEST_DECIMAL:
         with suppress(ValueError):

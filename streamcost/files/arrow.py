@@ -1,6 +1,7 @@
 """Converts Arrow's columns, from Parquet files and data frames, to the values that JSON has."""
 
 import math
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ from streamcost.events.table import Column, Table
 from streamcost.schemas.values import text_of_bytes
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# From here on, a float cannot tell one whole number from the next.
+_EXACT_FLOATS = 2.0**53
 
 
 def table_of(batch: Any) -> Table:
@@ -27,6 +30,12 @@ def column_of(array: Any) -> Column:
         if np.isfinite(numbers).all():
             return numbers
     return _json_values(array)
+
+
+def _number(value: Decimal) -> float | int:
+    """BigQuery and Oracle export even ids as decimals with a scale, so a long whole one stays exact."""
+    number = float(value)
+    return int(value) if abs(number) >= _EXACT_FLOATS and value == int(value) else number
 
 
 def _json_values(column: Any) -> list[Any]:
@@ -48,7 +57,7 @@ def _json_values(column: Any) -> list[Any]:
     if pa.types.is_floating(kind):
         return [value if value is not None and math.isfinite(value) else None for value in values]
     if pa.types.is_decimal(kind):
-        return [None if value is None else float(value) if kind.scale else int(value) for value in values]
+        return [None if value is None else _number(value) if kind.scale else int(value) for value in values]
     if pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         return values
     if pa.types.is_map(kind):

@@ -21,8 +21,6 @@ CellsByName = dict[str, Sequence[str]]
 _SAMPLE_CELLS = 100
 # A column's decimal mark is the majority of this many unambiguous cells, so one typo does not decide it.
 _MARK_VOTES = 15
-# How much of a cell a note quotes, so that it fits on a line.
-_QUOTED_CHARACTERS = 40
 _PLAIN_CHARACTERS = b"0123456789+-.,eE\n"
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 
@@ -62,8 +60,8 @@ class DecimalMarks:
         if has_point and not marks and self._separator != ";":
             return "."
         raise AmbiguousNumber(
-            f"{self._context.name}: nothing says whether {example!r} in the column {name!r} has a decimal "
-            'or a thousands mark; state input.decimal = "." or ","'
+            f"{self._context.name}: nothing says whether {self._context.quoted(example, name)} in the column "
+            f'{name!r} has a decimal or a thousands mark; state input.decimal = "." or ","'
         )
 
     @cached_property
@@ -123,7 +121,7 @@ class CellParser:
             if not number.has_known_unit:
                 self._context.note(
                     f"unit {self._name}",
-                    f"the column {self._name!r} read as numbers in {number.unit!r}; "
+                    f"the column {self._name!r} read as numbers in {self._quoted(number.unit)}; "
                     "event.categories can say otherwise",
                 )
         if number is None or number.unit not in ("", self._unit):
@@ -136,29 +134,35 @@ class CellParser:
             if self._context.config.input.decimal not in (None, mark):
                 return self._keep_as_text(cell)
             if self._set_mark(self._mark or mark) != mark:
+                self._context.detected["decimal"].add(mark)
                 self._context.note(
                     f"marks {self._name}",
-                    f"the column {self._name!r} has both decimal marks, as in {cell!r}; where a cell could "
-                    f"be either, {self._mark!r} was taken. input.decimal can say otherwise",
+                    f"the column {self._name!r} has both decimal marks, as in {self._quoted(cell)}; where a "
+                    f"cell could be either, {self._mark!r} was taken. input.decimal can say otherwise",
                 )
             return values[mark]
         if values["."] == values[","]:
             return values["."]
         return values[self._set_mark(self._mark or self._marks.for_column(self._name, cell))]
 
+    def _quoted(self, text: str) -> str:
+        return self._context.quoted(text, self._name)
+
     def _set_mark(self, mark: str) -> str:
         if self._mark is None and mark == ",":
             self._context.note("decimal", "a comma read as the decimal mark; input.decimal can say otherwise")
         self._mark = mark
+        self._context.detected["decimal"].add(mark)
         return mark
 
     def _keep_as_text(self, cell: str) -> str:
         """Keep a cell of a numeric column as text, and tell the user unless it marks a missing value."""
         if read_number(cell) is None:
-            kind = f"numbers in {self._unit}" if self._unit else "numbers"
+            shows_unit = self._unit and not self._context.is_private(self._name)
+            kind = f"numbers in {self._unit}" if shows_unit else "numbers"
             self._context.note(
                 f"column {self._name}",
-                f"the column {self._name!r} holds {kind}, but also {cell[:_QUOTED_CHARACTERS]!r}, "
+                f"the column {self._name!r} holds {kind}, but also {self._quoted(cell)}, "
                 "which is not read as one",
             )
         return cell

@@ -1,11 +1,19 @@
 """The types that the readers of all file formats share, and the context in which they read."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
+from msgspec.structs import replace as replace_struct
+
+from streamcost.config import mentions
+from streamcost.config.expression import Field, Operation
+from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
-from streamcost.config.settings import DEFAULT_COST_FIELDS, Config, LabelSource
+from streamcost.config.privacy import HIDDEN, Privacy
+from streamcost.config.settings import DEFAULT_COST_FIELDS, Config, LabelSource, Timed
 from streamcost.errors import InputError
 from streamcost.events.records import Fields, Unreadable
 
@@ -18,6 +26,8 @@ BATCH_RECORDS = 4_000
 BATCH_BYTES = 4 << 20
 # How much of an unreadable record its dead letter keeps: enough to find it in the file.
 EXCERPT_BYTES = 1_000
+# How much of a value a message quotes, so that it fits on a line.
+_QUOTED_CHARACTERS = 40
 
 
 class FormatReader(Protocol):
@@ -42,6 +52,8 @@ class ReadContext:
     config: Config
     labels: LabelSource | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    detected: defaultdict[str, set[str | int]] = field(default_factory=lambda: defaultdict(set))
+    """By the key in [input] that would state it: each way in which the file has turned out to be written."""
 
     def note(self, topic: str, text: str) -> None:
         """Keep the first note on each topic."""
@@ -50,34 +62,58 @@ class ReadContext:
     def error(self, text: str) -> InputError:
         return InputError(f"{self.name}: {text}")
 
+    def is_private(self, name: str) -> bool:
+        return name in self._privacy
+
+    def quoted(self, value: str, *names: str) -> str:
+        """A value as a note or an error may show it, given the fields that it may have come from."""
+        return HIDDEN if any(map(self.is_private, names)) else repr(value[:_QUOTED_CHARACTERS])
+
     def without_notes(self) -> "ReadContext":
         """A copy whose notes are dropped, for looking ahead in the file."""
-        return replace(self, notes={})
+        return replace(self, notes={}, detected=defaultdict(set))
 
     def time_fields(self) -> set[str]:
-        event = self.config.event
+        """The fields that hold a time, or the date of one that is joined from several."""
         return _canonical(
-            *event.time_fields, event.label_time, *(self.labels.time_fields if self.labels else ())
+            self.config.event.label_time, *(name for t in self._timed for name in t.time_fields[:1])
         )
 
     def verbatim_fields(self) -> set[str]:
         """The fields that are never numbers, whatever they look like."""
-        event = self.config.event
-        return _canonical(event.id, self.labels.id if self.labels else None, *event.text, *event.categories)
+        event, sources = self.config.event, self._sources
+        names = _canonical(event.id, *(source.id for source in sources), *event.text, *event.categories)
+        formulas = Lineage(self.config).formulas
+        for name, formula in formulas.items():
+            match formula.root:
+                case Field(original) if name in names:
+                    names.add(original)
+                case Operation("decimal", (Field(base64), _)):
+                    names.add(base64)
+        parts = (name for timed in self._timed if len(timed.time_fields) > 1 for name in timed.time_fields)
+        return names | _canonical(*parts)
 
     def named_fields(self) -> set[str]:
         """Every field to which the config gives a role."""
-        config, event = self.config, self.config.event
-        costs = [name for formula in config.costs.stated().values() for name in formula.fields]
-        costs += DEFAULT_COST_FIELDS
-        costs += [name for expression in config.expressions().values() for name in expression.fields]
-        labels = [
-            event.label,
-            self.labels.label if self.labels else None,
-            *(b.field for b in config.baselines.values()),
-        ]
-        others = _canonical(*costs, *labels, *event.outcome, *(event.features or ()))
-        return self.time_fields() | self.verbatim_fields() | others
+        event = self.config.event
+        # To have a field ignored or hidden gives it no role, and two columns may then share its name.
+        without_role = replace_struct(self.config, event=replace_struct(event, ignore=(), private=()))
+        return _canonical(*mentions.named_fields(without_role), *DEFAULT_COST_FIELDS)
+
+    @cached_property
+    def _privacy(self) -> Privacy:
+        return Privacy(self.config)
+
+    @property
+    def _sources(self) -> list[LabelSource]:
+        """Those whose labels this file may hold."""
+        if self.labels is None:
+            return self.config.sources_among_events
+        return [self.labels, *(s for s in self.config.labels.sources if s.topic == self.labels.topic)]
+
+    @property
+    def _timed(self) -> list[Timed]:
+        return [self.config.event, *self._sources]
 
 
 def too_large(start: bytes, limit: int) -> Unreadable:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from streamcost.config.names import canonical
+from streamcost.config.privacy import HIDDEN
 from streamcost.events.numbers import parse_number
 from streamcost.events.records import Unreadable
 from streamcost.events.table import Table
@@ -109,9 +110,10 @@ class _DataRows:
                 yield batch
                 batch, full_at = [], splitter.bytes_read + BATCH_BYTES
             batch.append(row)
+        if splitter.may_have_joined_rows:
+            context.note("quotes", "quotes join lines that look like whole rows; check for a stray quote")
         if batch and _is_total(batch[-1]):
-            total = self._text(batch.pop())[:_QUOTED_CHARACTERS]
-            context.note("total", f"the last row skipped as a total: {total!r}")
+            context.note("total", f"the last row skipped as a total: {self._quoted(batch.pop(), context)}")
         yield batch
 
     def _data_rows(
@@ -136,9 +138,15 @@ class _DataRows:
     ) -> Iterator[Row | Unreadable]:
         start = list(islice(rows, _UNITS_SAMPLE_ROWS))
         if _is_units(start):
-            units = self._text(start.pop(0))[:_QUOTED_CHARACTERS]
-            context.note("units", f"the first row skipped as units: {units!r}")
+            context.note("units", f"the first row skipped as units: {self._quoted(start.pop(0), context)}")
         return chain(start, rows)
+
+    def _quoted(self, row: Row | Unreadable, context: ReadContext) -> str:
+        """A skipped row as a note may show it."""
+        if not isinstance(row, Unreadable):
+            cells = zip(self._header.names, row, strict=False)
+            row = [HIDDEN if cell and context.is_private(name) else cell for name, cell in cells]
+        return repr(self._text(row)[:_QUOTED_CHARACTERS])
 
     def _text(self, row: Row | Unreadable) -> str:
         text = row.text if isinstance(row, Unreadable) else self._header.dialect.separator.join(row)

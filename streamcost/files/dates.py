@@ -8,6 +8,7 @@ from itertools import chain, islice
 import msgspec
 
 from streamcost.config.names import canonical
+from streamcost.config.privacy import HIDDEN
 from streamcost.events.records import Fields
 from streamcost.events.scalars import read_amount
 from streamcost.events.table import Table, python_values
@@ -33,19 +34,22 @@ def resolve_dates(
     """Pass the batches on. If their time format had to be inferred, convert the times to epoch seconds."""
     first = list(islice(batches, 1))
     batches = chain(first, batches)
-    if context.config.event.time_format or not first:
+    if context.config.event.time_format or context.config.input.time_unit or not first:
         return batches
     names = context.time_fields()
     sample = list(_times([first[0][:SAMPLE_TIMES]], names))
     try:
-        time_format = infer_time_format(sample, _times(preview(), names))
+        time_format = infer_time_format(
+            sample, _times(preview(), names), lambda time: context.quoted(time, *names)
+        )
     except ValueError as error:
         raise context.error(str(error)) from error
     if time_format is None:
         if sample and all(map(_may_be_spreadsheet_days, sample)):
+            example = HIDDEN if any(map(context.is_private, names)) else sample[0]
             context.note(
                 "dates",
-                f"times such as {sample[0]} read as seconds; if they are a spreadsheet's days, "
+                f"times such as {example} read as seconds; if they are a spreadsheet's days, "
                 f'state event.time_format = "{SPREADSHEET_DAYS}"',
             )
         return batches
@@ -53,7 +57,9 @@ def resolve_dates(
     return (_with_seconds(batch, names, time_format) for batch in batches)
 
 
-def infer_time_format(sample: list[str], all_times: Iterable[str]) -> str | None:
+def infer_time_format(
+    sample: list[str], all_times: Iterable[str], quoted: Callable[[str], str] = repr
+) -> str | None:
     """The `event.time_format` that the sample needs, or None if its times are clear without one.
 
     `all_times` is read until one format is left. Raises ValueError if several fit all of it.
@@ -85,7 +91,7 @@ def infer_time_format(sample: list[str], all_times: Iterable[str]) -> str | None
         return _FORMATS["dmy"]  # as in 01/01/2026
     choices = " or ".join(f'"{spelling}"' for order, spelling in _FORMATS.items() if order in spans)
     raise ValueError(
-        f"nothing says which number is the day in dates such as {example!r}; "
+        f"nothing says which number is the day in dates such as {quoted(example)}; "
         f"state event.time_format = {choices}"
     )
 

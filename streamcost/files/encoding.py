@@ -101,6 +101,7 @@ def _recode_cp1252_lines(chunks: Iterable[bytes], context: ReadContext, lines_ne
     for chunk in chunks:
         if not is_utf8(chunk):
             lines = chunk.splitlines(keepends=True)
+            context.detected["encoding"].update(_encoding_of(line) for line in lines if not line.isascii())
             found = [index for index, line in enumerate(lines) if _is_cp1252(line)]
             lines_needed -= len(found)
             if found and lines_needed <= 0:
@@ -108,7 +109,13 @@ def _recode_cp1252_lines(chunks: Iterable[bytes], context: ReadContext, lines_ne
                 for index in found:
                     lines[index] = lines[index].decode("cp1252").encode()
                 chunk = b"".join(lines)
+        elif not chunk.isascii():
+            context.detected["encoding"].add("utf-8")
         yield chunk
+
+
+def _encoding_of(line: bytes) -> str:
+    return "cp1252" if _is_cp1252(line) else "utf-8"
 
 
 def _is_cp1252(line: bytes) -> bool:

@@ -169,6 +169,8 @@ class FollowedFile:
             return FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
         except FileNotFoundError:
             return None
+        except IsADirectoryError:
+            raise InputError(f"cannot read {path}: only a file can be followed; replay a folder") from None
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 

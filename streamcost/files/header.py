@@ -21,6 +21,8 @@ _MAX_TITLE_ROWS = 30
 _MAX_HEADER_ROWS = 10
 # A row is data if one cell in this many is a number. A header may hold a few, such as years.
 _CELLS_PER_NUMBER = 3
+# More words than a name has, or an end that it does not have.
+_SENTENCE = re.compile(r"(?:\S+\s+){3}\S|.*\s.*[.!…]$")
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,44 @@ def find_header(lines: list[str], context: ReadContext) -> CsvHeader | None:
 
     header = rows[0] if stated.header_line else _header_row(rows, names)
     line = skipped + header.last_line
-    is_data = not header.matches(names) and _CELLS_PER_NUMBER * header.number_count >= len(header.filled)
-    if is_data and not stated.header_line:
+    if not (stated.header_line or header.matches(names)) and _holds_values(header, rows):
         raise context.error(
-            f"line {line} holds values where the names of the columns should be; "
-            "add a line of names, or state input.header_line"
+            f"there seems to be no header: line {line} holds values where the names of the columns "
+            "should be; add a line of names, or state input.header_line"
         )
     if header is not rows[0]:
         context.note("header", f"names taken from line {line}; input.header_line can say otherwise")
+    context.detected["separator"].add(dialect.separator)
+    context.detected["header_line"].add(line if header is not rows[0] and _is_one_line(header) else 1)
     return CsvHeader(dialect, header.cells, line)
+
+
+def _is_one_line(row: _SampleRow) -> bool:
+    return not any("\n" in cell or "\r" in cell for cell in row.cells)
+
+
+def _holds_values(header: _SampleRow, rows: list[_SampleRow]) -> bool:
+    """Whether many of the row's cells are numbers, or most are like the cells below them."""
+    if _CELLS_PER_NUMBER * header.number_count >= len(header.filled):
+        return True
+    below = [row.cells for row in rows if row.last_line > header.last_line and row.cells != header.cells]
+    alike = sum(
+        _is_like(cell.strip(), [row[index].strip() for row in below if index < len(row)])
+        for index, cell in enumerate(header.cells)
+        if cell.strip()
+    )
+    return alike > len(header.filled) / 2
+
+
+def _is_like(cell: str, column: list[str]) -> bool:
+    """Whether the column repeats the cell, but for its digits, or both are sentences."""
+    if _SENTENCE.match(cell):
+        return sum(bool(_SENTENCE.match(other)) for other in column) > len(column) / 2
+    return _shape(cell) in map(_shape, column)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"[0-9]+", "0", cell)
 
 
 def _best_dialect(lines: list[str], names: set[str]) -> Dialect:

@@ -26,8 +26,6 @@ _SAMPLE_LINES = 5
 _SAMPLE_BYTES = 10_000
 # JSON is meant to be UTF-8, so one odd line is a fault, not a sign of another encoding.
 _MIN_CP1252_LINES = 2
-# How much of a record a message quotes, so that it fits on a line.
-_QUOTED_CHARACTERS = 40
 
 
 class JsonReader:
@@ -99,8 +97,9 @@ def _elements(chunks: Iterable[bytes], context: ReadContext) -> Iterator[list[Li
         yield elements
         if len(splitter.unfinished) > limit:
             # After a missing bracket there is no way to find where the next record starts.
+            start = context.quoted(excerpt(splitter.unfinished), *context.config.event.private)
             raise context.error(
-                f"the record that starts {excerpt(splitter.unfinished)[:_QUOTED_CHARACTERS]!r} is longer "
+                f"the record that starts {start} is longer "
                 f"than limits.record_bytes ({limit:,}), or a bracket or quote in it is never closed"
             )
     yield splitter.feed(b"\n")

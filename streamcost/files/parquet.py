@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamcost.events.table import Table
 from streamcost.files.arrow import table_of
 from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, RawRecords, ReadContext
 from streamcost.files.source import CHUNK_BYTES, ByteSource
@@ -36,7 +37,9 @@ class ParquetReader:
 
     def preview(self) -> Iterator[RawRecords]:
         with self._opened() as file:
-            yield from map(table_of, file.iter_batches(_batch_rows(file.metadata), use_threads=False))
+            int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
+            for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
+                yield _with_nanoseconds(table_of(batch), int96)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -44,11 +47,21 @@ class ParquetReader:
             # With a buffer, pages are read one by one; without, a whole row group at a time.
             with (
                 self._path.open("rb") as raw,
-                pq.ParquetFile(raw, buffer_size=CHUNK_BYTES, pre_buffer=False) as file,
+                # In nanoseconds, which is the default, a year past 2262 wraps around.
+                pq.ParquetFile(
+                    raw, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                ) as file,
             ):
                 yield file
         except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
             raise self._context.error(f"cannot be read as Parquet: {error}") from error
+
+
+def _with_nanoseconds(table: Table, names: list[str]) -> Table:
+    """INT96 times have nine decimals in the records by which a stored state recognises their file."""
+    columns = table.columns
+    padded = {name: [time and f"{time}000" for time in columns[name]] for name in names if name in columns}
+    return Table(columns | padded)
 
 
 def _batch_rows(metadata: Any) -> int:

@@ -1,10 +1,11 @@
 """Opens a file of any supported format as a sequence of records."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from itertools import chain, count, islice, repeat
+from itertools import count, repeat
 from pathlib import Path
 
 from streamcost.config.settings import Config, LabelSource
@@ -13,33 +14,57 @@ from streamcost.events.table import Table, TableRecords
 from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
 from streamcost.files.csv_text import CsvReader
 from streamcost.files.dates import resolve_dates
+from streamcost.files.folder import FolderReader
 from streamcost.files.json_text import JsonReader, is_json
-from streamcost.files.source import ByteSource
+from streamcost.files.order import TimeOrder
+from streamcost.files.source import ByteSource, display_name
 from streamcost.schemas.extras import needing_extra
 
 
 class RecordFile:
     """A file's records, read once from start to end."""
 
-    def __init__(self, source: ByteSource, reader: FormatReader, context: ReadContext) -> None:
-        self._source = source
+    def __init__(self, reader: FormatReader, context: ReadContext, *, is_pipe: bool = False) -> None:
         self._reader = reader
         self._context = context
+        self._is_pipe = is_pipe
+        self._order: TimeOrder | None = None
+        self._peeked: deque[RawRecords] = deque()
 
     def batches(self) -> Iterator[Sequence[Record]]:
         """The records in order, with offsets that count from 0."""
-        name, labels, offset = self._source.name, self._context.labels, 0
-        for values in chain(self._first_batch, self._raw_batches):
+        name, labels, offset = self._context.name, self._context.labels, 0
+        for values in _drained(self._peeked, self._raw_batches):
             if isinstance(values, Table):
                 yield TableRecords(name, offset, values, labels)
             else:
                 yield list(map(Record, repeat(name), count(offset), values, repeat(None), repeat(labels)))
             offset += len(values)
 
+    def put_oldest_first(self) -> bool:
+        """Before reading: sort a file in falling time order, or a folder whose parts overlap in time.
+
+        Returns whether the records will be sorted. Their offsets and the fingerprint then follow that order.
+        """
+        order = TimeOrder(self._context)
+        if falling := order.is_falling(self._peek()):
+            cause = "its times fall"
+        elif isinstance(self._reader, FolderReader) and order.parts_overlap(self._reader.first_batches()):
+            cause = "its parts overlap in time"
+        else:
+            return False
+        self._context.note(
+            "order", f"{cause}, so it was replayed oldest first; positions count in that order"
+        )
+        self._raw_batches = order.oldest_first(_drained(self._peeked, self._raw_batches), falling=falling)
+        self._order, self._peeked = order, deque()
+        vars(self).pop("fingerprint", None)
+        return True
+
     @property
     def progress(self) -> float | None:
         """The share of the file that has been read, where its size is known."""
-        return self._reader.progress
+        return (self._order or self._reader).progress
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -47,9 +72,9 @@ class RecordFile:
 
         A replay stores its position under it, so it is part of the state format.
         """
-        if not self._source.is_regular:
+        if self._is_pipe:
             return None
-        values = self._first_batch[0] if self._first_batch else []
+        values = next(self._peek(), [])
         # A comment or a code fence at the top may be the same in every export.
         first = next(filter(_holds_fields, values), list(values[:1]))
         return hashlib.sha256(ascii(first).encode()).hexdigest()
@@ -59,22 +84,43 @@ class RecordFile:
         """What has been guessed or skipped so far."""
         return list(self._context.notes.values())
 
+    @property
+    def detected(self) -> dict[str, set[str | int]]:
+        """By the keys of [input]: each way in which the file has so far turned out to be written."""
+        return dict(self._context.detected)
+
     @cached_property
     def _raw_batches(self) -> Iterator[RawRecords]:
         return resolve_dates(filter(None, self._reader.read()), self._reader.preview, self._context)
 
-    @cached_property
-    def _first_batch(self) -> list[RawRecords]:
-        return list(islice(self._raw_batches, 1))
+    def _peek(self) -> Iterator[RawRecords]:
+        """The batches from the start. Those that are taken are kept for `batches`."""
+        yield from list(self._peeked)
+        for batch in self._raw_batches:
+            self._peeked.append(batch)
+            yield batch
 
 
 @contextmanager
 def open_records(path: Path, config: Config, *, labels: LabelSource | None = None) -> Iterator[RecordFile]:
-    """Open CSV, JSON or Parquet, told apart by content. The path "-" is standard input."""
+    """Open CSV, JSON or Parquet, told apart by content. The path "-" is standard input.
+
+    A folder is read as its files, one after the other.
+    """
+    if path != Path("-") and path.is_dir():
+        context = ReadContext(display_name(path), config, labels)
+        yield RecordFile(FolderReader(path, _reader_for, context), context)
+        return
     with ExitStack() as stack:
         source = ByteSource(path, stack)
         context = ReadContext(source.name, config, labels)
-        yield RecordFile(source, _reader_for(source, context), context)
+        yield RecordFile(_reader_for(source, context), context, is_pipe=not source.is_regular)
+
+
+def _drained(peeked: deque[RawRecords], rest: Iterator[RawRecords]) -> Iterator[RawRecords]:
+    while peeked:
+        yield peeked.popleft()
+    yield from rest
 
 
 def _holds_fields(value: RawRecord) -> bool:

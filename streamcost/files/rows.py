@@ -15,10 +15,15 @@ class RowSplitter:
 
     A row may span lines if it parses strictly and has at least `width` cells. Otherwise each of its lines
     is parsed as a row of its own.
+
+    Most programs that write tabs quote nothing. So between tabs, a quote is an ordinary character where it
+    would join lines that are whole rows, or spoil one.
     """
 
     def __init__(self, lines: Iterable[Line], dialect: Dialect, *, width: int, limit: int) -> None:
         self.bytes_read = 0
+        self.may_have_joined_rows = False
+        """Whether quotes have joined lines that would each be a whole row."""
         self._lines = iter(lines)
         self._dialect = dialect
         self._width = width
@@ -35,13 +40,27 @@ class RowSplitter:
                 row = next(self._dialect.rows(self._continuation(taken), strict=True))
             except (csv.Error, UnicodeDecodeError):
                 row = []
-            if row and (len(taken) == 1 or len(row) >= self._width):
+            if row and self._is_one_row(row, taken):
                 yield row
                 continue
             # The line at which parsing failed may start a valid row of several lines, so try it again.
             if len(taken) > 1:
                 self._put_back.append(taken.pop())
             yield from map(self._single_line_row, taken)
+
+    def _is_one_row(self, row: Row, lines: list[Line]) -> bool:
+        has_tabs = self._dialect.separator == "\t"
+        if len(row) < self._width:
+            return len(lines) == 1 and not has_tabs
+        if len(lines) > 1 and self._is_whole_row(lines[0]) and self._is_whole_row(lines[-1]):
+            if has_tabs:
+                return False
+            self.may_have_joined_rows |= all(map(self._is_whole_row, lines))
+        return True
+
+    def _is_whole_row(self, line: Line) -> bool:
+        """Whether the line has a cell for each column if its quotes mean nothing."""
+        return isinstance(line, bytes) and 0 < line.count(self._dialect.separator.encode()) == self._width - 1
 
     def _next_line(self) -> Line | None:
         line = self._put_back.popleft() if self._put_back else next(self._lines, None)
@@ -67,7 +86,14 @@ class RowSplitter:
         if '"' not in text and not self._dialect.escape:
             return text.split(self._dialect.separator)
         row = next(self._dialect.rows([text + "\n"], strict=False))
-        if row and row[-1].endswith("\n"):
+        is_open = bool(row) and row[-1].endswith("\n")
+        if (
+            self._dialect.separator == "\t"
+            and self._is_whole_row(line)
+            and (is_open or len(row) < self._width)
+        ):
+            return text.split("\t")
+        if is_open:
             detail = "a quote is not closed, or not within limits.record_bytes"
             return Unreadable("bad_row", detail, excerpt(line))
         return row

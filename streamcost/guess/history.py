@@ -1,10 +1,9 @@
 """Guesses which columns name entities, such as cards, and which hold dates from before the event."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from streamcost.events.times import read_time
-from streamcost.guess.sample import ColumnProfile
+from streamcost.guess.profile import ColumnProfile
+from streamcost.guess.times import Clock
 
 # The last word of a column's name, before any word such as "id".
 _ENTITIES = (
@@ -38,13 +37,15 @@ def guess_keys(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
 
 
 def guess_dates(
-    columns: Sequence[ColumnProfile], time: ColumnProfile | None, time_format: str | None
+    columns: Sequence[ColumnProfile], time: ColumnProfile | None, clock: Clock
 ) -> list[ColumnProfile]:
-    return [c for c in columns if time and _may_hold_dates(c) and _is_past(c, time, time_format)]
+    return [c for c in columns if time and _may_hold_dates(c) and _is_past(c, time, clock)]
 
 
 def _names_an_entity(column: ColumnProfile) -> bool:
     words = [part for part in column.name_parts if part not in _IDENTIFIERS.split()]
+    if words[-1:] in (["orig"], ["dest"]):  # A party in "nameDest", but not in "newbalanceDest".
+        return not column.is_numeric
     return bool(words) and words[-1] in _ENTITIES.split()
 
 
@@ -53,11 +54,7 @@ def _may_hold_dates(column: ColumnProfile) -> bool:
     return column.is_date or (is_named and column.is_numeric and min(column.finite) > _EARLIEST_EPOCH_SECONDS)
 
 
-def _is_past(column: ColumnProfile, time: ColumnProfile, time_format: str | None) -> bool:
-    pairs = [pair for pair in zip(column.texts, time.texts, strict=True) if all(pair)][:_DATES_COMPARED]
-    past = 0
-    for pair in pairs:
-        with suppress(ValueError):
-            date, event_time = (read_time(text, time_format) for text in pair)
-            past += date is not None and event_time is not None and date <= event_time
-    return past > _MIN_PAST_SHARE * len(pairs)
+def _is_past(column: ColumnProfile, time: ColumnProfile, clock: Clock) -> bool:
+    rows = [row for row, text in enumerate(column.texts) if text and time.texts[row]][:_DATES_COMPARED]
+    past = sum(clock.seconds(column.values[row]) <= clock.seconds(time.values[row]) for row in rows)
+    return past > _MIN_PAST_SHARE * len(rows)

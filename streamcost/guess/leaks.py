@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamcost.guess.sample import ColumnProfile
+from streamcost.guess.profile import ColumnProfile
 
 # With fewer examples, a value could match the label by chance.
 _MIN_EXAMPLES = 5

@@ -168,6 +168,6 @@ def _layout_of(labels: Path, config: Config) -> LabelSource:
     A source among the events comes last.
     """
     sources = config.labels.sources
-    named = (source for source in sources if labels.name.startswith(f"{source.topic}."))
+    named = (source for source in sources if f"{labels.name}.".startswith(f"{source.topic}."))
     apart = (source for source in sources if source not in config.sources_among_events)
     return next(chain(named, apart, sources), LabelSource(topic=labels.name))

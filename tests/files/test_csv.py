@@ -246,3 +246,61 @@ def test_a_name_that_comes_twice_keeps_both_columns(read):
 def test_what_cannot_be_read_gets_a_message(read, content, config, message):
     with pytest.raises(InputError, match=message):
         read(content, config)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("ham", '"see you', "a"), ("spam", "win", "b"), ("ham", 'at noon"', "c")],
+        [("ham", "a", '"see you'), ("spam", "b", "win"), ("ham", "c", 'at noon"')],
+        [("ham", '"never closed', "a"), ("spam", "win", "b")],
+        [("ham", '"open', "a"), ("ham", '"open again', "b"), ("spam", '5" nail', "c")],
+        [("ham", '"one cell', 'and the next"'), ("spam", "win", "b")],
+    ],
+)
+def test_stray_quotes_between_tabs_lose_no_row(read, rows):
+    values, _ = read("".join("\t".join(row) + "\n" for row in [("label", "x", "y"), *rows]))
+    assert [tuple(row.values()) for row in values] == rows
+
+
+def test_quotes_between_tabs_still_hold_lines_and_tabs(read):
+    values, _ = read('label\tnote\nham\t"two\nlines"\nspam\t"a\tb"\n')
+    assert [row["note"] for row in values] == ["two\nlines", "a\tb"]
+
+
+def test_quotes_that_join_whole_rows_between_commas_are_told(read):
+    values, (note,) = read('label,note\nham,"see you\nspam,win\nham,at noon"\n')
+    assert (len(values), "stray quote" in note) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "ham\tsee you at the station\nspam\twin a big cash prize now\nham\tcall me when you land\n",
+        "Call me.,ham\nWin a big cash prize now,spam\nSee you at the station,ham\n",
+        "t1,2026-01-05 09:28,FR,visa,ok\nt2,2026-01-05 10:15,DE,visa,fraud\n",
+        "pay-17\npay-204\n",
+    ],
+)
+def test_a_file_without_a_header_is_told_so(read, content):
+    with pytest.raises(InputError, match="seems to be no header"):
+        read(content)
+
+
+@pytest.mark.parametrize("header", ["text,spam", "What did the message say,verdict", "message text,spam"])
+def test_a_name_may_look_like_a_value_of_its_column(read, header):
+    assert len(read(f"{header}\nwin a big cash prize,spam\nsee you at the station,ham\n")[0]) == 2
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        'fields.key = "x"\nevent.id = "key"',
+        'fields.amount = "decimal(x, 2)"',
+        'event.time = ["day", "x"]',
+        'labels = {silence = "drop", sources = [{topic = "t", where = "day > 0", id = "x"}]}',
+    ],
+    ids=["renamed to the id", "base64", "part of a time", "id of labels among the events"],
+)
+def test_a_field_that_is_no_number_to_the_config_stays_as_written(read, config):
+    assert read("day,x\n1,1e10\n", config)[0][0]["x"] == "1e10"

@@ -37,7 +37,7 @@ def guess(tmp_path, capsys):
             writer = csv.DictWriter(file, rows[0], delimiter=";")
             writer.writeheader()
             writer.writerows(rows)
-        init.main(argparse.Namespace(file=path))
+        init.main(argparse.Namespace(file=path, labels=[]))
         text, warnings = capsys.readouterr()
         return parse_config(text), warnings
 
@@ -135,7 +135,7 @@ def test_strange_names_stay_text(tmp_path, capsys):
     name = 'is "fraud"\n[x]\\\x7f'
     path = tmp_path / "events.jsonl"
     path.write_text("".join(json.dumps({"a": {"amount": n % 7}, name: n % 2}) + "\n" for n in range(20)))
-    init.main(argparse.Namespace(file=path))
+    init.main(argparse.Namespace(file=path, labels=[]))
     config = parse_config(capsys.readouterr().out)
     assert (config.event.label, config.costs.false_negative.text) == (name, "a.amount")
 
@@ -143,4 +143,4 @@ def test_strange_names_stay_text(tmp_path, capsys):
 def test_an_empty_file_gets_a_message(tmp_path):
     (path := tmp_path / "export.csv").touch()
     with pytest.raises(InputError, match="holds no records"):
-        init.main(argparse.Namespace(file=path))
+        init.main(argparse.Namespace(file=path, labels=[]))

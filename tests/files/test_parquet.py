@@ -54,3 +54,18 @@ def test_the_index_of_pandas_is_no_field(read):
 def test_a_damaged_file_gets_a_message(read):
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         read(parquet(x=[1, 2])[:-20])
+
+
+@pytest.mark.parametrize("kind", [pa.decimal128(38, 9), pa.decimal128(38, 0), pa.decimal256(76, 38)], ids=str)
+def test_a_long_id_in_a_decimal_column_stays_exact(read, kind):
+    ids = [2**53 + 1, 202601050000000001, 10**25 + 1]
+    assert [row["id"] for row in read(parquet(id=pa.array(map(decimal.Decimal, ids), kind)))[0]] == ids
+
+
+def test_int96_holds_any_year_and_keeps_its_nine_decimals(read):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1), NOON.replace(tzinfo=None), None]
+    table = pa.table({"time": times, "valid": [{"to": times[0]}] * 4})
+    pq.write_table(table, buffer := io.BytesIO(), use_deprecated_int96_timestamps=True, store_schema=False)
+    rows, _ = read(buffer.getvalue())
+    assert [row["time"] for row in rows] == [time and f"{time}.000000000" for time in times]
+    assert rows[0]["valid"] == {"to": "9999-12-31T00:00:00"}

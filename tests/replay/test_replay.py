@@ -105,7 +105,9 @@ def test_a_file_that_has_grown_is_read_on_and_one_that_differs_is_refused(replay
 
 
 def test_a_file_out_of_time_order_is_reported(replay):
-    assert any("not in time order" in warning for warning in replay(payments(50)[::-1])[1]["warnings"])
+    events = payments(50)
+    by_customer = [event for customer in range(10) for event in events[customer::10]]
+    assert any("not in time order" in warning for warning in replay(by_customer)[1]["warnings"])
     assert not replay(payments(50))[1]["warnings"]
 
 

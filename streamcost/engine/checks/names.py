@@ -19,6 +19,7 @@ _SURELY_MISSPELT = 0.8
 _TAKE_OBJECTS = ("event.features", "event.ignore", "event.outcome", "event.private")
 _DEFAULTS = {(f"event.{key}", getattr(EventSettings(), key)) for key in ("id", "time", "label")}
 """A stream may well do without these fields."""
+_DEFAULTS |= {(key, f"no {name}") for key, name in _DEFAULTS}  # How `init` says that there is none.
 
 
 class _Search:
