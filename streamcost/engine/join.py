@@ -89,36 +89,19 @@ class Join(Saved):
 
     def classify(self, batch: Batch, now: float | None) -> Arrivals:
         """Tell events from labels. A labelled record is a label if it has no features or its id waits."""
-        keys = batch.keys.tolist()
-        known = self.store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
-        is_event = np.ones(len(batch), bool)
-        labels, dead_letters, new_keys, repeats, skipped = [], [], [], [], 0
-        columns = zip(
-            keys, batch.labels.tolist(), batch.scorable.tolist(), batch.faults.tolist(), strict=True
-        )
-        for row, (key, label, scorable, fault) in enumerate(columns):
-            if label != NO_LABEL and (key in known or not (scorable or fault)):
-                is_event[row] = False
-                labels.append(row)
-            elif fault:
-                is_event[row] = False
-                dead_letters.append(fault)
-            elif not scorable:
-                is_event[row] = False
-                skipped += 1
-            elif key in known:
-                repeats.append(row)
-            else:
-                known.add(key)
-                new_keys.append(key)
+        is_faulty = batch.faults.astype(bool)
+        is_known = self._are_known(batch, batch.scorable & ~is_faulty)
+        is_label = (batch.labels != NO_LABEL) & (is_known | ~(batch.scorable | is_faulty))
+        is_event = batch.scorable & ~(is_label | is_faulty)
+        is_new, is_repeat = is_event & ~is_known, is_event & is_known
+        is_event &= ~(is_repeat & batch.asked)
+        labels, repeats = np.flatnonzero(is_label).tolist(), batch.keys[is_repeat].tolist()
+        skipped = np.count_nonzero(~(is_label | is_faulty | batch.scorable))
+        tally = Counter(labels=len(labels), duplicate_events=len(repeats), skipped=int(skipped))
 
-        is_new = is_event.copy()
-        is_new[repeats] = False
-        is_event[repeats] = ~batch.asked[repeats]
-        tally = Counter(labels=len(labels), duplicate_events=len(repeats), skipped=skipped)
-        early = self.store.pop_labels(new_keys) if self.labels_waiting else []
+        early = self.store.pop_labels(batch.keys[is_new].tolist()) if self.labels_waiting else []
         self.labels_waiting -= len(early)
-        first_copies = self.store.get([keys[row] for row in repeats])
+        first_copies = self.store.get(repeats)
         counts = [label.count for label in early] + [count for count, _, _, _ in first_copies]
         self.trail.earliest_needed = min([self.trail.earliest_needed, *counts])
         return Arrivals(
@@ -126,7 +109,7 @@ class Join(Saved):
             is_new[is_event],
             early + _labels_at(batch, labels, now),
             list(zip(batch.sources[labels].tolist(), is_event.cumsum()[labels].tolist(), strict=True)),
-            dead_letters,
+            batch.faults[is_faulty & ~is_label].tolist(),
             tally,
             batch.keys[batch.asked & batch.scorable & ~is_new].tolist(),
         )
@@ -257,6 +240,17 @@ class Join(Saved):
         """For waiting labels that have been taken out of the store."""
         self.labels_waiting -= count
         self.excused = min(self.excused, self.labels_waiting)
+
+    def _are_known(self, batch: Batch, could_be_event: Mask) -> Mask:
+        """Whether an event with the record's id waits, or comes earlier in the batch."""
+        stored = self.store.known(batch.keys[batch.usable].tolist()) if self.events_waiting else set()
+        keys = batch.keys.tolist()
+        if not stored and len(set(keys)) == len(keys):
+            return np.zeros(len(keys), bool)
+        rows = np.flatnonzero(could_be_event)[::-1]
+        first_rows = dict(zip(batch.keys[rows].tolist(), rows.tolist(), strict=True))
+        first_rows |= dict.fromkeys(stored, -1)
+        return np.array([first_rows.get(key, row) < row for row, key in enumerate(keys)], bool)
 
     def _unheld(self, scored: Scored, known: OffsetRun | None) -> Mask:
         """With no silent event ahead of it, nothing is skewed by taking a new event's label at once."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -129,19 +130,32 @@ Reasons = Mapping[str, Sequence[Cause]]
 
 
 def bodies(scored: Scored, options: Options, events: Batch, reasons: Reasons) -> list[Body]:
-    features, traces = events.features, events.traces.tolist()
-    scored["trace_size"] = list(map(len, traces))
-    scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
-    filled = [bag.pack() for bag in features if len(bag.keys)]
-    filled += [traces, _packed(options)] if options.size else [traces]
+    features, traces, texts = events.features, events.traces.tolist(), [b""] * len(events)
     if reasons:
         encoded = {key: msgspec.json.encode(causes) for key, causes in reasons.items()}
-        filled.append([encoded.get(key, b"") for key in events.keys.tolist()])
-        scored["reasons_size"] = list(map(len, filled[-1]))
-    # sqlite3 takes a bytearray as it is, but looks for an adapter for each bytes.
-    return list(
-        map(bytearray().join, zip(_packed(scored), *filled, events.cost_inputs.tolist(), strict=True))
-    )
+        texts = list(map(encoded.get, events.keys.tolist(), texts))
+    scored["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
+    scored["trace_size"], scored["reasons_size"] = list(map(len, traces)), list(map(len, texts))
+
+    bags = [bag for bag in features if len(bag.keys)]
+    # Where every event has as many features, those go with the scored rows in one copy.
+    is_table = all(bag.width for bag in bags)
+    joined = _side_by_side([scored, *(bag.pairs() for bag in bags if is_table)])
+    tails = [bag.pack() for bag in bags if not is_table]
+    tails += [traces, _packed(options) if options.size else [], texts, events.cost_inputs.tolist()]
+    for tail in tails:
+        for body, part in compress(zip(joined, tail, strict=True), tail) if any(tail) else ():
+            body.extend(part)
+    return list(joined)
+
+
+def _side_by_side(arrays: Sequence[NDArray[Any]]) -> list[bytearray]:
+    """Each row's share of the arrays. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
+    if not (count := len(arrays[0])):
+        return []
+    table = np.hstack([array.view(np.uint8).reshape(count, -1) for array in arrays])
+    data, width = bytearray(table), table.shape[1]
+    return [data[start : start + width] for start in range(0, len(data), width)]
 
 
 def with_scored(events: Sequence[StoredEvent], scored: Scored) -> list[StoredEvent]:

@@ -8,7 +8,6 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
 from streamcost.config import Config
 from streamcost.config.settings import LabelSource
@@ -131,20 +130,13 @@ class BlockParser:
     def _all_by_template(self, records: Sequence[Record]) -> Block | None:
         """The same for a whole poll of one source, as most are."""
         source = records[0].labels
-        layout, decode = self._templates.get(source, (None, None))
-        contents = (
-            [r.value for r in records if r.labels is source and type(r.value) is bytes] if decode else []
-        )
-        if (
-            layout
-            and decode
-            and len(contents) == len(records)
-            and max(map(len, contents)) <= self._limits.record_bytes
-        ):
+        layout, known = self._templates.get(source, (None, None))
+        if not (layout and known):
+            return None
+        contents = [r.value for r in records if r.labels is source and type(r.value) is bytes]
+        if len(contents) == len(records) and max(map(len, contents)) <= self._limits.record_bytes:
             with suppress(ValueError):
-                return Block(
-                    layout, list(zip(*map(astuple, map(decode, contents)), strict=True)), range(len(records))
-                )
+                return Block(layout, known.columns(contents), range(len(records)))
         return None
 
     def _by_template(self, record: Record) -> tuple[Layout, Sequence[Any]] | None:
@@ -152,7 +144,7 @@ class BlockParser:
         content, known = record.value, self._templates.get(record.labels)
         if known and known[1] and type(content) is bytes and len(content) <= self._limits.record_bytes:
             try:
-                return known[0], astuple(known[1](content))
+                return known[0], known[1].values(content)
             except ValueError:
                 pass
         return None

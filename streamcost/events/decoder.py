@@ -60,7 +60,8 @@ class Decoder:
         if self._selection:
             blocks = list(chain.from_iterable(map(self._selection.split, blocks)))
         blocks.sort(key=lambda block: not block.layout.has_features)  # So that events are the first rows.
-        order = np.fromiter(chain.from_iterable(block.rows for block in blocks), np.int64)
+        is_whole = len(blocks) == 1
+        order = np.arange(len(records)) if is_whole else np.concatenate([block.rows for block in blocks])
         rows_by_record = np.argsort(order)
         faults = {int(rows_by_record[record]): fault for record, fault in unparsed.items()}
 
@@ -81,7 +82,7 @@ class Decoder:
         if faults:
             letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
             batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
-        return batch if len(blocks) == 1 else batch.take(rows_by_record)
+        return batch if is_whole else batch.take(rows_by_record)
 
     def decode_request(self, records: Sequence[Record]) -> Batch:
         """For records that each need an answer: one that a stream would skip gets a dead letter."""
@@ -113,7 +114,7 @@ class Decoder:
         if isinstance(records, TableRecords):
             offsets = records.first_offset + order
             return replace(batch, sources=objects(repeat(records.source, count)), offsets=offsets)
-        ordered = [records[row] for row in order.tolist()]
+        ordered = records if len(blocks) == 1 else [records[row] for row in order.tolist()]
         if self._config.output.headers or self._config.http.ingest:
             headers = [record.headers for record in ordered]
             batch = replace(
@@ -123,7 +124,7 @@ class Decoder:
             batch,
             sources=objects([record.source for record in ordered]),
             offsets=np.array([record.offset for record in ordered], np.int64),
-            timestamps=np.array([record.timestamp for record in ordered], float),
+            timestamps=np.array([math.nan if r.timestamp is None else r.timestamp for r in ordered], float),
             in_kafka=np.array([record.in_kafka for record in ordered]),
         )
 

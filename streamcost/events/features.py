@@ -109,6 +109,17 @@ class Bag:
         """The number of entries of every event, if that is the same for all."""
         return int(self.sizes[0]) if len(self) and (self.sizes == self.sizes[0]).all() else None
 
+    @functools.cached_property
+    def common_keys(self) -> Keys | None:
+        """The keys of every event, if all have the same in the same order."""
+        width = self.width
+        return self.keys[:width] if width and (self.keys[width:] == self.keys[:-width]).all() else None
+
+    def key_counts(self) -> dict[int, int]:
+        is_table = self.common_keys is not None
+        keys, counts = np.unique(self.keys[: self.width] if is_table else self.keys, return_counts=True)
+        return dict(zip(keys.tolist(), (counts * len(self) if is_table else counts).tolist(), strict=True))
+
     def span(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
 
@@ -120,6 +131,9 @@ class Bag:
             return Bag(offsets - offsets[0], self.keys[entries], self.values[entries])
         if not len(self.keys):
             return Bag.empty(len(rows), self.values.dtype.type)
+        if width := self.width:
+            keys, values = (x.reshape(-1, width).take(rows, axis=0).ravel() for x in (self.keys, self.values))
+            return Bag(np.arange(len(rows) + 1) * width, keys, values)
         sizes = self.sizes[rows]
         offsets = _offsets(sizes)
         chosen = np.arange(offsets[-1]) + (self.offsets[rows] - offsets[:-1]).repeat(sizes)
@@ -141,12 +155,17 @@ class Bag:
             sums[filled] = np.add.reduceat(terms, self.offsets[:-1][filled], dtype=np.float64)
         return sums
 
-    def pack(self) -> list[bytes]:
-        """Each event's entries as little-endian pairs of four bytes."""
-        if not len(self.keys):
-            return [b""] * len(self)
+    def pairs(self) -> Keys:
+        """The entries as little-endian pairs of four bytes."""
         pairs = np.empty((len(self.keys), 2), "<u4")
         pairs[:, 0], pairs[:, 1] = self.keys, self.values.view(np.uint32)
+        return pairs
+
+    def pack(self) -> list[bytes]:
+        """The bytes of each event's `pairs`."""
+        if not len(self.keys):
+            return [b""] * len(self)
+        pairs = self.pairs()
         if self.width:
             packed: list[bytes] = pairs.reshape(-1).view(f"V{ENTRY_BYTES * self.width}").tolist()
             return packed

@@ -57,8 +57,8 @@ class Columns(Saved):
         for bag in bags:
             if not len(bag.keys):
                 continue
-            if (width := bag.width) and (bag.keys[width:] == bag.keys[:-width]).all():
-                table[:, self.find(bag.keys[:width])] = bag.values.reshape(-1, width)
+            if (keys := bag.common_keys) is not None:
+                table[:, self.find(keys)] = bag.values.reshape(-1, len(keys))
             else:
                 table[bag.rows, self.find(bag.keys)] = bag.values
         return np.ascontiguousarray(table[:, :-1])

@@ -40,8 +40,8 @@ class ValueCheck(Saved):
     def observe(self, events: Batch, layouts: list[Layout], categories: Keys) -> Iterator[str]:
         """`categories` has a field's key once for each event that has a category in it."""
         self._events += len(events)
-        self._numbers.append(events.features.numbers.keys)
-        self._categories.append(categories)
+        self._numbers.update(events.features.numbers.key_counts())
+        self._categories.update(categories.tolist())
         self._layouts.update(layouts)
         counts = self._other_values
         counts[self._id] += int(events.has_id.sum())
@@ -63,8 +63,8 @@ class ValueCheck(Saved):
 
     def _start_window(self) -> None:
         self._events = 0
-        self._numbers: list[Keys] = []
-        self._categories: list[Keys] = []
+        self._numbers: collections.Counter[int] = collections.Counter()
+        self._categories: collections.Counter[int] = collections.Counter()
         self._layouts: set[Layout] = set()
         self._other_values: collections.Counter[str] = collections.Counter()
         """Of the id, the time, the history's keys and the texts."""
@@ -75,9 +75,8 @@ class ValueCheck(Saved):
             keys |= {
                 name: layout.keys[place] for name, place in layout.places.items() if place in layout.keys
             }
-        by_key = [_counted(parts) for parts in (self._numbers, self._categories)]
         for name in sorted(keys.keys() | self._other_values.keys() | self.known.keys()):
-            numbers, categories = (counts.get(keys.get(name, -1), 0) for counts in by_key)
+            numbers, categories = (counts[keys.get(name, -1)] for counts in (self._numbers, self._categories))
             values = max(numbers + categories, self._other_values[name])
             kind = self.known.get(name)
             if kind and (numbers if kind == NUMBERS else values) <= _HARDLY_ANY * self._events:
@@ -103,8 +102,3 @@ class ValueCheck(Saved):
             )
         elif any(name in layout.places for layout in self._layouts):  # One that is gone has its own warning.
             yield f"the field {name!r} used to hold {self.known[name]}, but is now null; check its producer"
-
-
-def _counted(parts: list[Keys]) -> dict[int, int]:
-    keys, counts = np.unique(np.concatenate(parts), return_counts=True)
-    return dict(zip(keys.tolist(), counts.tolist(), strict=True))

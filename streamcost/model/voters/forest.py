@@ -19,8 +19,6 @@ _GRAIN = 2.0**-40
 """Leaf values are multiples of this, so that their sum is exact, in whatever order it is taken."""
 _DEFAULT_LEFT, _KNOWS_MISSING = 2, 8
 """Bits of LightGBM's `decision_type`: missing values go left; NaN was seen in training."""
-_LEFTMOST_OPEN = np.array([(~bits & (bits + 1)).bit_length() - 1 for bits in range(1 << MAX_LEAVES)])
-"""For each bit mask of ruled-out leaves, the leftmost leaf that remains."""
 
 
 class _Split(NamedTuple):
@@ -66,7 +64,8 @@ class Forest:
         if np.isnan(table).any():
             right |= np.isnan(tested) & self._missing_goes_right
         ruled_out = np.bitwise_or.reduce(right * self._left_leaves)
-        return np.asarray(self._values.take(_LEFTMOST_OPEN.take(ruled_out) + self._first_leaves))
+        leftmost_open = np.bitwise_count(ruled_out & ~(ruled_out + 1))  # The count of trailing ones.
+        return np.asarray(self._values.take(leftmost_open + self._first_leaves))
 
 
 def _read_tree(text: str) -> tuple[list[_Split], list[float]]:
