@@ -66,7 +66,7 @@ class Transport:
         return {}
 
     def commit(self) -> None:
-        """Those positions have been saved."""
+        """Those positions have been saved. Unless a checkpoint is due, polls may have come in between."""
 
     def obstacle(self) -> str | None:
         """Why records cannot flow at the moment."""

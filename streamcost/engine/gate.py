@@ -92,7 +92,7 @@ def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: 
     ordinary = min(usual / scale.z, MAX_CLASS_RATIO * math.exp(-abs(balance.log_odds)))
     by_cost = ordinary * np.maximum(importances / usual, 1)
     # Roughly the cost-weighted odds of a wrong decision: hard examples teach more than easy ones.
-    error = np.nan_to_num(np.abs(common - probabilities))
+    error = np.fmax(np.abs(common - probabilities), 0)
     by_error = error * scale.means[balance.rarer] / usual
     floor = max(MIN_PROBABILITY, (WARM_UP / (model.version + 1)) ** 2)
     return np.where(positive == common, np.maximum(np.maximum(by_cost, by_error), floor), 1.0)

@@ -12,6 +12,9 @@ from streamcost.history.sightings import Sightings
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
+_MOST_PARTS = 12
+"""Joining a hundred small ones would lengthen the pause at the end of a step."""
+
 
 class LessonRoute(Protocol):
     @property
@@ -49,6 +52,8 @@ class DirectRoute:
 
     def add(self, partition: int, lessons: Lessons) -> None:
         self._pending.append(lessons)
+        if len(self._pending) > _MOST_PARTS:
+            self._pending = [Lessons.concatenate(self._pending)]
 
     def share(self, partition: int, sightings: Sightings) -> Mask:
         return np.ones(len(sightings), bool)

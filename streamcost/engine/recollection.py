@@ -37,17 +37,20 @@ def recollect(
     # Whether an event is blocked is not known yet, so a backtest leaves their reports to `report_unblocked`.
     reportable = is_new & (not partition.join.hides_blocked)
     own = np.flatnonzero(reportable & (events.labels == 1))
-    reports, places = _reports(history, _subjects(partition, events.where(reportable), labels), labels)
-    # The sort is stable, so a report that has its event's place comes just after it.
-    order = np.argsort(np.concatenate([events.counts, events.counts[own], places]), kind="stable")
-    sightings = Sightings.concatenate([seen, seen.take(own).as_reports(), reports]).take(order)
+    sightings, order = seen, np.arange(len(events))
+    if labels or len(own):
+        reports, places = _reports(history, _subjects(partition, events.where(reportable), labels), labels)
+        # The sort is stable, so a report that has its event's place comes just after it.
+        order = np.argsort(np.concatenate([events.counts, events.counts[own], places]), kind="stable")
+        sightings = Sightings.concatenate([seen, seen.take(own).as_reports(), reports]).take(order)
 
     is_fresh = share(partition.number, sightings)
     fresh = replace(sightings, what=np.where(is_fresh, sightings.what, np.int8(LOOK)))
     rows = np.flatnonzero(order < len(events))
     features = history.maker.make(history.observe(fresh, partition.now).take(rows), seen.values)
     # After a crash, another worker's sightings of these very events have come first. They must not see that.
-    features.values[~is_fresh[rows][features.rows]] = np.nan
+    if not is_fresh.all():
+        features.values[~is_fresh[rows][features.rows]] = np.nan
     return events.with_features(events.features._replace(history=features))
 
 

@@ -31,6 +31,9 @@ def derived_numbers(times: Floats, numbers: Bag) -> Bag:
     """`numbers` still have all their digits. `times` are NaN for records without one."""
     timed = np.flatnonzero(~np.isnan(times))
     large = numbers.where(abs(numbers.values) >= _LARGE)
+    if not len(large.keys):
+        values = np.column_stack(hour_and_weekday(times[timed])).astype(np.float32).ravel()
+        return Bag.of_sizes(len(_TIME_KEYS) * ~np.isnan(times), np.tile(_TIME_KEYS, len(timed)), values)
     mantissas, exponents = np.frexp(large.values)
     leading = np.ldexp(np.rint(np.ldexp(mantissas, _LEADING_BITS)), exponents - _LEADING_BITS)
 

@@ -77,6 +77,8 @@ class Bag:
 
     @classmethod
     def concatenate(cls, bags: Sequence["Bag"]) -> "Bag":
+        if not any(len(bag.keys) for bag in bags):
+            return cls.empty(sum(map(len, bags)), bags[0].values.dtype.type)
         parts = zip(*((bag.sizes, bag.keys, bag.values) for bag in bags), strict=True)
         return cls.of_sizes(*map(np.concatenate, parts))
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -33,6 +34,7 @@ REREAD_AT_ONCE = 250
 MESSAGES_AT_ONCE = 16
 """Of the log. The history takes their sightings in together, which is much faster."""
 LESSONS_PATIENCE = 0.5
+_LINGER_IN_TURNS, _TURNS_COMPARED = 4, 3
 _SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 100, 16
 """A fetch is at most a 16th of what has been read, and so are the lessons on their way of those learned."""
 
@@ -51,8 +53,11 @@ class Worker(GroupConnection):
         self._announced = News()
         self._next_publication = self._next_repeat = 0.0
         self._fetched_in_full = -math.inf
+        self._turn_began: float | None = None
+        self._turns = deque([0.0], maxlen=_TURNS_COMPARED)
 
     def poll(self, timeout: float) -> Batch:
+        self._pace()
         self._count_partitions()
         self._read_log()
         self._follow_the_group()
@@ -68,6 +73,7 @@ class Worker(GroupConnection):
         busy = (self._transitions.rebuilds or self.log_behind()) and self.survey.reachable()
         batch = super().poll(0 if busy else self.log_poll_seconds)
         self._fetched_in_full = time.monotonic() if len(batch) >= self.backlog.most_released else -math.inf
+        self._turn_began = time.monotonic() if len(batch) else None
         # Asked after the poll: a process that was suspended during it gets records newer than what it knew.
         self.label_progress = self.label_progress._replace(everywhere=self._labels_read_by_all())
         return batch
@@ -109,6 +115,16 @@ class Worker(GroupConnection):
                     self._transitions.revoke(number)
             self._revoked.last_commits.set_result(self._commits)
         self._revoked, self.checkpoint_due, self._core.commands.needs_checkpoint = None, False, False
+
+    def _pace(self) -> None:
+        """A turn takes milliseconds however few its records, and each worker of a group pays that.
+
+        So a small fetch is topped up for a while, which is in proportion to the shortest of the last turns.
+        """
+        if self._turn_began is not None:
+            self._turns.append(time.monotonic() - self._turn_began)
+        self._turn_began = None
+        self.linger = min(_LINGER_IN_TURNS * min(self._turns), self.log_poll_seconds)
 
     def _outruns_its_lessons(self) -> bool:
         """A young model on a backlog would score days of events while its first lessons are on their way.

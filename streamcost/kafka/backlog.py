@@ -306,7 +306,7 @@ def _unpacker_for(config: Config) -> "Unpacker | None":
 
 
 def _written(batch: Batch) -> Floats:
-    return np.nan_to_num(batch.timestamps)
+    return np.fmax(batch.timestamps, 0)
 
 
 def _merged(runs: Sequence[Batch]) -> Batch:

@@ -45,6 +45,8 @@ class KafkaConnection(Transport):
         self.reader = Reader(self.client, self.survey, self.backlog, require_consent)
         self.labels = LabelFollower(self.survey, self.backlog, self.label_topics)
         self.writer = Writer(self.client, self._shortened)
+        self.linger = 0.0
+        """See `Reader.poll`."""
         self._last_room = time.monotonic()
         self._next_complaint = time.monotonic() + STALE_AFTER
         self._complained = False
@@ -58,7 +60,7 @@ class KafkaConnection(Transport):
         if not self.writer.has_room(timeout):
             return EMPTY
         self._last_room = time.monotonic()
-        batch = self.reader.poll(timeout)
+        batch = self.reader.poll(timeout, self.linger)
         read_until = self.labels.follow(self.reader.offsets())
         self.label_progress = LabelProgress(read_until, read_until)
         return batch

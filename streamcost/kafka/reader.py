@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import Generic
 
+from streamcost.events.records import Record
 from streamcost.kafka.backlog import ENOUGH_BYTES, Buffer, Released
 from streamcost.kafka.clients.base import (
     Client,
@@ -72,7 +73,8 @@ class Reader(Generic[Released]):
         ranges = self._survey.ranges
         return {p: max(0, ranges[p].high_watermark - at) for p, at in self.offsets().items() if p in ranges}
 
-    def poll(self, timeout: float) -> Released:
+    def poll(self, timeout: float, linger: float = 0.0) -> Released:
+        """A small fetch is topped up until `linger` seconds have passed since the call."""
         try:
             self._follow_the_survey()
             self._assign()
@@ -81,7 +83,7 @@ class Reader(Generic[Released]):
                 return self._backlog.nothing()
             fetched = {}
             if not self._backlog.is_stalled:
-                fetched = self._consumer.poll(0 if self._backlog.has_more else timeout, RECORDS_PER_FETCH)
+                fetched = _gather(self._consumer, *((0, 0) if self._backlog.has_more else (timeout, linger)))
             self._backlog.add(fetched)
             for partition, records in fetched.items():
                 self._fetched[partition] = self._fetched[partition]._replace(offset=records[-1].offset + 1)
@@ -192,3 +194,18 @@ class Reader(Generic[Released]):
             if self._backlog.bytes_held(partition) > 2 * ENOUGH_BYTES:
                 consumer.pause(partition)
                 self._paused.add(partition)
+
+
+def _gather(consumer: Consumer, timeout: float, linger: float) -> dict[TopicPartition, list[Record]]:
+    deadline = time.monotonic() + linger
+    fetched = consumer.poll(timeout, RECORDS_PER_FETCH)
+    while 0 < (count := sum(map(len, fetched.values()))) < RECORDS_PER_FETCH // 2:
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        try:
+            more = consumer.poll(left, RECORDS_PER_FETCH - count)
+        except RetriableError:  # The consumer will not give the first records again.
+            break
+        for partition, records in more.items():
+            fetched.setdefault(partition, []).extend(records)
+    return fetched

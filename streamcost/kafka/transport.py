@@ -18,6 +18,7 @@ class KafkaTransport(KafkaConnection):
         super().__init__(config)
         self._committer = Committer(self.client)
         self._saved: Mapping[str, Any] = {}
+        self._checkpointed: Mapping[TopicPartition, int] = {}
 
     def start(self, positions: Mapping[str, Any]) -> None:
         self._saved = positions
@@ -34,12 +35,14 @@ class KafkaTransport(KafkaConnection):
         return super().obstacle() or (None if self.reader.offsets() else "starting")
 
     def positions(self) -> dict[str, Any]:
-        return saved_form(self.reader.positions())
+        positions = self.reader.positions()
+        self._checkpointed = {partition: position.offset for partition, position in positions.items()}
+        return saved_form(positions)
 
     def commit(self) -> None:
         self.checkpoint_due = False
-        if offsets := self.reader.offsets():
-            self._committer.commit(offsets)
+        if self._checkpointed:
+            self._committer.commit(self._checkpointed)
 
     def _first_offset(self, partition: TopicPartition) -> int:
         """For a partition that the state has no position in."""

@@ -46,7 +46,8 @@ class Salience(Saved):
     def usual_categories(self, fields: Keys) -> Keys:
         """The most common value among negatives in each field, or the placeholder key 0 if there is none."""
         pairs, counts = np.unique(self.categories, return_counts=True)
-        usual = {pair >> 32: pair & 0xFFFFFFFF for pair in pairs[np.argsort(counts, kind="stable")].tolist()}
+        pairs = pairs[np.argsort(counts, kind="stable")]
+        usual = dict(zip((pairs >> 32).tolist(), pairs.astype(np.uint32).tolist(), strict=True))
         return np.array([usual.get(field, 0) for field in fields.tolist()], np.uint32)
 
     def of_numbers(self, keys: Keys, values: NDArray[np.float32]) -> tuple[Floats, NDArray[np.float32]]:
@@ -57,7 +58,7 @@ class Salience(Saved):
         columns = self._columns
         negative, positive = (np.append(_medians(widened(s, len(columns))), np.nan) for s in self.samples)
         where, deviation = columns.find(keys), np.append(columns.deviation, 1.0)
-        gap = np.nan_to_num(np.abs(np.arcsinh(positive) - np.arcsinh(negative)) / deviation)
+        gap = np.fmax(np.abs(np.arcsinh(positive) - np.arcsinh(negative)) / deviation, 0)
         distance = np.abs(np.arcsinh(values) - np.arcsinh(negative[where])) / deviation[where]
         unusual = np.where(where < len(columns), np.nan_to_num(distance, nan=1.0), 0.0)
         return unusual * (_BASE_SEPARATION + gap[where]), negative[where]

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from streamcost.engine import Outputs
 from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.errors import GapError, TransportError
 from streamcost.events.batch import Batch
+from streamcost.serve.checkpoints import Checkpoints
 from streamcost.serve.reload import Reloader
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
@@ -26,8 +28,6 @@ TURN_SECONDS, LONG_TURN_SECONDS = 0.008, 0.2
 """How long the loop means to hold the engine at a time, which a scrape or an HTTP score has to wait. Short
 turns cost speed, so they are taken only while someone asks for scores."""
 _CALLERS_STAY_SECONDS = 60.0
-FLUSH_SECONDS, PATIENT_FLUSH_EVERY = 1.0, 10.0
-"""A routine checkpoint waits so long for acknowledgements, and while they stay out, only so often."""
 STOP_SECONDS = 15.0
 """How long a stop waits for outputs to be acknowledged."""
 
@@ -57,8 +57,7 @@ class Loop:
         self.vitals.checkpoint_time = stored.store.saved_at
         self._live, self._reloader = live, reloader
         self._next_mail = 0.0 if live and not transport.brings_commands else math.inf
-        self._next_checkpoint = 0.0 if live else math.inf
-        self._next_patient_flush = 0.0
+        self._checkpoints = Checkpoints(stored, transport, self.vitals, routine=live)
         self._slice_size = _FIRST_SLICE
         self._idle_progress: LabelProgress | None = CAUGHT_UP
         """The labels' progress up to which no wait is being held."""
@@ -69,21 +68,20 @@ class Loop:
     def run(self) -> None:
         """Until `stop` is called or the input ends. After a failure, the last checkpoint stands."""
         transport = self.transport
-        try:
-            while not (self._stopping or transport.ended):
-                self._turn()
-                # Outputs for a partition without a leader put off a routine checkpoint, but not the scoring.
-                if transport.checkpoint_due or (
-                    time.monotonic() >= self._next_checkpoint and self._flushed()
-                ):
-                    self._checkpoint()
-                self._attend_to_operators()
-                self._beat()
-        except GapError:
-            self._checkpoint()  # The consent that is asked for names the position that was reached.
-            raise
-        self.vitals.beat("stopping")
-        self._checkpoint()
+        with closing(self._checkpoints):
+            try:
+                while not (self._stopping or transport.ended):
+                    self._turn()
+                    if transport.checkpoint_due:
+                        self._checkpoint()
+                    self._checkpoints.keep_routine()
+                    self._attend_to_operators()
+                    self._beat()
+            except GapError:
+                self._checkpoint()  # The consent that is asked for names the position that was reached.
+                raise
+            self.vitals.beat("stopping")
+            self._checkpoint()
 
     def stop(self) -> None:
         """Safe in a signal handler and from any thread."""
@@ -149,24 +147,7 @@ class Loop:
                 self._slice_size += self._slice_size if share < 1 / _SLICE_CHANGE else change
 
     def _checkpoint(self) -> None:
-        began = time.monotonic()
-        # 1. Wait until every output is acknowledged.
-        self._wait_for_acknowledgements()
-        # 2. Write the state and the input positions in one atomic step.
-        self.stored.save(self.transport.positions())
-        # 3. Commit the positions to Kafka.
-        self.transport.commit()
-        self.vitals.checkpoint_time, self.vitals.checkpoint_bytes = time.time(), self.stored.store.size()
-        self.vitals.checkpoint_seconds = time.monotonic() - began
-        self._next_checkpoint = time.monotonic() + self.stored.config.state.checkpoint_every
-
-    def _flushed(self) -> bool:
-        """While acknowledgements stay out, most calls only look, so that scoring keeps its pace."""
-        patient = time.monotonic() >= self._next_patient_flush
-        flushed = self.transport.flush(FLUSH_SECONDS if patient else 0)
-        if patient and not flushed:
-            self._next_patient_flush = time.monotonic() + PATIENT_FLUSH_EVERY
-        return flushed
+        self._checkpoints.take(self._wait_for_acknowledgements)
 
     def _wait_for_acknowledgements(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from streamcost.state.waiting import PartitionTables, WaitingTables
 FORMAT = 2
 FILE_NAME = "state.sqlite"
 
-_LOG_BYTES_KEPT, _CACHE_KIB = 64 * 2**20, 32 * 1_024
+_LOG_BYTES_KEPT, _CACHE_KIB, _SMALL_CACHE_KIB = 64 * 2**20, 32 * 1_024, 512
 _APPLICATION_ID = int.from_bytes(b"stco")
 _SCHEMA = f"""
 BEGIN;
@@ -74,7 +75,9 @@ class Store:
             database = stack.enter_context(_connect(path))
             _check_format(database, directory)
             # A backup comes without WAL mode, in which alone a reader does not block a checkpoint.
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")  # See `sync`.
+            (page_bytes,) = database.execute("PRAGMA page_size").fetchone()
+            database.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES_KEPT // page_bytes}")
             database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
             store, held = cls(database, directory), stack.pop_all()
         with _explained(directory), held:
@@ -144,6 +147,7 @@ class Store:
         return Checkpoint(from_format_1(saved.engine), saved.positions) if self.format == 1 else saved
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """It outlasts this process at once, and a loss of power after `sync`."""
         document, pages = codec.encode(vars(checkpoint))
         now, database = time.time(), self._database
         database.executemany("DELETE FROM pages WHERE digest = ?", [(d,) for d in self._pages - pages.keys()])
@@ -156,6 +160,24 @@ class Store:
             change_schema(database, [f"PRAGMA user_version = {FORMAT}"])
         database.commit()
         self._pages, self.saved_at, self.format = set(pages), now, FORMAT
+
+    def write_early(self, is_early: bool) -> None:
+        """Early, changes go to the log as they are made, and leave little for `save` to write.
+
+        That shortens its pause. It costs time in all, since a page may be written again and again.
+        """
+        self._database.execute(f"PRAGMA cache_size = -{_SMALL_CACHE_KIB if is_early else _CACHE_KIB}")
+
+    def sync(self) -> None:
+        """Put the last checkpoint on the disk. Another thread may do this while the next is written."""
+        if self.directory is None:
+            return
+        with _explained(self.directory, (sqlite3.Error, OSError)):
+            with (self.directory / f"{FILE_NAME}-wal").open("rb") as log:
+                os.fsync(log.fileno())
+            # So that little is left to copy when a commit finds the log full.
+            with _connect(self.directory / FILE_NAME) as database:
+                database.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def wipe(self) -> bool:
         """Straight after `save`. Returns whether that could be done now."""

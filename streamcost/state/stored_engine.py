@@ -108,10 +108,11 @@ class StoredEngine:
         if self.answers:
             self.answers.add(answers, self._now())
 
-    def save(self, positions: Mapping[str, Any]) -> None:
+    def save(self, positions: Mapping[str, Any], *, sync: bool = True) -> None:
         """Write the engine and the positions of its inputs in one transaction, unless nothing has changed.
 
         Only the thread that changes the engine may call it, since a snapshot shares the engine's memory.
+        Without `sync`, that of the store is left to the caller.
         """
         merged = self.positions | dict(positions)
         if self.store.is_durable and (self.changed or self._needs_wipe or merged != self.positions):
@@ -122,6 +123,8 @@ class StoredEngine:
                 self.answers.save(self._now(), _WAITS_OF_AN_ANSWER * labels.wait, labels.max_waiting)
             self.store.entities.save(self._engine.history.table)
             self.store.save(Checkpoint(snapshot, merged, self.configs, self._needs_wipe))
+            if sync:
+                self.store.sync()
         self.positions, self.changed = merged, False
         if self._needs_wipe and self.store.is_durable:
             with self.occupied():

@@ -93,6 +93,7 @@ def pass_records(broker, kafka):
     with opened(kafka) as link:
         link.send(predictions(ids(take(link, 3))))
         flush(link)
+        link.positions()
         link.commit()
         poll_until(link, lambda: broker.settled(kafka["group"], kafka["events"]))
     assert [prediction["id"] for prediction in broker.read(kafka["predictions"])] == [0, 1, 2]

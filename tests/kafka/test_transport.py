@@ -52,6 +52,7 @@ def test_saved_positions_count_and_committed_offsets_do_not(broker, client):
     with opened(kafka) as link:
         take(link, 10)
         assert broker.committed(kafka["group"], kafka["events"]) == [0]
+        link.positions()
         link.commit()
     assert broker.committed(kafka["group"], kafka["events"]) == [10]
     with opened(kafka, {f"{kafka['events']}[0]": 7, "history.csv": {"records": 5}}) as link:

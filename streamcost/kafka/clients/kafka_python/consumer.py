@@ -1,7 +1,8 @@
 """Reading partitions with kafka-python."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import kafka
@@ -18,6 +19,7 @@ class Consumer:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
         consumer._fetcher.PartitionRecords = _PartitionRecords
+        consumer._fetcher.fetch_records = partial(_look_twice, consumer._fetcher.fetch_records)
 
     def add(self, positions: Mapping[TopicPartition, Position]) -> None:
         self._consumer.assign([*self._consumer.assignment(), *map(kafka.TopicPartition._make, positions)])
@@ -71,6 +73,12 @@ class Consumer:
 def close_quietly(consumer: Any) -> None:
     with suppress(kafka.errors.KafkaError):
         consumer.close(autocommit=False, timeout_ms=1000)
+
+
+def _look_twice(fetch: Callable[..., tuple[Any, bool]], *arguments: Any, **options: Any) -> tuple[Any, bool]:
+    """If a fetch comes in while the library looks for one, it thinks itself idle and sleeps for 100 ms."""
+    records, is_idle = fetch(*arguments, **options)
+    return fetch(*arguments, **options) if is_idle else (records, is_idle)
 
 
 class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
