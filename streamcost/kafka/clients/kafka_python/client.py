@@ -16,7 +16,7 @@ from streamcost.kafka.clients.kafka_python.admin import Admin
 from streamcost.kafka.clients.kafka_python.consumer import Consumer
 from streamcost.kafka.clients.kafka_python.errors import translated_errors
 from streamcost.kafka.clients.kafka_python.member import GroupMember
-from streamcost.kafka.clients.kafka_python.producer import Producer
+from streamcost.kafka.clients.kafka_python.producer import Producer, QuickPartitioner
 from streamcost.kafka.clients.options import broker_list, checked_options, for_kafka_python
 
 _TIMEOUT_MS = int(REQUEST_TIMEOUT * 1000)
@@ -54,7 +54,7 @@ class KafkaPythonClient:
         return Consumer(self._make(KafkaConsumer))
 
     def producer(self) -> Producer:
-        return Producer(self._make(KafkaProducer))
+        return Producer(self._make(KafkaProducer, partitioner=QuickPartitioner()))
 
     def admin(self) -> Admin:
         # It learns of a broker that has joined or come back only when its metadata expires.

@@ -6,9 +6,21 @@ from contextlib import suppress
 from typing import Any
 
 from kafka import errors
+from kafka.partitioner import DefaultPartitioner, murmur2
 
 from streamcost.kafka.clients.base import Failure, Message
 from streamcost.kafka.clients.kafka_python.errors import is_retriable
+
+_HELD_MS = 100
+
+
+class QuickPartitioner(DefaultPartitioner):  # type: ignore[misc]
+    """Places a key as the library does, in a fraction of the time."""
+
+    def partition(self, topic: str, key: Any, key_bytes: Any, value: Any, body: Any, cluster: Any) -> Any:
+        if key_bytes is None or not (numbers := cluster.partitions_for_topic(topic)):
+            return super().partition(topic, key, key_bytes, value, body, cluster)
+        return (murmur2(key_bytes) & 0x7FFFFFFF) % len(numbers) if len(numbers) > 1 else 0
 
 
 class Producer:
@@ -16,11 +28,15 @@ class Producer:
         self._producer = producer
         self._in_flight: deque[tuple[Any, Message]] = deque()
         self.failures: list[Failure] = []
+        self._batching = producer._accumulator.config
+        self._linger_ms = self._batching["linger_ms"]
 
     def send(self, message: Message) -> None:
         if self.failures:  # Otherwise each message might wait for metadata in turn.
             self.failures.append(self.failures[-1]._replace(message=message))
             return
+        # Its thread would send each few messages as they come. They leave together, with `wait`.
+        self._batching["linger_ms"] = _HELD_MS
         try:
             # The library takes no header without a value.
             headers = [(name, value or b"") for name, value in message.headers]
@@ -32,6 +48,9 @@ class Producer:
             self.failures.append(Failure(message, str(error), is_retriable(error)))
 
     def wait(self, timeout: float, leave: int) -> bool:
+        if self._batching["linger_ms"] != self._linger_ms:
+            self._batching["linger_ms"] = self._linger_ms
+            self._producer._sender.wakeup()
         # The library's flush() returns normally when sends have failed, so each future is looked at.
         deadline = time.monotonic() + timeout
         while self._in_flight:
