@@ -111,16 +111,16 @@ class Checkup(Saved):
             if len(self._fields) < _MAX_FIELDS:
                 self._fields.update(dict.fromkeys(block.layout.names, count))
         numbers, categories = events.features.numbers, events.features.categories
-        given = np.unique(categories.rows << 32 | categories.keys)
+        given = categories.without_repeats()
         # A value such as "36 months" is a number and a category at once.
-        self.missing_values += max(0, expected - len(numbers.keys) - len(given))
+        self.missing_values += max(0, expected - len(numbers.keys) - len(given.keys))
         self._events += len(events)
         self._importances.append(importances)
         self._costs.observe(events.costs, importances)
         self._first_values.observe(events)
         self.joins.observe_events(events)
         layouts = [block.layout for block in blocks]
-        self._warn_all(self.values.observe(events, layouts, given.astype(np.uint32)))
+        self._warn_all(self.values.observe(events, layouts, given))
         for (name, baseline), codes in zip(self._config.baselines.items(), events.baselines.T, strict=True):
             field = baseline.text
             if BASELINE_UNREADABLE in codes:

@@ -95,7 +95,7 @@ def _added(table: Floats, rows: Indices, amounts: Floats) -> Floats:
     """The table, grown as needed, with each of the amounts added to its row."""
     if (missing := int(rows.max()) + 1 - len(table)) > 0:
         table = np.vstack([table, np.zeros((missing, table.shape[1]))])
-    for row in np.unique(rows).tolist():
+    for row in np.bincount(rows).nonzero()[0].tolist():
         table[row] += amounts[rows == row].sum(axis=0)
     return table
 

@@ -1,6 +1,7 @@
 """Reads the fields that `[history]` names: hashes of its keys, and its values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -10,7 +11,7 @@ from streamcost.config.settings import HistorySettings
 from streamcost.events.blocks import Block, joined_values
 from streamcost.events.features import LARGEST, Floats, Hashes
 from streamcost.events.layout import ABSENT
-from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.events.scalars import are_spelled_out, read_amount, spelled_out
 
 
 def key_hash(value: object) -> int:
@@ -22,7 +23,7 @@ def key_hash(value: object) -> int:
 def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
     hashes = np.empty((sum(len(block.rows) for block in blocks), len(settings.key_fields)), np.uint64)
     for column, field in enumerate(settings.key_fields):
-        hashes[:, column] = np.fromiter(map(key_hash, _values(blocks, field)), np.uint64)
+        hashes[:, column] = np.fromiter(_hashed(_values(blocks, field)), np.uint64)
     return hashes
 
 
@@ -30,8 +31,18 @@ def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: 
     """NaN for anything but a finite number."""
     values = np.empty((sum(len(block.rows) for block in blocks), len(settings.values)))
     for column, field in enumerate(settings.values):
-        values[:, column] = [read_amount(value, decimal) for value in _values(blocks, canonical(field))]
+        values[:, column] = _amounts(_values(blocks, canonical(field)), decimal)
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+
+
+def _hashed(values: list[Any]) -> Iterator[int]:
+    if are_spelled_out(values):
+        return map(xxh3_64_intdigest, map(str.encode, values))
+    return map(key_hash, values)
+
+
+def _amounts(values: list[Any], decimal: str | None) -> list[float]:
+    return values if set(map(type, values)) == {float} else [read_amount(value, decimal) for value in values]
 
 
 def _values(blocks: Sequence[Block], field: str) -> list[object]:

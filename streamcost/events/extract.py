@@ -32,6 +32,31 @@ _Category = tuple[int, int, int]
 """Row, the field's key, the value's key."""
 
 
+class _Meanings(dict[str, tuple[float, int | None, bool]]):
+    """Each string's number, its key if it is a category, and whether it looks like a date."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+        self.plain: dict[str, int] = {}
+        """The keys of those that are a category and nothing else."""
+
+    def __missing__(self, text: str) -> tuple[float, int | None, bool]:
+        number, is_category = read_string(text, self._decimal)
+        key, may_be_date = (category_key(text), looks_like_date(text)) if is_category else (None, False)
+        if len(self) + len(self.plain) >= _CACHED_STRINGS:
+            self.clear()
+            self.plain.clear()
+        if len(text) < _CACHED_CHARACTERS:
+            if key is not None and math.isnan(number) and not may_be_date:
+                self.plain[text] = key
+            else:
+                self[text] = number, key, may_be_date
+        return number, key, may_be_date
+
+
+_meanings = functools.cache(_Meanings)
+
+
 def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decimal: str | None) -> Features:
     """The features of every record, block after block. `times` are the records' own."""
     numbers, keys = [], []
@@ -90,12 +115,16 @@ def _numbers(
     layout = f"{len(column)}d"
     with suppress(struct.error):
         return struct.pack(layout, *column)  # Twice as fast as np.array, and it takes no strings.
-    numbers = []
-    for row, value in enumerate(column, start):
-        number = math.nan
+    meanings, numbers = _meanings(decimal), [math.nan] * len(column)
+    try:
+        plain = list(map(meanings.plain.get, column))
+    except TypeError:  # One is a list.
+        plain = [meanings.plain.get(value) if type(value) is str else None for value in column]
+    categories += [(row, field, key) for row, key in enumerate(plain, start) if key is not None]
+    for row in [row for row, key in enumerate(plain, start) if key is None]:
+        value, number = column[row - start], math.nan
         if type(value) is str:
-            read = _read if len(value) < _CACHED_CHARACTERS else _read.__wrapped__
-            number, category, may_be_date = read(value, decimal)
+            number, category, may_be_date = meanings[value]
             if may_be_date:
                 number = ages.at(row - start, value)
             if category is not None and (not may_be_date or math.isnan(number)):
@@ -106,7 +135,7 @@ def _numbers(
             categories += _categories(row, field, value)
         else:
             number = len(value)
-        numbers.append(number)
+        numbers[row - start] = number
     return struct.pack(layout, *numbers)
 
 
@@ -114,13 +143,6 @@ def _as_text(value: object) -> str:
     if isinstance(value, list):
         return " ".join(map(_as_text, value))
     return value if isinstance(value, str) else spelled_out(value)
-
-
-@functools.lru_cache(maxsize=_CACHED_STRINGS)
-def _read(text: str, decimal: str | None) -> tuple[float, int | None, bool]:
-    """A string's number, its key if it is a category, and whether it looks like a date."""
-    number, is_category = read_string(text, decimal)
-    return (number, category_key(text), looks_like_date(text)) if is_category else (number, None, False)
 
 
 def _categories(row: int, field: int, value: object) -> list[_Category]:

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -118,9 +119,15 @@ class Bag:
         return self.keys[:width] if width and (self.keys[width:] == self.keys[:-width]).all() else None
 
     def key_counts(self) -> dict[int, int]:
-        is_table = self.common_keys is not None
-        keys, counts = np.unique(self.keys[: self.width] if is_table else self.keys, return_counts=True)
-        return dict(zip(keys.tolist(), (counts * len(self) if is_table else counts).tolist(), strict=True))
+        if self.common_keys is not None:
+            return {key: count * len(self) for key, count in Counter(self.common_keys.tolist()).items()}
+        keys, counts = np.unique(self.keys, return_counts=True)
+        return dict(zip(keys.tolist(), counts.tolist(), strict=True))
+
+    def without_repeats(self) -> "Bag":
+        """Of an event's consecutive entries with one key, as a list has, only the first."""
+        repeats = (self.keys[1:] == self.keys[:-1]) & (self.rows[1:] == self.rows[:-1])
+        return self.where(np.append(True, ~repeats)) if repeats.any() else self
 
     def span(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])

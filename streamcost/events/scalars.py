@@ -1,9 +1,14 @@
 """Converts any JSON value to a number or to normalised text."""
 
 import math
+import re
+from collections.abc import Sequence
+from typing import Any
 
 from streamcost.events.numbers import IDENTIFIER, read_written
 from streamcost.events.values import is_missing, read_number
+
+_ID_LINES = re.compile(r"(?:[A-Za-z_-]*[0-9][\w-]*\n)*", re.ASCII)
 
 
 def read_string(text: str, decimal: str | None) -> tuple[float, bool]:
@@ -48,3 +53,16 @@ def spelled_out(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value).lower()
+
+
+def are_spelled_out(values: Sequence[Any]) -> bool:
+    """A quick test that `spelled_out` would change none of them, nor find one missing. It knows only ids.
+
+    >>> are_spelled_out(["c17", "7f3a-9"]), are_spelled_out(["c17", "null"]), are_spelled_out(["c17", 17])
+    (True, False, False)
+    """
+    try:
+        lines = "\n".join(values) + "\n"
+    except TypeError:
+        return False
+    return lines.count("\n") == len(values) and _ID_LINES.fullmatch(lines) is not None

@@ -85,7 +85,7 @@ class Plan:
 
     def columns(self, over: str, of: str, value: str = "") -> slice:
         """Where those sums are, from the shortest half-life to the longest."""
-        return self._columns[over, of, canonical(value)]
+        return self._columns[over, of, value and canonical(value)]
 
     def hashes_of(self, field: str, key_hash: int) -> Hashes:
         """All that stand for one value of a key field: as an entity, and as a member of pairs."""

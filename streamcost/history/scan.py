@@ -75,7 +75,7 @@ class Past:
     """Both are infinite for an entity that is new."""
 
     def take(self, rows: Indices) -> "Past":
-        return Past(self.sums[rows], self.since_last[rows], self.since_first[rows])
+        return Past(self.sums.take(rows, 0), self.since_last.take(rows, 0), self.since_first.take(rows, 0))
 
 
 def scan(plan: Plan, sightings: Sightings, visits: Visits, rows: Rows) -> Past:
@@ -90,7 +90,9 @@ def scan(plan: Plan, sightings: Sightings, visits: Visits, rows: Rows) -> Past:
     since_first = _spread(np.where(is_known, np.maximum(times - first_before, 0), np.inf), visits, sightings)
 
     # What comes out of time order has decayed already. An entity that was forgotten has lost its reports too.
-    additions = _additions(plan, sightings)[visits.rows] * _decays(plan, np.maximum(last - times, 0))
+    additions = _additions(plan, sightings).take(visits.rows, axis=0)
+    if (last > times).any():
+        additions *= _decays(plan, np.maximum(last - times, 0))
     additions[times < first] = 0
     for column, kind in enumerate(plan.kinds):
         if kind.role is Role.PARTNERS:
@@ -105,8 +107,8 @@ def scan(plan: Plan, sightings: Sightings, visits: Visits, rows: Rows) -> Past:
     by_turn = np.argsort(visits.turns, kind="stable")
     for same_turn in np.split(by_turn, np.bincount(visits.turns).cumsum()[:-1]):
         entities = visits.entities[same_turn]
-        before[same_turn] = found = sums[entities]
-        sums[entities] = found * kept[same_turn] + additions[same_turn]
+        before[same_turn] = found = sums.take(entities, axis=0)
+        sums[entities] = found * kept.take(same_turn, axis=0) + additions.take(same_turn, axis=0)
     rows["first"], rows["last"] = first[visits.ends], last[visits.ends]
     return Past(_spread(before * decays, visits, sightings), since_last, since_first)
 

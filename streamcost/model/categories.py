@@ -45,27 +45,29 @@ class Categories(Saved):
         """Two numeric features for each field: its value's risk (a smoothed log-odds ratio) and frequency."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
-        events, totals = self._events(categories), self.totals + 1.0
+        events, totals = self._events(_keys(categories)), self.totals + 1.0
         # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
         negatives, positives = (events * (totals.min() / totals) + SMOOTHING).T
         numbers = np.column_stack([np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)])
         # A list's values share one column and the last write wins, so the riskiest is sorted last.
         order = np.lexsort((numbers[:, 0], categories.rows))
         keys = mixed(categories.keys[order, None], _STATISTIC_KEYS)
-        return Bag(2 * categories.offsets, keys.ravel(), numbers[order].astype(np.float32).ravel())
+        return Bag(
+            2 * categories.offsets, keys.ravel(), numbers.take(order, axis=0).astype(np.float32).ravel()
+        )
 
     def tokens(self, categories: Bag, value: float) -> Bag:
         """A token of size `value` for each category that is common enough to have its own weight."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
-        tokens = Bag(categories.offsets, _keys(categories), np.full(len(categories.keys), value))
-        return tokens.where(self._shares(self._events(categories)) > COMMON_SHARE)
+        tokens = Bag(categories.offsets, keys := _keys(categories), np.full(len(keys), value))
+        return tokens.where(self._shares(self._events(keys)) > COMMON_SHARE)
 
     def learn(self, lessons: Lessons) -> None:
         categories = lessons.features.categories
         if not len(categories.keys):
             return
-        keys, slots, known = self._look_up(categories)
+        slots, known = self._look_up(keys := _keys(categories))
         np.subtract.at(self.holds, slots[~known], 1)
         won = ~known & (self.holds[slots] <= 0)
         self.owners[slots[won]], self.holds[slots[won]], self.events[slots[won]] = keys[won], 0, 0.0
@@ -85,14 +87,13 @@ class Categories(Saved):
             self.events *= keep
             self.totals *= keep
 
-    def _look_up(self, categories: Bag) -> tuple[Keys, Indices, Mask]:
-        keys = _keys(categories)
+    def _look_up(self, keys: Keys) -> tuple[Indices, Mask]:
         slots = (keys % SLOTS).astype(np.int64)
-        return keys, slots, self.owners[slots] == keys
+        return slots, self.owners.take(slots) == keys
 
-    def _events(self, categories: Bag) -> Floats:
-        _, slots, known = self._look_up(categories)
-        return np.asarray(self.events[slots] * known[:, None], np.float64)
+    def _events(self, keys: Keys) -> Floats:
+        slots, known = self._look_up(keys)
+        return np.asarray(self.events.take(slots, axis=0) * known[:, None], np.float64)
 
     def _shares(self, events: Floats) -> Floats:
         return np.asarray((events[:, 0] + events[:, 1]) / max(self.totals.sum(), _MIN_TOTAL))

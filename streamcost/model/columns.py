@@ -80,7 +80,9 @@ class Columns(Saved):
 
     def learn(self, *bags: Bag) -> None:
         self.lessons += len(bags[0])
-        self._admit(np.concatenate([bag.keys for bag in bags]))
+        fields = np.concatenate([bag.keys if bag.common_keys is None else bag.common_keys for bag in bags])
+        if (self.find(fields) == len(self)).any():
+            self._admit(np.concatenate([bag.keys for bag in bags]))
         values = self.axes(self.table(*bags))
         present = ~np.isnan(values)
         added = present.sum(axis=0)
@@ -98,9 +100,7 @@ class Columns(Saved):
         self.variance = np.where(variance > rounding, variance, 0.0)
 
     def _admit(self, keys: Keys) -> None:
-        if not len(unknown := keys[self.find(keys) == len(self)]):
-            return
-        sightings = np.concatenate([self.candidates, unknown])
+        sightings = np.concatenate([self.candidates, keys[self.find(keys) == len(self)]])
         distinct, counts = np.unique(sightings, return_counts=True)
         admitted = distinct[counts >= _SIGHTINGS]
         self.candidates = sightings[~np.isin(sightings, admitted)][-_MAX_CANDIDATES:]

@@ -46,8 +46,9 @@ class Salience(Saved):
     def usual_categories(self, fields: Keys) -> Keys:
         """The most common value among negatives in each field, or the placeholder key 0 if there is none."""
         pairs, counts = np.unique(self.categories, return_counts=True)
-        pairs = pairs[np.argsort(counts, kind="stable")]
-        usual = dict(zip((pairs >> 32).tolist(), pairs.astype(np.uint32).tolist(), strict=True))
+        pairs = pairs[np.lexsort((counts, pairs >> 32))]
+        commonest = pairs[np.diff(pairs >> 32, append=np.uint64(2**32)) != 0]
+        usual = dict(zip((commonest >> 32).tolist(), commonest.astype(np.uint32).tolist(), strict=True))
         return np.array([usual.get(field, 0) for field in fields.tolist()], np.uint32)
 
     def of_numbers(self, keys: Keys, values: NDArray[np.float32]) -> tuple[Floats, NDArray[np.float32]]:

@@ -107,9 +107,10 @@ class Encoder(Saved):
         where it is filled, so that tokens stay few."""
         columns = self.columns
         is_mostly_blank = 2 * columns.count[:DENSE_COLUMNS] < columns.lessons
-        rows, unusual = np.nonzero(np.isnan(raw[:, :DENSE_COLUMNS]) != is_mostly_blank)
-        if not len(rows):
+        entries = np.flatnonzero(np.isnan(raw[:, :DENSE_COLUMNS]) != is_mostly_blank)
+        if not len(entries):
             return Bag.empty(len(raw))
+        rows, unusual = np.divmod(entries, len(is_mostly_blank))
         keys = mixed(columns.keys[unusual], _BLANK_KEYS[is_mostly_blank[unusual].astype(int)])
         return Bag.of_rows(len(raw), rows, keys, np.full(len(rows), CATEGORY_VALUE))
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import msgspec
 import numpy as np
+from xxhash import xxh32_intdigest
 
 from streamcost.engine.waiting import NO_COHORT, SCORED, Label, StoredEvent
 from streamcost.errors import StateError
@@ -68,14 +69,16 @@ class WaitingTables:
             return
         bodies = columns[3]
         cohorts = np.frombuffer(bytes(map(itemgetter(_COHORT_BYTE), bodies)), np.int8).tolist()
-        cells = list(chain.from_iterable(zip(*columns, map(zlib.crc32, bodies), cohorts, strict=True)))
+        cells = list(chain.from_iterable(zip(*columns, map(xxh32_intdigest, bodies), cohorts, strict=True)))
         self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {NO_COHORT}), {self._formats.current})", cells)
 
     def get(self, keys: Sequence[str]) -> list[StoredEvent]:
         return self._as_events(select_by_key(self._database, self._select_events, keys))
 
     def replace(self, events: Iterable[StoredEvent]) -> None:
-        changes = [(body, zlib.crc32(body), self._formats.current, count) for count, _, _, body in events]
+        changes = [
+            (body, xxh32_intdigest(body), self._formats.current, count) for count, _, _, body in events
+        ]
         statement = f"UPDATE {self._events} SET body = ?, crc = ?, row_format = ? WHERE count = ?"
         self._database.executemany(statement, changes)
 
@@ -151,7 +154,8 @@ class WaitingTables:
     def _insert(self, table: str, row: str, cells: list[object]) -> None:
         done, width = 0, row.count("?")
         for size in _ROWS_IN_AN_INSERT:
-            statement = f"INSERT INTO {table} VALUES {','.join([row] * size)}"
+            # A failure ends the transaction anyway, so SQLite can do without a journal for the statement.
+            statement = f"INSERT OR FAIL INTO {table} VALUES {','.join([row] * size)}"
             while len(cells) - done >= width * size:
                 self._database.execute(statement, cells[done : (done := done + width * size)])
 
@@ -197,6 +201,7 @@ def _as_labels(rows: list[StoredEvent]) -> list[Label]:
 
 
 def _verified(rows: list[Any]) -> list[StoredEvent]:
-    if any(zlib.crc32(row[3]) != row[4] for row in rows):
+    """An event that names its row format has the quicker checksum. Part of the state format."""
+    if any((xxh32_intdigest if any(row[5:]) else zlib.crc32)(row[3]) != row[4] for row in rows):
         raise StateError("the state is damaged: a waiting event fails its checksum; restore a backup")
     return [row[:4] for row in rows]

@@ -8,7 +8,7 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.events.batch import Batch
-from streamcost.events.features import Keys
+from streamcost.events.features import Bag
 from streamcost.events.layout import Layout, Roles
 from streamcost.model.saved import Saved
 
@@ -37,11 +37,11 @@ class ValueCheck(Saved):
         self._unusable_for: collections.Counter[str] = collections.Counter()
         self._start_window()
 
-    def observe(self, events: Batch, layouts: list[Layout], categories: Keys) -> Iterator[str]:
+    def observe(self, events: Batch, layouts: list[Layout], categories: Bag) -> Iterator[str]:
         """`categories` has a field's key once for each event that has a category in it."""
         self._events += len(events)
         self._numbers.update(events.features.numbers.key_counts())
-        self._categories.update(categories.tolist())
+        self._categories.update(categories.key_counts())
         self._layouts.update(layouts)
         counts = self._other_values
         counts[self._id] += int(events.has_id.sum())
