@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamcost.config.settings import VOTERS
 from streamcost.events.batch import NO_LABEL, Batch
-from streamcost.events.features import ENTRY_BYTES, Features, Floats, Indices, Mask
+from streamcost.events.features import ENTRY_BYTES, Bag, Features, Floats, Indices, Mask
 from streamcost.events.records import Cause
 
 SCORED = np.dtype(
@@ -140,7 +140,7 @@ def bodies(scored: Scored, options: Options, events: Batch, reasons: Reasons) ->
     bags = [bag for bag in features if len(bag.keys)]
     # Where every event has as many features, those go with the scored rows in one copy.
     is_table = all(bag.width for bag in bags)
-    joined = _side_by_side([scored, *(bag.pairs() for bag in bags if is_table)])
+    joined = _side_by_side(scored, bags if is_table else [])
     tails = [bag.pack() for bag in bags if not is_table]
     tails += [traces, _packed(options) if options.size else [], texts, events.cost_inputs.tolist()]
     for tail in tails:
@@ -149,12 +149,23 @@ def bodies(scored: Scored, options: Options, events: Batch, reasons: Reasons) ->
     return list(joined)
 
 
-def _side_by_side(arrays: Sequence[NDArray[Any]]) -> list[bytearray]:
-    """Each row's share of the arrays. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
-    if not (count := len(arrays[0])):
+def _side_by_side(scored: Scored, bags: Sequence[Bag]) -> list[bytearray]:
+    """Each event's row and entries. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
+    if not (count := len(scored)):
         return []
-    table = np.hstack([array.view(np.uint8).reshape(count, -1) for array in arrays])
-    data, width = bytearray(table), table.shape[1]
+    widths = [SCORED.itemsize, *(len(bag.keys) // count * ENTRY_BYTES for bag in bags)]
+    width = sum(widths)
+    data = bytearray(count * width)
+    head, *rest = np.hsplit(
+        np.frombuffer(data, np.uint8).reshape(count, width), np.cumsum(widths[:-1], dtype=int)
+    )
+    head[:] = scored.view(np.uint8).reshape(count, -1)
+    for bag, part in zip(bags, rest, strict=True):
+        pairs = part.view("<u4")
+        pairs[:, 0::2], pairs[:, 1::2] = (
+            bag.keys.reshape(count, -1),
+            bag.values.view(np.uint32).reshape(count, -1),
+        )
     return [data[start : start + width] for start in range(0, len(data), width)]
 
 
