@@ -8,6 +8,8 @@ import sys
 
 _GC_THRESHOLDS = (100_000, 20, 100)
 """Garbage is collected rarely: records come in thousands of short-lived dicts, and make no cycles."""
+_DAEMON_GC_THRESHOLDS = (10_000, 5, 100)
+"""Scoring waits for a collection, so a daemon has more of them, each short."""
 _SWITCH_SECONDS = 0.0005
 """An HTTP score takes the GIL many times. By default it would wait 5 ms behind a busy thread for each."""
 
@@ -25,6 +27,12 @@ def tune() -> None:
     # River loads these beside the little that the default model needs of it. They take half a second.
     for name in ("river.proba", "river.stream", "scipy.stats"):
         _load_on_first_use(name)
+
+
+def keep_pauses_short() -> None:
+    """Once a daemon has started. The collector would take 0.1 s to go through what imports have made."""
+    gc.freeze()
+    gc.set_threshold(*_DAEMON_GC_THRESHOLDS)
 
 
 def _load_on_first_use(name: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from streamcost.api import open_engine, open_worker
+from streamcost.cli import process
 from streamcost.config import Config, load_config
 from streamcost.errors import ConfigError
 from streamcost.files.transport import FileTransport
@@ -28,6 +29,7 @@ def main(arguments: argparse.Namespace) -> None:
         stack.enter_context(serve_http(config, loop.stored, loop.vitals, inlet))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.stop())
+        process.keep_pauses_short()
         log.info("running, with its state in %s", config.state.dir)
         loop.run()
     log.info("stopped after a checkpoint")
