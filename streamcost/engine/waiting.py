@@ -153,19 +153,14 @@ def _side_by_side(scored: Scored, bags: Sequence[Bag]) -> list[bytearray]:
     """Each event's row and entries. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
     if not (count := len(scored)):
         return []
-    widths = [SCORED.itemsize, *(len(bag.keys) // count * ENTRY_BYTES for bag in bags)]
-    width = sum(widths)
+    width = SCORED.itemsize + sum(len(bag.keys) for bag in bags) // count * ENTRY_BYTES
     data = bytearray(count * width)
-    head, *rest = np.hsplit(
-        np.frombuffer(data, np.uint8).reshape(count, width), np.cumsum(widths[:-1], dtype=int)
-    )
-    head[:] = scored.view(np.uint8).reshape(count, -1)
-    for bag, part in zip(bags, rest, strict=True):
-        pairs = part.view("<u4")
-        pairs[:, 0::2], pairs[:, 1::2] = (
-            bag.keys.reshape(count, -1),
-            bag.values.view(np.uint32).reshape(count, -1),
-        )
+    table, end = np.frombuffer(data, np.uint8).reshape(count, width), SCORED.itemsize
+    table[:, :end] = scored.view(np.uint8).reshape(count, -1)
+    for bag in bags:
+        pairs = table[:, end : (end := end + len(bag.keys) // count * ENTRY_BYTES)].view("<u4")
+        pairs[:, 0::2] = bag.keys.reshape(count, -1)
+        pairs[:, 1::2] = bag.values.view(np.uint32).reshape(count, -1)
     return [data[start : start + width] for start in range(0, len(data), width)]
 
 

@@ -16,6 +16,7 @@ from streamcost.files.transport import FileTransport
 from streamcost.serve import loop, vitals
 from streamcost.serve.loop import Loop
 from streamcost.serve.vitals import Histogram
+from streamcost.state.store import Store
 from streamcost.state.stored_engine import FairLock
 from streamcost.transport import Transport
 from tests.support.daemon import RunningDaemon, streamcost, write_config
@@ -58,6 +59,29 @@ def test_a_checkpoint_is_flush_then_save_then_commit(tmp_path):
         daemon.run()
     steps = [step for step, _ in groupby(transport.steps)]
     assert steps[:3] == ["send", "flush", "commit, with 10 events saved"]
+
+
+def test_scoring_goes_on_while_a_checkpoint_is_synced_and_the_commit_waits_for_that(tmp_path, monkeypatch):
+    transport = Scripted(write_config(tmp_path, costs=COSTS))
+    events, may_sync = iter(payments(1_000)), threading.Event()
+
+    def poll(timeout):
+        if transport.steps.count("send") == 3:
+            may_sync.set()
+        transport.ended = any(step.startswith("commit") for step in transport.steps)
+        return Decoder(config).decode([Record("script", 0, next(events))])
+
+    def sync(store):
+        assert may_sync.wait(60)
+        transport.steps.append("sync")
+
+    monkeypatch.setattr(transport, "poll", poll)
+    monkeypatch.setattr(Store, "sync", sync)
+    with open_daemon(config := load_config(transport.config), transport) as daemon:
+        daemon.run()
+    steps = transport.steps
+    assert steps[:4] == ["send", "flush", "send", "send"]
+    assert [step for step in steps[4:] if step != "send"][:2] == ["sync", "commit, with 1 events saved"]
 
 
 def test_nothing_is_saved_while_outputs_are_unacknowledged(tmp_path, monkeypatch):
