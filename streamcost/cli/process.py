@@ -6,12 +6,21 @@ import importlib.util
 import os
 import sys
 
-_GC_THRESHOLDS = (100_000, 20, 100)
+_GC_THRESHOLDS = (500_000, 20, 100)
 """Garbage is collected rarely: records come in thousands of short-lived dicts, and make no cycles."""
 _DAEMON_GC_THRESHOLDS = (10_000, 5, 100)
 """Scoring waits for a collection, so a daemon has more of them, each short."""
 _SWITCH_SECONDS = 0.0005
 """An HTTP score takes the GIL many times. By default it would wait 5 ms behind a busy thread for each."""
+_SELDOM_USED = (
+    "numpy.f2py",
+    "numpy.polynomial",
+    "numpy.testing",
+    "river.proba",
+    "river.stream",
+    "scipy.stats",
+)
+"""River and SciPy load these beside the little that the default model needs. They take most of a second."""
 
 
 def tune() -> None:
@@ -24,8 +33,7 @@ def tune() -> None:
     # LightGBM loads these wherever they are installed, which takes over a second. No command uses them.
     for name in ("sklearn", "pandas"):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    # River loads these beside the little that the default model needs of it. They take half a second.
-    for name in ("river.proba", "river.stream", "scipy.stats"):
+    for name in _SELDOM_USED:
         _load_on_first_use(name)
 
 

@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamcost.engine import Engine
+from streamcost.engine import Engine, gate
 from streamcost.engine.engine import Stores
-from streamcost.engine.gate import WARM_UP
 from streamcost.engine.lesson_route import DirectRoute
 from streamcost.engine.partition import WholeStream
 from streamcost.events.records import Record
@@ -59,17 +58,18 @@ def test_polls_and_restarts_change_nothing(config, seed, longest_poll):
 
 
 @pytest.mark.parametrize("config", [CONFIGS[1], CONFIGS[2], OUTCOME])
-def test_polls_and_restarts_change_nothing_once_the_gate_is_sampling(config, tmp_path):
-    stream, rng = unruly_stream(5_500, seed=3), random.Random(3)
+def test_polls_and_restarts_change_nothing_once_the_gate_is_sampling(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "WARM_UP", 300)
+    stream, rng = unruly_stream(1_200, seed=3), random.Random(3)
     whole, restarted_at = run(stream, config), []
     with Driver(config, tmp_path) as cut:
         while cut.offset < len(stream):
-            cut.send(stream[cut.offset : cut.offset + rng.randint(1, 300)])
+            cut.send(stream[cut.offset : cut.offset + rng.randint(1, 100)])
             if rng.random() < 0.15:
                 cut.restart()
                 restarted_at.append(cut.engine.model.version)
 
-    assert sum(version > WARM_UP for version in restarted_at) >= 2
+    assert sum(version > gate.WARM_UP for version in restarted_at) >= 2
     assert sum(whole.status.lessons) < sum(booked for booked, _ in whole.status.coverage.values())
     assert_same(cut.predictions, whole.predictions)
     assert cut.status.tally == whole.status.tally

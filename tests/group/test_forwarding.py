@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streamcost.api import open_engine
-from streamcost.engine.gate import WARM_UP
+from streamcost.engine import gate
 from streamcost.events.decoder import Decoder
 from streamcost.group.handover import Handover
 from streamcost.group.messages import decode_entry
@@ -188,9 +188,10 @@ def test_a_group_keeps_the_labels_that_a_single_daemon_had_joined(new_worker, tm
     assert booked([worker]) == (frauds, len(events) - frauds)
 
 
-def test_polls_and_restarts_change_none_of_a_workers_predictions(new_worker):
+def test_polls_and_restarts_change_none_of_a_workers_predictions(new_worker, monkeypatch):
+    monkeypatch.setattr(gate, "WARM_UP", 300)
     sections = {"labels": {"wait": "2h"}, "decision": {"max_flags": 60, "per": "3h", "audit_rate": 0.2}}
-    timed = [(number, "events", value) for number, value in enumerate(unruly_stream(5_500, seed=4))]
+    timed = [(number, "events", value) for number, value in enumerate(unruly_stream(1_500, seed=4))]
 
     def run(seed):
         """With a seed, in small polls and with restarts. The log, an input too, is the same either way."""
@@ -215,5 +216,5 @@ def test_polls_and_restarts_change_none_of_a_workers_predictions(new_worker):
         return cluster.predictions, restarted_at
 
     (whole, _), (cut, restarted_at) = run(seed=0), run(seed=1)
-    assert sum(lessons > WARM_UP for lessons in restarted_at) >= 2
+    assert sum(lessons > gate.WARM_UP for lessons in restarted_at) >= 2
     assert_same(cut, whole)
