@@ -68,13 +68,18 @@ def undo(folder: Path, scratch: Path) -> None:
 
 
 def compare(folder: Path, scratch: Path) -> None:
-    """On generated payments: two seeds, and a config that lacks a field of modest worth."""
-    rivals = {"another seed": {"seed": 1}, "without a field": {"event": {"ignore": ["country"]}}}
+    """On generated payments: two seeds, and a config that lacks `country`, worth more where `risk` is weak."""
+    blind = {"event": {"ignore": ["country"]}}
+    rivals = {
+        "another seed": ({"seed": 1}, 1.6),
+        "without a field": (blind, 1.6),
+        "without a field, where the others tell little": (blind, 0.5),
+    }
     results = {name: [] for name in rivals}
-    for seed in range(RUNS):
-        file = write_lines(scratch / "events.jsonl", payments(EVENTS, seed, rate=0.05, shift=1.6))
-        for name, rival in rivals.items():
-            a, b = write_config(scratch / "a", costs=COSTS, **rival), write_config(scratch / "b", costs=COSTS)
+    for name, (rival, shift) in rivals.items():
+        a, b = write_config(scratch / "a", costs=COSTS, **rival), write_config(scratch / "b", costs=COSTS)
+        for seed in range(RUNS):
+            file = write_lines(scratch / "events.jsonl", payments(EVENTS, seed, rate=0.05, shift=shift))
             done = subprocess.run([STREAMCOST, "compare", a, b, file, "--summary", "-"], capture_output=True)
             results[name].append(json.loads(done.stdout))
     rows = [
