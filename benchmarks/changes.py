@@ -68,7 +68,7 @@ def undo(folder: Path, scratch: Path) -> None:
 
 
 def compare(folder: Path, scratch: Path) -> None:
-    """On generated payments: two seeds, and a config that lacks `country`, worth more where `risk` is weak."""
+    """On generated payments: two seeds, and a config without `country`, which counts if `risk` is weak."""
     blind = {"event": {"ignore": ["country"]}}
     rivals = {
         "another seed": ({"seed": 1}, 1.6),

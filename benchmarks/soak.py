@@ -7,8 +7,9 @@ import argparse
 import random
 import sys
 import tempfile
-import time
 import tomllib
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from tests.support.daemon import RunningDaemon, write_config
 from tests.support.kills import stored_status
 
 LAP_SECONDS = 90 * 86_400
+KILLS_PER_LAP = 4
 _EPOCH = pd.Timestamp(0)
 
 
@@ -56,6 +58,12 @@ def count_distinct(broker, topic):
     return len(keys)
 
 
+def print_row(lap, daemon):
+    cells = [peak_megabytes(daemon.process), daemon.metric("checkpoint_size_bytes") / 1e6]
+    cells += map(daemon.metric, ("events_waiting", "undo_kept_lessons"))
+    print("| {} | {:,.0f} MB | {:,.0f} MB | {:,.0f} | {:,.0f} |".format(lap, *cells), flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -64,41 +72,47 @@ def main():
     payments, generator = read_payments(folder), random.Random(0)
     settings = tomllib.loads((folder / "payments.toml").read_text()) | PASSING | {"actions": REVIEW | DECLINE}
     reports = pd.concat(lap_of(payments, lap)[1] for lap in range(laps)).sort_values("reported")
+    reports = reports[reports["reported"] < lap_of(payments, laps - 1)[0]["time"].max()]
+    total, kills = laps * len(payments), KILLS_PER_LAP * (laps // 2)
+    kill_at = sorted(generator.sample(range(laps // 2 * len(payments)), kills))
+    lap_ends = range(len(payments), total + 1, len(payments))
 
     print("| Lap | Peak memory | State | Waiting | Lessons kept for undo |\n|---|---|---|---|---|")
     with apache_kafka() as broker, tempfile.TemporaryDirectory() as scratch:
         kafka, topic = broker.kafka_section(client="confluent"), broker.topic("chargebacks")
         settings["labels"]["sources"][0]["topic"] = topic
-        config, sent = write_config(Path(scratch), kafka=kafka, state={}, **settings), 0
+        config = write_config(Path(scratch), kafka=kafka, state={}, **settings)
+        send(broker, topic, reports)
         for lap in range(laps):
-            events = lap_of(payments, lap)[0]
-            due = int(reports["reported"].searchsorted(events["time"].max()))
-            send(broker, topic, reports[sent:due])
-            send(broker, kafka["events"], events)
-            sent = due
-            with RunningDaemon(config) as doomed:
-                doomed.until(doomed.is_ready)
-                time.sleep(generator.uniform(5, 25))
+            send(broker, kafka["events"], lap_of(payments, lap)[0])
+
+        def has_read(daemon, count):
+            if count == total:
+                return broker.settled(kafka["group"], kafka["events"], topic)
+            return 0 < daemon.metric("lag_records", topic=kafka["events"]) <= total - count
+
+        # The last life has half of the laps, in which a leak would show.
+        for born, dies in pairwise([0, *kill_at, total]):
             with RunningDaemon(config) as daemon:
-                daemon.until(lambda: broker.settled(kafka["group"], kafka["events"], topic), 3_000, every=2)
-                cells = [peak_megabytes(daemon.process), daemon.metric("checkpoint_size_bytes") / 1e6]
-                cells += map(daemon.metric, ("events_waiting", "undo_kept_lessons"))
-            print("| {} | {:,.0f} MB | {:,.0f} MB | {:,.0f} | {:,.0f} |".format(lap + 1, *cells), flush=True)
+                for count in [*(end for end in lap_ends if born < end < dies), dies]:
+                    daemon.until(partial(has_read, daemon, count), timeout=3_000, every=1)
+                    if count in lap_ends:
+                        print_row(count // len(payments), daemon)
         status, published = stored_status(config), count_distinct(broker, kafka["predictions"])
 
-    total, ours = laps * len(payments), status.ours
+    ours = status.ours
     booked = round(ours.flags + ours.false_negatives + ours.true_negatives)
     counts = {
         "events scored": (status.events, total),
         "distinct predictions": (published, total),
         "events booked or waiting": (booked + status.events_waiting, total),
-        "reports read": (status.tally["labels"], sent),
+        "reports read": (status.tally["labels"], len(reports)),
         "events or reports taken twice": (
             status.tally["duplicate_events"] + status.tally["duplicate_labels"],
             0,
         ),
     }
-    print(f"\n{2 * laps} kills; savings {ours.savings:.3f}")
+    print(f"\n{kills} kills; savings {ours.savings:.3f}")
     for name, (found, expected) in counts.items():
         print(f"{name}: {found:,} of {expected:,}")
     sys.exit(any(found != expected for found, expected in counts.values()))
