@@ -49,6 +49,7 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         rule_rows=wording.rule_rows(summary),
         blocking=wording.blocking(summary),
         typical_costs=wording.typical_costs(summary),
+        has_reports=bool(summary["report_delays"]),
         report_delays=wording.report_delays(summary),
         pictures=pictures,
         baseline_colours=baselines,

@@ -29,7 +29,8 @@ def show(summary: Summary, console: Console) -> None:
     events, flagged, lessons = (summary[key] for key in ("events", "flagged", "lessons"))
     say(console, f"{events:,} events, {flagged:,} flagged, {lessons:,} learned from.")
     unlabelled = wording.percent(summary["unlabelled_share"])
-    say(console, f"Labels arrived {summary['label_delay']}; {unlabelled} of events have none yet.")
+    lack = "are not costed yet" if summary["report_delays"] else "have none yet"
+    say(console, f"Labels arrived {summary['label_delay']}; {unlabelled} of events {lack}.")
     for sentence in (wording.blocking, wording.report_delays, wording.typical_costs):
         if line := sentence(summary):
             say(console, line)

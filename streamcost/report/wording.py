@@ -33,6 +33,8 @@ class PolicyRow(NamedTuple):
 def headline(summary: Summary) -> str:
     if summary["basis"] == "unknown":
         return UNKNOWN
+    if not labelled(summary) and summary["report_delays"]:
+        return "Reports came, but no event's wait has ended. Only a stream longer than labels.wait is costed."
     if not labelled(summary):
         return "No event has a label yet, so there is nothing to cost."
     verb = "Saved" if summary["saved"] >= 0 else "Lost"

@@ -26,6 +26,17 @@ def test_without_labels_it_claims_no_saving(report):
     assert "would have" not in text
 
 
+def test_reports_in_a_stream_shorter_than_the_wait_are_not_called_missing(report, capsys):
+    events = payments(300)
+    reports = [{"id": event["id"], "label": 1} for event in events if event["label"]]
+    config = f'{PAYMENT_COSTS}\n[labels]\nsilence = "negative"\nwait = "30d"\n'
+    text = words(report([*map(unlabelled, events), *reports], config)[0])
+    assert "No event's wait has ended, so the saving is unknown" in text
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "no event's wait has ended" in printed
+    assert "100.0% of events are not costed yet" in printed
+
+
 def test_without_positives_it_says_that_there_was_nothing_to_catch(report):
     text = words(report(payments(300, rate=0))[0])
     assert "This would have saved nothing" in text
