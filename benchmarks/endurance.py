@@ -4,6 +4,7 @@ python -m benchmarks.endurance        (needs about 8 GB of temporary disk space)
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.processes import PAYMENT_COSTS, STREAMCOST, usage, write_payments
@@ -37,15 +38,16 @@ def many_waiting(folder: Path) -> None:
     print("restart, one prediction and stop:", daemon(folder))
 
 
-def levelling_off(folder: Path) -> None:
-    first = 0
+def levelling_off(folder: Path, undo: str) -> None:
+    """The events span 79 hours, so only the shorter `undo` is outlasted."""
+    first, settings = 0, f'[labels]\nmax_waiting = 100_000\n[state]\nundo = "{undo}"'
     for lengths in (1, 3, 6):
         write_payments(folder / "events.jsonl", lengths * CARDS, first=first)
         first += lengths * CARDS
-        print(f"after {first:,} events:", daemon(folder, "[labels]\nmax_waiting = 100_000"), flush=True)
+        print(f"undo {undo}, after {first:,} events:", daemon(folder, settings), flush=True)
 
 
 if __name__ == "__main__":
-    for experiment in (levelling_off, many_waiting):
+    for experiment in (partial(levelling_off, undo="6h"), partial(levelling_off, undo="14d"), many_waiting):
         with tempfile.TemporaryDirectory() as scratch:
             experiment(Path(scratch))
