@@ -72,7 +72,8 @@ class _Group:
         replies += (answered := self._line.ask(request, self._patience))
         if not answered:
             self._patience = 0
-        if unserved := self._line.unserved(answered):
+        is_found = any(reply.explanation for reply in answered)  # Then the others were not waited for.
+        if not is_found and (unserved := self._line.unserved(answered)):
             later = "; each worker applies it as soon as it runs" * isinstance(request, Amendment)
             log.warning("no worker has replied for partitions %s%s", ", ".join(map(str, unserved)), later)
         return replies

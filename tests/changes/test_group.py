@@ -4,6 +4,7 @@ import signal
 import pytest
 from msgspec.structs import replace
 
+from streamcost.cli import main
 from streamcost.config import config_of
 from streamcost.control.requests import Explain
 from streamcost.events.records import Record
@@ -111,11 +112,10 @@ def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, comma
         broker.write(group.kafka["events"], half)
         workers[0].until(group.settled)
         workers[0].until(lambda: all(worker.metric("model_version") > 100 for worker in workers))
-    elsewhere, flag = (
-        group.config("elsewhere"),
-        next(p for p in broker.read(group.kafka["predictions"]) if p["flag"]),
-    )
-    assert json.loads(command("explain", elsewhere, flag["id"], "--json")).items() >= flag.items()
+    elsewhere, predictions = group.config("elsewhere"), broker.messages(group.kafka["predictions"])
+    flags = {m.partition(): flag for m in predictions if (flag := json.loads(m.value()))["flag"]}
+    for flag in flags.values():
+        assert json.loads(command("explain", elsewhere, flag["id"], "--json")).items() >= flag.items()
     assert f"Removed {len(events) // 2} labels" in command("undo", elsewhere, *SPAN)
 
     hers = [event["id"] for event in events if event["card"] == events[-1]["card"]]
@@ -132,3 +132,20 @@ def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, comma
     assert "none yet" in command(
         "explain", group.config("a"), next(e["id"] for e in events if is_bad(e) and e["id"] not in hers)
     )
+
+
+def test_explain_warns_of_a_silent_worker_only_if_it_may_have_the_event(broker, tmp_path, stack, capsys):
+    group = Group(broker, tmp_path, stack, "confluent", partitions=2)
+    workers = [group.start(name) for name in "ab"]
+    workers[0].until(lambda: [worker.partitions() for worker in workers] == [1, 1])
+    for partition in (0, 1):
+        broker.write(group.kafka["events"], [EVENTS[partition]], partition=partition)
+    workers[0].until(group.settled)
+
+    workers[1].process.send_signal(signal.SIGSTOP)
+    stack.callback(workers[1].process.send_signal, signal.SIGCONT)
+    ends = []
+    for event in EVENTS[:2]:
+        status = main(["explain", str(group.config("elsewhere")), event["id"], "--wait", "3"])
+        ends.append((bool(status), "no worker has replied" in capsys.readouterr().err))
+    assert sorted(ends) == [(False, False), (True, True)]
