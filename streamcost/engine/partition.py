@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -86,7 +85,7 @@ class Partition(Saved):
         return int(np.flatnonzero(is_own & (batch.offsets < offset)).max(initial=-1)) + 1
 
     def classify(self, batch: Batch) -> Arrivals:
-        arrivals = self.join.classify(replace(batch, heard=self.watermark.arrival_times(batch)), self.now)
+        arrivals = self.join.classify(batch.with_columns(heard=self.watermark.arrival_times(batch)), self.now)
         return without_undone(arrivals, self.undos) if self.undos else arrivals
 
     def configure(self, config: Config, budgets: Budgets) -> None:

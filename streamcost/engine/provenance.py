@@ -68,8 +68,7 @@ def without_undone(arrivals: Arrivals, undos: Sequence[Undo]) -> Arrivals:
         stripped |= undo.covers(events.heard, origins) & undo.came_before(events.sources, events.offsets)
     stripped &= events.labels != NO_LABEL
     arrivals.tally.update(labels=int(stripped.sum()), undone_labels=int(stripped.sum() + undone.sum()))
-    events = replace(
-        events,
+    events = events.with_columns(
         labels=np.where(stripped, np.int8(NO_LABEL), events.labels),
         labelled_costs=np.where(stripped[:, None], events.costs, events.labelled_costs),
     )

@@ -33,7 +33,7 @@ def recollect(
     """The events with their past. `share` passes sightings on, and tells which the history has yet to see."""
     events, is_new, labels = arrivals.events, arrivals.is_new, arrivals.labels
     seen = history.sightings_of(events, is_new, partition.now, partition.watermark.tolerance)
-    events = replace(events, traces=objects(seen.traces(history.plan)))
+    events = events.with_columns(traces=objects(seen.traces(history.plan)))
     # Whether an event is blocked is not known yet, so a backtest leaves their reports to `report_unblocked`.
     reportable = is_new & (not partition.join.hides_blocked)
     own = np.flatnonzero(reportable & (events.labels == 1))
@@ -94,7 +94,7 @@ def looked_up(history: History, partition: Partition | None, events: Batch) -> B
 
 def with_traces(history: History, partition: Partition, events: Batch) -> Batch:
     """For a rebuild. The history has seen these events and what followed, so they get no past from it."""
-    return replace(events, traces=objects(_looks(history, partition, events).traces(history.plan)))
+    return events.with_columns(traces=objects(_looks(history, partition, events).traces(history.plan)))
 
 
 def _looks(history: History, partition: Partition | None, events: Batch) -> Sightings:

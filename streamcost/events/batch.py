@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from streamcost.config import Config
@@ -34,8 +35,7 @@ def objects(items: Iterable[object], count: int = -1) -> Objects:
     return np.fromiter(items, object, count)
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True, eq=False):
     """Each attribute is a column, with one row for each record.
 
     A row is an event if it is `scorable`, and a label if it has one of `labels`. It can be both: only the
@@ -100,7 +100,7 @@ class Batch:
 
     @classmethod
     def blank(cls, count: int, config: Config) -> "Batch":
-        """Rows that hold nothing yet, to be filled in with `replace`."""
+        """Rows that hold nothing yet, to be filled in by `with_columns`."""
 
         def column(value: object, dtype: type = object, *width: int) -> NDArray[Any]:
             values: NDArray[Any] = np.empty((count, *width), dtype)
@@ -131,7 +131,7 @@ class Batch:
             return filled[0] if filled else EMPTY
         columns: list[Any] = [
             Features.concatenate(parts) if isinstance(parts[0], Features) else np.concatenate(parts)
-            for parts in zip(*(vars(batch).values() for batch in filled), strict=True)
+            for parts in zip(*map(astuple, filled), strict=True)
         ]
         return cls(*columns)
 
@@ -140,13 +140,15 @@ class Batch:
 
     def take(self, rows: Indices | slice) -> "Batch":
         columns: list[Any] = [
-            column.take(rows) if isinstance(column, Features) else column[rows]
-            for column in vars(self).values()
+            column.take(rows) if isinstance(column, Features) else column[rows] for column in astuple(self)
         ]
         return Batch(*columns)
 
     def where(self, keep: Mask) -> "Batch":
         return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def with_columns(self, **columns: NDArray[Any] | Features) -> "Batch":
+        return replace(self, **columns)
 
     def with_features(self, features: Features) -> "Batch":
         return replace(self, features=features)

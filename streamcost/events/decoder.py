@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
@@ -71,8 +70,7 @@ class Decoder:
         self._check_kinds(batch, blocks, faults)
         batch.labels[list(faults)] = NO_LABEL  # Whatever else could be read of them, these are no labels.
         batch = self._with_costs(batch, blocks, faults)
-        batch = replace(
-            batch,
+        batch = batch.with_columns(
             features=extract(blocks, batch.own_times, self._read_time, self._config.input.decimal),
             baselines=self._conditions.baselines(blocks),
             rules=self._conditions.first_rules(blocks),
@@ -81,7 +79,7 @@ class Decoder:
         )
         if faults:
             letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
-            batch = replace(batch, faults=objects(map(letters.get, range(len(batch)))))
+            batch = batch.with_columns(faults=objects(map(letters.get, range(len(batch)))))
         return batch if is_whole else batch.take(rows_by_record)
 
     def decode_request(self, records: Sequence[Record]) -> Batch:
@@ -105,23 +103,21 @@ class Decoder:
 
     def _with_origins(self, records: Sequence[Record], blocks: list[Block], order: Indices) -> Batch:
         sizes, count = [len(block.rows) for block in blocks], len(records)
-        batch = replace(
-            Batch.blank(count, self._config),
+        batch = Batch.blank(count, self._config).with_columns(
             blocks=objects(blocks).repeat(sizes),
             label_sources=objects(b.layout.source and b.layout.source.topic for b in blocks).repeat(sizes),
             block_rows=np.concatenate(list(map(np.arange, sizes))),
         )
         if isinstance(records, TableRecords):
             offsets = records.first_offset + order
-            return replace(batch, sources=objects(repeat(records.source, count)), offsets=offsets)
+            return batch.with_columns(sources=objects(repeat(records.source, count)), offsets=offsets)
         ordered = records if len(blocks) == 1 else [records[row] for row in order.tolist()]
         if self._config.output.headers or self._config.http.ingest:
             headers = [record.headers for record in ordered]
-            batch = replace(
-                batch, headers=objects(headers), asked=np.array([ASKED in (h or ()) for h in headers])
+            batch = batch.with_columns(
+                headers=objects(headers), asked=np.array([ASKED in (h or ()) for h in headers])
             )
-        return replace(
-            batch,
+        return batch.with_columns(
             sources=objects([record.source for record in ordered]),
             offsets=np.array([record.offset for record in ordered], np.int64),
             timestamps=np.array([math.nan if r.timestamp is None else r.timestamp for r in ordered], float),
@@ -137,7 +133,7 @@ class Decoder:
                 ids[row] = keys[row] = batch.position(row)
             else:  # A file is one sequence, so there an offset is enough.
                 ids[row] = int(batch.offsets[row])
-        return replace(batch, ids=objects(ids), has_id=has_id, keys=keys)
+        return batch.with_columns(ids=objects(ids), has_id=has_id, keys=keys)
 
     def _with_labels_and_times(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
         unreadable_labels: dict[int, ValueError] = {}
@@ -158,7 +154,7 @@ class Decoder:
             layout = batch.blocks[row].layout
             faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
         codes = np.array([NO_LABEL if label is None else label for label in labels], np.int8)
-        return replace(batch, labels=codes, own_times=np.array(times, float))
+        return batch.with_columns(labels=codes, own_times=np.array(times, float))
 
     def _labels_of(self, block: Block) -> Sequence[Any]:
         source = block.layout.source
@@ -206,8 +202,8 @@ class Decoder:
         costs[: len(early_costs)], action_costs[: len(early_costs)] = early_costs, of_actions
         scorable = np.arange(len(batch)) < len(early_costs)
         scorable[list(faults)] = False
-        batch = replace(
-            batch, costs=costs, labelled_costs=costs, action_costs=action_costs, scorable=scorable
+        batch = batch.with_columns(
+            costs=costs, labelled_costs=costs, action_costs=action_costs, scorable=scorable
         )
         return self._with_outcomes(batch, blocks, faults) if self._costs.need_outcome else batch
 
@@ -220,8 +216,7 @@ class Decoder:
             costs[rows], batch.labels[rows], [inputs[row] | outcomes[row] for row in rows]
         )
         faults |= {int(rows[index]): fault for index, fault in outcome_faults.items()}
-        return replace(
-            batch,
+        return batch.with_columns(
             labelled_costs=costs,
             cost_inputs=objects(map(msgspec.json.encode, inputs)),
             outcomes=objects(map(msgspec.json.encode, outcomes)),

@@ -29,11 +29,11 @@ def hour_and_weekday(times: Floats) -> tuple[Floats, Floats]:
 
 def derived_numbers(times: Floats, numbers: Bag) -> Bag:
     """`numbers` still have all their digits. `times` are NaN for records without one."""
-    timed = np.flatnonzero(~np.isnan(times))
-    large = numbers.where(abs(numbers.values) >= _LARGE)
-    if not len(large.keys):
-        values = np.column_stack(hour_and_weekday(times[timed])).astype(np.float32).ravel()
-        return Bag.of_sizes(len(_TIME_KEYS) * ~np.isnan(times), np.tile(_TIME_KEYS, len(timed)), values)
+    timed, large = np.flatnonzero(~np.isnan(times)), numbers.where(abs(numbers.values) >= _LARGE)
+    if len(timed) == len(times) and not len(large.keys):
+        return Bag.of_table(_TIME_KEYS, np.array(hour_and_weekday(times), np.float32).T)
+    if not len(timed) and not len(large.keys):
+        return Bag.empty(len(times))
     mantissas, exponents = np.frexp(large.values)
     leading = np.ldexp(np.rint(np.ldexp(mantissas, _LEADING_BITS)), exponents - _LEADING_BITS)
 

@@ -73,6 +73,15 @@ class Bag:
         return cls(np.searchsorted(rows, np.arange(count + 1)), keys, values)
 
     @classmethod
+    def of_table(cls, keys: Keys, table: NDArray[Any]) -> "Bag":
+        """From a row for each event, and a column for each of the keys."""
+        all_keys = np.frombuffer(bytearray(keys.data) * len(table), np.uint32)
+        bag = cls(np.arange(len(table) + 1) * len(keys), all_keys, table.ravel())
+        if table.size:
+            bag.width, bag.common_keys = len(keys), keys
+        return bag
+
+    @classmethod
     def empty(cls, count: int, dtype: type = np.float32) -> "Bag":
         return cls(np.zeros(count + 1, np.int64), np.empty(0, np.uint32), np.empty(0, dtype))
 
@@ -115,8 +124,9 @@ class Bag:
     @functools.cached_property
     def common_keys(self) -> Keys | None:
         """The keys of every event, if all have the same in the same order."""
-        width = self.width
-        return self.keys[:width] if width and (self.keys[width:] == self.keys[:-width]).all() else None
+        if not (width := self.width) or self.keys[width:].tobytes() != self.keys[:-width].tobytes():
+            return None
+        return self.keys[:width].copy()
 
     def key_counts(self) -> dict[int, int]:
         if self.common_keys is not None:
@@ -133,13 +143,16 @@ class Bag:
         return slice(self.offsets[row], self.offsets[row + 1])
 
     def take(self, rows: Indices | slice) -> "Bag":
+        if not len(self.keys):
+            count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+            return Bag(np.zeros(count + 1, np.int64), self.keys, self.values)
+        if (common := self.common_keys) is not None:
+            return Bag.of_table(common, self.values.reshape(-1, len(common))[rows])
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(self))
             offsets = self.offsets[start : stop + 1]
             entries = slice(offsets[0], offsets[-1])
             return Bag(offsets - offsets[0], self.keys[entries], self.values[entries])
-        if not len(self.keys):
-            return Bag.empty(len(rows), self.values.dtype.type)
         if width := self.width:
             keys, values = (x.reshape(-1, width).take(rows, axis=0).ravel() for x in (self.keys, self.values))
             return Bag(np.arange(len(rows) + 1) * width, keys, values)
@@ -153,7 +166,7 @@ class Bag:
 
     def where(self, keep: Mask) -> "Bag":
         """Keep only the entries that `keep` marks."""
-        kept = np.flatnonzero(keep)
+        (kept,) = keep.nonzero()
         return Bag(kept.searchsorted(self.offsets), self.keys[kept], self.values[kept])
 
     def sums(self, terms: NDArray[Any]) -> Floats:

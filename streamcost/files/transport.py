@@ -6,7 +6,6 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class FileTransport(Transport):
         self.ended = self._events.ended
         batch = self._decoder.decode(records)
         # A line has no headers to say that it came over HTTP.
-        return replace(batch, asked=np.ones(len(batch), bool)) if self._config.http.ingest else batch
+        return batch.with_columns(asked=np.ones(len(batch), bool)) if self._config.http.ingest else batch
 
     def configure(self, config: Config) -> None:
         self._decoder = Decoder(config)

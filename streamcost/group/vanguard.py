@@ -5,8 +5,6 @@ again, with their labels, and lets the events wait with the decisions that they 
 joined, booked or learned out of order.
 """
 
-from dataclasses import replace
-
 import msgspec
 import numpy as np
 
@@ -37,7 +35,7 @@ class Vanguard:
         self._partition.scored_until = batch.sources[-1], int(batch.offsets[-1]) + 1
         if not len(events := batch.where(batch.scorable).counted_as(engine.next_count)):
             return outputs
-        events = replace(events, labels=np.full(len(events), NO_LABEL, np.int8))
+        events = events.with_columns(labels=np.full(len(events), NO_LABEL, np.int8))
         is_new, budgets = np.ones(len(events), bool), self._partition.budgets
         if engine.config.history.keys:
             events = recollect(engine.history, front, Arrivals(events, is_new, []), engine.route.share)

@@ -42,7 +42,21 @@ class Feature(NamedTuple):
         return key_of(f"{self.kind.key}\0{self.name}\0{self.half_life:g}\0{canonical(self.value)}")
 
 
-Columns = Iterator[tuple[Feature, Sums | Floats]]
+class _Column(NamedTuple):
+    """One feature, for every kind of entity at once."""
+
+    numbers: Sums | Floats
+    """By event and kind."""
+    topic: Topic
+    name: str
+    half_life: float = 0.0
+    value: str = ""
+
+    def suits(self, kind: Kind) -> bool:
+        return kind.role is Role.KEY or self.name in _FEATURES_OF[kind.role]
+
+
+_FEATURES_OF = {Role.PAIR: ("events", "since last"), Role.PARTNERS: ("events",)}
 
 
 class FeatureMaker:
@@ -50,7 +64,12 @@ class FeatureMaker:
         self._plan = plan
         kinds = len(plan.kinds)
         nothing = Past(np.empty((0, kinds, len(plan.sums)), np.float32), *np.empty((2, 0, kinds)))
-        self.features = [feature for feature, _ in self._columns(nothing, np.empty((0, len(plan.values))))]
+        columns = list(self._columns(nothing, np.empty((0, len(plan.values)))))
+        wanted = [
+            (c, k) for k in range(kinds) for c in range(len(columns)) if columns[c].suits(plan.kinds[k])
+        ]
+        self._wanted = np.array(wanted, np.int64).reshape(-1, 2).T
+        self.features = [Feature(plan.kinds[kind], *columns[column][1:]) for column, kind in wanted]
         """In the order of each event's entries."""
         self.report_keys = [feature.key for feature in self.features if feature.topic is Topic.REPORTS]
         self._keys = np.array([feature.key for feature in self.features], np.uint32)
@@ -58,61 +77,56 @@ class FeatureMaker:
     def make(self, past: Past, values: Floats) -> Bag:
         """Every event has an entry for every feature, which is NaN where its past cannot tell."""
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            table = np.array([column for _, column in self._columns(past, values)], np.float32).T.ravel()
+            every = np.array([column.numbers for column in self._columns(past, values)], np.float32)
+        columns, kinds = self._wanted
+        table = every[columns, :, kinds].T
         table[np.isinf(table)] = np.nan
-        return Bag(np.arange(len(values) + 1) * len(self._keys), np.tile(self._keys, len(values)), table)
+        return Bag.of_table(self._keys, table)
 
-    def _columns(self, past: Past, values: Floats) -> Columns:
-        plan = self._plan
-        for place, kind in enumerate(plan.kinds):
-            sums = past.sums[:, place]
-            events = sums[:, plan.columns("events", "one")].T
-            for half_life, count in zip(plan.half_lives, events, strict=True):
-                yield Feature(kind, Topic.PACE, "events", half_life), count
-            if kind.role is not Role.PARTNERS:
-                yield Feature(kind, Topic.PACE, "since last"), past.since_last[:, place]
-            if kind.role is Role.KEY:
-                yield Feature(kind, Topic.PACE, "since first"), past.since_first[:, place]
-                # Once every report has been taken out again, rounding must leave nothing behind.
-                is_reported = sums[:, plan.columns("positives", "one")][:, -1] > 0
-                sums = np.where(plan.is_over_positives & ~is_reported[:, None], np.float32(0), sums)
-                yield from self._reports(kind, sums, events)
-                for value, log in zip(plan.values, logs(values).T, strict=True):
-                    yield from self._against_its_past(kind, sums, value, log)
+    def _columns(self, past: Past, values: Floats) -> Iterator[_Column]:
+        plan, sums = self._plan, past.sums.transpose(2, 0, 1).copy()  # By sum, event and kind.
+        events = sums[plan.columns("events", "one")]
+        for half_life, count in zip(plan.half_lives, events, strict=True):
+            yield _Column(count, Topic.PACE, "events", half_life)
+        yield _Column(past.since_last, Topic.PACE, "since last")
+        yield _Column(past.since_first, Topic.PACE, "since first")
+        # Once every report has been taken out again, rounding must leave nothing behind.
+        is_reported = sums[plan.columns("positives", "one")][-1] > 0
+        sums[plan.is_over_positives] = np.where(is_reported, sums[plan.is_over_positives], np.float32(0))
+        yield from self._reports(sums, events)
+        for value, log in zip(plan.values, logs(values).T, strict=True):
+            yield from self._against_its_past(sums, value, log[:, None])
 
-    def _reports(self, kind: Kind, sums: Sums, events: Sums) -> Columns:
+    def _reports(self, sums: Sums, events: Sums) -> Iterator[_Column]:
         half_lives = self._plan.half_lives
-        positives = sums[:, self._plan.columns("positives", "one")].T.clip(0)
-        for half_life, reported, count in zip(half_lives, positives, events, strict=True):
-            yield Feature(kind, Topic.REPORTS, "positives", half_life), reported
-            yield Feature(kind, Topic.REPORTS, "share", half_life), _SHARE_SCALE * reported / (count + 1)
+        positives = sums[self._plan.columns("positives", "one")].clip(0)
+        shares = _SHARE_SCALE * positives / (events + 1)
+        for half_life, reported, share in zip(half_lives, positives, shares, strict=True):
+            yield _Column(reported, Topic.REPORTS, "positives", half_life)
+            yield _Column(share, Topic.REPORTS, "share", half_life)
         # How much more a sum has decayed than the next tells the age of its positives: a short half-life
         # that of the newest, and a long one the mean. Unlike a stored time, it can be taken out again.
         for span in range(min(1, len(half_lives) - 2), len(half_lives) - 1):
             halvings = np.log2(positives[span + 1] / positives[span]).clip(0)
             age = halvings / (1 / half_lives[span] - 1 / half_lives[span + 1])
-            yield Feature(kind, Topic.REPORTS, "age", half_lives[span]), age / _DAY
+            yield _Column(age / _DAY, Topic.REPORTS, "age", half_lives[span])
 
-    def _against_its_past(self, kind: Kind, sums: Sums, value: str, log: Sums) -> Columns:
+    def _against_its_past(self, sums: Sums, value: str, log: Sums) -> Iterator[_Column]:
         """What is usual leaves out the events that were reported."""
         plan, parts = self._plan, ("presence", "log", "squared")
-        counts, totals, squares = (sums[:, plan.columns("events", of, value)].T for of in parts)
-        bad_count, bad_total, bad_squares = (
-            sums[:, plan.columns("positives", of, value).start] for of in parts
-        )
+        counts, totals, squares = (sums[plan.columns("events", of, value)] for of in parts)
+        bad_count, bad_total, bad_squares = (sums[plan.columns("positives", of, value).start] for of in parts)
         count = counts[-1] - bad_count
         count = np.where(count > _ROUNDING * counts[-1], count, np.nan)
         usual = (totals[-1] - bad_total) / count
         variance = ((squares[-1] - bad_squares) / count - usual**2).clip(0)
         deviation = np.sqrt((count * variance + _PRIOR_VARIANCE) / (count + 1))
-        yield Feature(kind, Topic.VALUE, "log ratio", value=value), log - usual
-        yield Feature(kind, Topic.VALUE, "distance", value=value), abs(log - usual)
-        yield Feature(kind, Topic.VALUE, "z-score", value=value), (log - usual) / deviation
-        yield Feature(kind, Topic.VALUE, "usual", value=value), usual
-        for half_life, recent, total in zip(plan.spans[:-1], counts, totals, strict=False):
-            yield (
-                Feature(kind, Topic.TREND, "recent", half_life, value),
-                (total - recent * usual) / (recent + 1),
-            )
-        yield Feature(kind, Topic.REPORTS, "reported", value=value), bad_total / bad_count - usual
-        yield Feature(kind, Topic.REPORTS, "against reported", value=value), log - bad_total / bad_count
+        log_ratio, reported = log - usual, bad_total / bad_count
+        yield _Column(log_ratio, Topic.VALUE, "log ratio", value=value)
+        yield _Column(abs(log_ratio), Topic.VALUE, "distance", value=value)
+        yield _Column(log_ratio / deviation, Topic.VALUE, "z-score", value=value)
+        yield _Column(usual, Topic.VALUE, "usual", value=value)
+        for half_life, trend in zip(plan.spans[:-1], (totals - counts * usual) / (counts + 1), strict=False):
+            yield _Column(trend, Topic.TREND, "recent", half_life, value)
+        yield _Column(reported - usual, Topic.REPORTS, "reported", value=value)
+        yield _Column(log - reported, Topic.REPORTS, "against reported", value=value)

@@ -78,6 +78,10 @@ class Plan:
             self.sums.append(Sum("events", "squared", value, longest))
             self.sums += [Sum("positives", of, value, longest) for of in ("presence", "log", "squared")]
         self.is_over_positives = np.array([each.over == "positives" for each in self.sums])
+        parts = ("presence", "log", "squared")
+        amounts = [("one", ""), *((of, canonical(value)) for of in parts for value in self.values)]
+        self.amount_of_sum = np.array([amounts.index((each.of, each.value)) for each in self.sums])
+        """What each sum adds, counted through: one, then each value's presence, log and squared log."""
         self.half_lives = np.array([*self.spans, FOREVER])
         self.half_life_of_sum = self.half_lives.searchsorted([each.half_life for each in self.sums])
         groups = [each[:3] for each in self.sums]

@@ -4,6 +4,7 @@ Each sum takes the same steps in the same order however the stream is cut, so ev
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,11 @@ class Visits:
         hashes = sightings.entities.ravel()
         order = np.flatnonzero(hashes)
         order = order[np.argsort(hashes[order], kind="stable")]
-        is_first = np.diff(hashes[order], prepend=np.uint64(0)) != 0
+        hashes, is_first = hashes[order], np.ones(len(order), bool)
+        is_first[1:] = hashes[1:] != hashes[:-1]
         entities, starts = is_first.cumsum() - 1, np.flatnonzero(is_first)
         rows, kinds = np.divmod(order, sightings.entities.shape[1])
-        return cls(
-            rows, kinds, entities, np.arange(len(order)) - starts[entities], starts, hashes[order[starts]]
-        )
+        return cls(rows, kinds, entities, np.arange(len(order)) - starts[entities], starts, hashes[starts])
 
     @property
     def ends(self) -> Indices:
@@ -60,8 +60,8 @@ class Visits:
         while (reaches := self.turns[shift:] >= shift).any():
             after[shift:] = np.where(reaches, pick(after[shift:], after[:-shift]), after[shift:])
             shift *= 2
-        before = np.roll(after, 1)
-        before[self.starts] = initial
+        before = np.empty_like(after)
+        before[1:], before[self.starts] = after[:-1], initial
         return before, after
 
 
@@ -105,11 +105,12 @@ def scan(plan: Plan, sightings: Sightings, visits: Visits, rows: Rows) -> Past:
     kept = np.where(is_event[:, None], decays, np.float32(1))
     sums, before = rows["sums"], np.empty_like(additions)
     by_turn = np.argsort(visits.turns, kind="stable")
-    for same_turn in np.split(by_turn, np.bincount(visits.turns).cumsum()[:-1]):
-        entities = visits.entities[same_turn]
+    for start, end in pairwise([0, *np.bincount(visits.turns).cumsum().tolist()]):
+        entities = visits.entities[same_turn := by_turn[start:end]]
         before[same_turn] = found = sums.take(entities, axis=0)
         sums[entities] = found * kept.take(same_turn, axis=0) + additions.take(same_turn, axis=0)
-    rows["first"], rows["last"] = first[visits.ends], last[visits.ends]
+    ends = visits.ends
+    rows["first"], rows["last"] = first[ends], last[ends]
     return Past(_spread(before * decays, visits, sightings), since_last, since_first)
 
 
@@ -119,17 +120,12 @@ def logs(values: Floats) -> Sums:
 
 def _additions(plan: Plan, sightings: Sightings) -> Sums:
     """What each sighting adds to each sum."""
-    what = sightings.what
-    signs = {"events": what == EVENT, "positives": (what == REPORT).astype(np.int8) - (what == CORRECTION)}
-    additions = np.empty((len(sightings), len(plan.sums)), np.float32)
-    for over, sign in signs.items():
-        additions[:, plan.columns(over, "one")] = sign[:, None]
-        for value, log in zip(plan.values, logs(sightings.values).T, strict=True):
-            present = ~np.isnan(log)
-            log = np.where(present, log, 0)
-            for of, amount in (("presence", present), ("log", log), ("squared", log * log)):
-                additions[:, plan.columns(over, of, value)] = (sign * amount)[:, None]
-    return additions
+    what, log = sightings.what, logs(sightings.values)
+    signs = np.array([what == EVENT, (what == REPORT).astype(np.int8) - (what == CORRECTION)], np.float32).T
+    present = ~np.isnan(log)
+    log = np.where(present, log, 0)
+    amounts = np.concatenate([np.ones((len(what), 1), np.float32), present, log, log * log], axis=1)
+    return np.asarray(signs.take(plan.is_over_positives, axis=1) * amounts.take(plan.amount_of_sum, axis=1))
 
 
 def _decays(plan: Plan, seconds: Floats) -> Sums:

@@ -48,7 +48,7 @@ class Columns(Saved):
         """The column of each key, or one past the last for a key without one."""
         if not len(self):
             return np.zeros(len(keys), np.int64)
-        columns = self.order.take(np.searchsorted(self.keys[self.order], keys), mode="clip")
+        columns = self.order.take(self.keys[self.order].searchsorted(keys), mode="clip")
         return np.where(self.keys[columns] == keys, columns, len(self))
 
     def table(self, *bags: Bag) -> NDArray[np.float32]:

@@ -20,7 +20,7 @@ Part of the state format."""
 CATEGORY_VALUE = 0.2
 """The value of a category's token, where an event's words have unit norm. Part of the state format."""
 
-_IMPORTANCE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32).tobytes()
+_IMPORTANCE_KEYS = np.array([key_of("\0loss"), key_of("\0gain")], np.uint32)
 """The two importances are numeric features too, under these keys. Part of the state format."""
 _BLANK_KEYS = np.array([4, 5], np.uint32)
 """Mixed with a field's key for the tokens that say it is blank, or filled. Part of the state format."""
@@ -79,7 +79,7 @@ class Encoder(Saved):
         return features._replace(category_stats=self.categories.statistics(features.categories))
 
     def view(self, features: Features, class_importances: Floats) -> View:
-        raw = self.columns.table(*features.numeric, _as_numbers(class_importances))
+        raw = self.columns.table(*features.numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances))
         axes = self.columns.axes(raw)
         np.copyto(axes, self.columns.mean, where=np.isnan(axes))
         scaled = axes - self.columns.mean
@@ -95,8 +95,12 @@ class Encoder(Saved):
     def learn(self, lessons: Lessons, *, with_weekdays: bool) -> View:
         """Update the encoding, and return the lessons' view from before their labels reach word weights."""
         features, class_importances = lessons.features, lessons.rows["class_importances"]
-        derived = features.derived.where(with_weekdays | (features.derived.keys != DAY_OF_WEEK))
-        self.columns.learn(*features._replace(derived=derived).numeric, _as_numbers(class_importances))
+        derived = features.derived
+        if not with_weekdays:
+            derived = derived.where(derived.keys != DAY_OF_WEEK)
+        self.columns.learn(
+            *features._replace(derived=derived).numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances)
+        )
         view = self.view(features, class_importances)
         self.categories.learn(lessons)
         self.vocabulary.learn(lessons)
@@ -118,11 +122,5 @@ class Encoder(Saved):
         overflow = scaled[:, DENSE_COLUMNS:]
         if not overflow.size:
             return Bag.empty(len(scaled))
-        keys = np.tile(self.columns.keys[DENSE_COLUMNS:], len(overflow))
-        values = overflow.ravel() / np.sqrt(max(overflow.shape[1], _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
-        return Bag(np.arange(len(overflow) + 1) * overflow.shape[1], keys, values)
-
-
-def _as_numbers(class_importances: Floats) -> Bag:
-    keys = np.frombuffer(_IMPORTANCE_KEYS * len(class_importances), np.uint32)
-    return Bag(np.arange(len(class_importances) + 1) * 2, keys, class_importances.ravel())
+        shrink = np.sqrt(max(overflow.shape[1], _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
+        return Bag.of_table(self.columns.keys[DENSE_COLUMNS:].copy(), overflow / shrink)

@@ -4,7 +4,6 @@ import heapq
 import math
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -168,14 +167,14 @@ class LabelDelays:
         keys = batch.keys.copy()
         for row in rows:  # An event without an id needs a key by which its label can find it.
             keys[row] = keys[row] or f"\1{self._run}{batch.offsets[row]}"
-        keyed = replace(batch, keys=keys)
+        keyed = batch.with_columns(keys=keys)
         taken_off = {
             row: DelayedLabel.of(keyed, row, due, due if batch.scorable[row] else batch.own_times[row])
             for row, due in due_times.items()
         }
         labels, faults, costs = batch.labels.copy(), batch.faults.copy(), batch.labelled_costs.copy()
         labels[rows], faults[rows], costs[rows] = NO_LABEL, None, batch.costs[rows]
-        return replace(keyed, labels=labels, faults=faults, labelled_costs=costs), taken_off
+        return keyed.with_columns(labels=labels, faults=faults, labelled_costs=costs), taken_off
 
     def _pop_due(self, now: float) -> DelayedLabel | None:
         if (label := self._next_filed) and label.due <= now:
@@ -194,8 +193,7 @@ class LabelDelays:
 
     def _as_batch(self, labels: Sequence[DelayedLabel]) -> Batch:
         _, offsets, sources, keys, times, values, outcomes, label_sources = zip(*labels, strict=True)
-        return replace(
-            Batch.blank(len(labels), self._config),
+        return Batch.blank(len(labels), self._config).with_columns(
             sources=objects(sources),
             offsets=np.array(offsets, np.int64),
             has_id=np.ones(len(labels), bool),

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.config.privacy import Privacy
@@ -25,9 +27,13 @@ class Describer:
     """A *subject* is the key of a field, of a derived number, or of a topic of the history."""
 
     def __init__(self, config: Config, history: History) -> None:
-        self._features, self._counts_events = history.maker.features, history.plan.counts_events
-        self.history_subjects = [_subject(feature) for feature in self._features]
+        self._counts_events = history.plan.counts_events
+        self.history_subjects = np.array(list(map(_subject, history.maker.features)), np.uint32)
         """For each of the history's features."""
+        self._topics: dict[int, dict[Feature, int]] = {}
+        """By subject: its features, and their places among an event's."""
+        for place, feature in enumerate(history.maker.features):
+            self._topics.setdefault(_subject(feature), {})[feature] = place
         self._positive = "fraud" if config.labels.has_silent_negatives else "positive"
         self._rules, self._private = config.rules, Privacy(config)
         self._keys = config.history.key_fields
@@ -43,7 +49,7 @@ class Describer:
 
     def cause(self, events: Batch, row: int, subject: int, effect: float, word: str | None) -> Cause:
         layout = events.blocks[row].layout
-        if subject in self.history_subjects:
+        if subject in self._topics:
             field, text = self._history(events, row, subject)
             place = layout.places.get(canonical(field), ABSENT)
             return Cause(field, effect, value=_shown(events.value(row, place)), text=text)
@@ -88,9 +94,9 @@ class Describer:
 
     def _history(self, events: Batch, row: int, subject: int) -> tuple[str, str]:
         bag = events.features.history
-        entries = zip(self._features, self.history_subjects, bag.values[bag.span(row)].tolist(), strict=True)
+        numbers = bag.values[bag.span(row)].tolist()
         wording = Wording(self._positive, in_events=self._counts_events or math.isnan(events.times[row]))
-        return wording.of({feature: number for feature, own, number in entries if own == subject})
+        return wording.of({feature: numbers[place] for feature, place in self._topics[subject].items()})
 
 
 def _subject(feature: Feature) -> int:

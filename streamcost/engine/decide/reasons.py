@@ -91,7 +91,7 @@ class Explainer:
         The history's features of one topic are replaced together, or each would stand in for the others.
         """
         history = features.history
-        topics = np.resize(np.array(self._describer.history_subjects, np.uint32), len(history.keys))
+        topics = np.resize(self._describer.history_subjects, len(history.keys))
         numbers = Bag.side_by_side(features.numbers, features.derived, history)
         subjects = Bag.side_by_side(features.numbers, features.derived, replace(history, keys=topics)).keys
         if not len(numbers.keys):
