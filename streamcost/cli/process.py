@@ -18,7 +18,6 @@ _SELDOM_USED = (
     "numpy.testing",
     "river.proba",
     "river.stream",
-    "scipy.special",
     "scipy.stats",
 )
 """River and SciPy load these beside the little that the default model needs. They take most of a second."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy.special import stdtrit
 
 from streamcost.engine.entries import Entries
 from streamcost.events.features import Floats
@@ -68,7 +68,7 @@ def estimate(value: float, spread: Floats) -> Estimate | None:
         return None
     # A small sample often lacks the rare large residual, which the model's own variance allows for.
     variance = max(0.0, spread[_SEEN_VARIANCE], spread[_EXPECTED_VARIANCE])
-    margin = float(special.stdtrit(spread[_SAMPLED] - 1, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
+    margin = float(stdtrit(spread[_SAMPLED] - 1, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
     return Estimate(value, value - margin, value + margin)
 
 

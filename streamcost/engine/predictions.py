@@ -13,7 +13,7 @@ from streamcost.engine.decide.decision import DECIDERS, Decisions
 from streamcost.engine.entries import Entries
 from streamcost.engine.ledger import OURS, Ledger
 from streamcost.engine.waiting import OPTION, SCORED, Scored, StoredEvent, is_flagged, reasons_of, scored_of
-from streamcost.events.batch import NO_RULE, Batch
+from streamcost.events.batch import NO_RULE, Batch, objects
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.model import Model
@@ -38,6 +38,8 @@ class Recorder:
     def predictions(self, events: Batch, decisions: Decisions) -> list[Prediction]:
         """Without their reasons."""
         config, ready = self._config, ~np.isnan(decisions.probabilities)
+        times = events.times.astype(object)
+        times[np.isnan(events.times)] = None
         predictions = list(
             map(
                 Prediction,
@@ -46,14 +48,14 @@ class Recorder:
                 self._or_base_rate(decisions.probabilities).tolist(),
                 np.where(ready, decisions.expected_savings, 0.0).tolist(),
                 ready.tolist(),
-                [DECIDERS[code] for code in decisions.decided_by.tolist()],
+                objects(DECIDERS)[decisions.decided_by].tolist(),
                 itertools.repeat(self._model.version),
                 # Where only audited events get labels, one that is let through needs its label too.
                 (decisions.audits | (decisions.let_through & bool(config.decision.audit_rate))).tolist(),
                 itertools.repeat(config.name),
                 itertools.repeat(()),
-                [self._actions[action] for action in decisions.actions.tolist()],
-                [None if math.isnan(time) else time for time in events.times.tolist()],
+                objects(self._actions)[decisions.actions].tolist(),
+                times.tolist(),
                 itertools.repeat(self.digest),
             )
         )

@@ -118,15 +118,17 @@ class Decoder:
                 headers=objects(headers), asked=np.array([ASKED in (h or ()) for h in headers])
             )
         return batch.with_columns(
-            sources=objects([record.source for record in ordered]),
-            offsets=np.array([record.offset for record in ordered], np.int64),
-            timestamps=np.array([math.nan if r.timestamp is None else r.timestamp for r in ordered], float),
-            in_kafka=np.array([record.in_kafka for record in ordered]),
+            sources=objects([record.source for record in ordered], count),
+            offsets=np.fromiter([record.offset for record in ordered], np.int64, count),
+            timestamps=np.fromiter(
+                [math.nan if r.timestamp is None else r.timestamp for r in ordered], float, count
+            ),
+            in_kafka=np.fromiter([record.in_kafka for record in ordered], bool, count),
         )
 
     def _with_ids(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
         ids = joined_values(blocks, attrgetter("id"))
-        keys = objects(_read_each(ids, _key, faults))
+        keys = objects(map(str, ids) if set(map(type, ids)) == {int} else _read_each(ids, _key, faults))
         has_id = keys.astype(bool)
         for row in np.flatnonzero(~has_id).tolist():
             if batch.in_kafka[row]:

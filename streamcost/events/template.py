@@ -42,8 +42,11 @@ class Template:
         self._fractional = {place for place in self._fractional if all(map(_is_fraction, plain[place]))}
         return plain
 
-    def _plain_columns(self, contents: Sequence[bytes]) -> list[tuple[Any, ...]]:
-        return list(zip(*map(astuple, map(self._decode, contents)), strict=True))
+    def _plain_columns(self, contents: Sequence[bytes]) -> list[list[Any]]:
+        cells: list[Any] = []
+        for values in map(astuple, map(self._decode, contents)):
+            cells += values
+        return [cells[place :: self._width] for place in range(self._width)]
 
     def _with_arrays(self, contents: Sequence[bytes], fractional: set[int]) -> list[Column] | None:
         """None, or a struct.error, if one of those fields holds anything but fractions."""

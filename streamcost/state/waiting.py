@@ -3,12 +3,9 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from operator import itemgetter
 from typing import Any, cast
 
 import msgspec
-import numpy as np
 from xxhash import xxh32_intdigest
 
 from streamcost.engine.waiting import NO_COHORT, SCORED, Label, StoredEvent
@@ -38,6 +35,7 @@ _ROWS_IN_AN_INSERT = (100, 10, 1)
 """Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
 _ROWS_AT_ONCE = 4_096
 _COHORT_BYTE = cast("Mapping[str, Any]", SCORED.fields)["cohort"][1]
+_NO_COHORT_BYTE = NO_COHORT % 256
 _COLUMNS = "count, key, since, body, crc"
 
 
@@ -65,12 +63,12 @@ class WaitingTables:
         return {key for (key,) in select_by_key(self._database, query, keys)}
 
     def add(self, events: Iterable[StoredEvent]) -> None:
-        if not (columns := list(zip(*events, strict=True))):
-            return
-        bodies = columns[3]
-        cohorts = np.frombuffer(bytes(map(itemgetter(_COHORT_BYTE), bodies)), np.int8).tolist()
-        cells = list(chain.from_iterable(zip(*columns, map(xxh32_intdigest, bodies), cohorts, strict=True)))
-        self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {NO_COHORT}), {self._formats.current})", cells)
+        cells: list[object] = []
+        for count, key, since, body in events:
+            cells += count, key, since, body, xxh32_intdigest(body), body[_COHORT_BYTE]
+        self._insert(
+            self._events, f"(?, ?, ?, ?, ?, nullif(?, {_NO_COHORT_BYTE}), {self._formats.current})", cells
+        )
 
     def get(self, keys: Sequence[str]) -> list[StoredEvent]:
         return self._as_events(select_by_key(self._database, self._select_events, keys))
