@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -13,6 +14,10 @@ def pytest_configure(config):
         stack = ExitStack()
         stack.enter_context(keeper())
         config.add_cleanup(stack.close)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would go through all that the tests have imported.
 
 
 @pytest.fixture
