@@ -114,6 +114,7 @@ def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, comma
         workers[0].until(lambda: all(worker.metric("model_version") > 100 for worker in workers))
     elsewhere, predictions = group.config("elsewhere"), broker.messages(group.kafka["predictions"])
     flags = {m.partition(): flag for m in predictions if (flag := json.loads(m.value()))["flag"]}
+    assert flags
     for flag in flags.values():
         assert json.loads(command("explain", elsewhere, flag["id"], "--json")).items() >= flag.items()
     assert f"Removed {len(events) // 2} labels" in command("undo", elsewhere, *SPAN)
