@@ -68,6 +68,7 @@ def _event(config: Config) -> Iterator[str]:
         "event.dates": event.dates,
         "history.keys": config.history.key_fields,
         "history.values": config.history.values,
+        "history.places": config.history.place_fields,
         "output.copy": config.output.copy,
         "output.key": [config.output.key or ""],
     }
@@ -145,10 +146,16 @@ def _history(config: Config) -> Iterator[str]:
         yield 'history.keys: a list within it is a pair, and needs two fields, as in ["device", "card"]'
     keys = [(canonical(key),) if isinstance(key, str) else tuple(map(canonical, key)) for key in history.keys]
     values: list[tuple[str, ...]] = [(canonical(value),) for value in history.values]
-    for name, entries in (("keys", keys), ("values", values)):
+    roles = [(canonical(key),) for group in history.same for key in group]
+    places = [tuple(map(canonical, place)) for place in history.places]
+    for name, entries in (("keys", keys), ("values", values), ("same", roles), ("places", places)):
         for entry in entries:
             if entries.count(entry) > 1 or len(set(entry)) < len(entry):
                 yield f"history.{name} holds {entry[0]!r} twice"
+    for role in roles:
+        if role not in keys:
+            hint = suggestion(role[0], [key[0] for key in keys if len(key) == 1]) or "; add it there"
+            yield f"history.same holds {role[0]!r}, which is not one of history.keys{hint}"
     if values and not any(len(key) == 1 for key in keys):
         yield 'history.values are compared with the past of an entity; name one, as in keys = ["card"]'
     if len({span.counts_events for span in history.spans}) > 1:

@@ -53,7 +53,10 @@ def _without_unset_additions(config: Config) -> Config:
         replace(each, name=each.name or UNSET, kind=each.kind or UNSET) for each in labels.sources
     )
     event = replace(event, public=event.public or UNSET, blocked=event.blocked or UNSET)
-    return replace(config, event=event, labels=replace(labels, sources=sources))
+    history = replace(
+        config.history, same=config.history.same or UNSET, places=config.history.places or UNSET
+    )
+    return replace(config, event=event, history=history, labels=replace(labels, sources=sources))
 
 
 def _digest(settings: object) -> str:

@@ -19,6 +19,7 @@ def in_events(config: Config) -> Iterator[Mention]:
         "event.dates": event.dates,
         "history.keys": config.history.key_fields,
         "history.values": config.history.values,
+        "history.places": config.history.place_fields,
         "output.copy": output.copy,
         "output.key": [output.key] if output.key else [],
     }

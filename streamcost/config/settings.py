@@ -32,7 +32,7 @@ MAX_BASELINES = 16
 PASS, FLAG = "pass", "flag"
 """The actions of a config without `[actions]`. Part of the state format."""
 _MAX_ACTIONS, _MAX_RULES, _MAX_FIELDS = 16, 1_000, 1_000
-_MAX_SPANS = 8
+_MAX_SPANS = _MAX_PLACES = 8
 _MAX_ENTITIES = 1_000_000_000
 """The most entities in the history, whose rows are numbered in 31 bits."""
 
@@ -150,6 +150,14 @@ class HistorySettings(Section, frozen=True):
         map(Span.parse, ("1h", "1d", "7d", "30d"))
     )
     max_entities: Annotated[int, Meta(ge=1, le=_MAX_ENTITIES)] = 5_000_000
+    same: tuple[Annotated[tuple[Name, ...], Meta(min_length=2)], ...] = ()
+    """Groups of keys that name the same entities, each in another role."""
+    places: Annotated[tuple[tuple[Name, Name], ...], Meta(max_length=_MAX_PLACES)] = ()
+    """The fields of each place's latitude and longitude."""
+
+    @property
+    def place_fields(self) -> list[str]:
+        return [name for place in self.places for name in place]
 
     @property
     def key_fields(self) -> list[str]:
