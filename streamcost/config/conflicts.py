@@ -53,8 +53,10 @@ def _times(config: Config) -> Iterator[str]:
 
 def _event(config: Config) -> Iterator[str]:
     event = config.event
-    if both := {str(w).casefold() for w in event.positive} & {str(w).casefold() for w in event.negative}:
-        yield f"event.positive and event.negative both hold {min(both)!r}"
+    for one, other in itertools.combinations(("positive", "negative", "unlabelled"), 2):
+        words, others = ({str(word).casefold() for word in getattr(event, key)} for key in (one, other))
+        if both := words & others:
+            yield f"event.{one} and event.{other} both hold {min(both)!r}"
     for one, other in itertools.combinations(("text", "categories", "dates"), 2):
         if both := set(map(canonical, getattr(event, one))) & set(map(canonical, getattr(event, other))):
             yield f"event.{one} and event.{other} both hold {min(both)!r}"

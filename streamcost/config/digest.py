@@ -52,7 +52,9 @@ def _without_unset_additions(config: Config) -> Config:
     sources = tuple(
         replace(each, name=each.name or UNSET, kind=each.kind or UNSET) for each in labels.sources
     )
-    event = replace(event, public=event.public or UNSET, blocked=event.blocked or UNSET)
+    event = replace(
+        event, **{key: getattr(event, key) or UNSET for key in ("public", "blocked", "unlabelled")}
+    )
     history = replace(
         config.history, same=config.history.same or UNSET, places=config.history.places or UNSET
     )

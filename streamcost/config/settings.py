@@ -60,6 +60,7 @@ class EventSettings(Timed, frozen=True):
     label: Name = "label"
     positive: tuple[Word, ...] = ()
     negative: tuple[Word, ...] | Literal["*"] = ()
+    unlabelled: tuple[Word, ...] = ()
     label_time: Name | None = None
     features: tuple[Name, ...] | None = None
     ignore: tuple[Name, ...] = ()

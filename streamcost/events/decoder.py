@@ -49,11 +49,11 @@ class Decoder:
         self._costs = CostRules(config)
         layouts, event = Layouts(config), config.event
         self._parser, self._made_fields = BlockParser(config, layouts), MadeFields(config, layouts)
-        self._selection = Selection(config, layouts, read_apart)
         self._read_time = time_reader(config)
-        self._words = LabelWords(event.positive, event.negative)
+        self._words = LabelWords(event.positive, event.negative, event.unlabelled)
+        self._selection = Selection(config, layouts, self._words, read_apart)
         # A baseline's yes, or a source's value = 1, is not one of the classes that "*" stands for.
-        self._yes_or_no = LabelWords(event.positive, ()) if event.negative == ANY_OTHER else self._words
+        self._yes_or_no = LabelWords(event.positive, () if event.negative == ANY_OTHER else event.negative)
         self._conditions = Conditions(config, self._yes_or_no)
         self._good: Sequence[Record] = ()
         """The latest record that was decoded without an exception."""
@@ -125,9 +125,10 @@ class Decoder:
         batch = self.decode(records)
         for row in np.flatnonzero(batch.skipped).tolist():
             key = "labels.sources.where" if batch.blocks[row].layout.source else "event.where"
-            letter: DeadLetter = self._letter(
-                BadRecord("empty", f"the record does not meet {key}"), records[row]
-            )
+            detail = f"the record does not meet {key}"
+            if self._config.event.unlabelled:
+                detail += ", or is a label in event.unlabelled"
+            letter: DeadLetter = self._letter(BadRecord("empty", detail), records[row])
             batch.faults[row] = msgspec.structs.replace(letter, reason="skipped")
         return batch
 

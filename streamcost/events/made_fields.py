@@ -11,7 +11,7 @@ from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
 from streamcost.events.blocks import Block
 from streamcost.events.evaluate import Evaluator, Rows
-from streamcost.events.joined_times import joined_time
+from streamcost.events.joined_times import in_calendar_order, joined_time
 from streamcost.events.layout import ABSENT, Layouts
 from streamcost.events.table import Column
 
@@ -28,7 +28,7 @@ class MadeFields:
         spellings = {canonical(name): name for name in config.fields}
         self._formulas = {spellings[n]: config.fields[spellings[n]] for n in Lineage(config).in_order()}
         self._joined_times = {
-            timed.time_name: timed.time_fields
+            timed.time_name: timed.time_fields if self._time_format else in_calendar_order(timed.time_fields)
             for timed in (config.event, *config.labels.sources)
             if len(timed.time_fields) > 1
         }

@@ -10,21 +10,28 @@ from streamcost.config.settings import LabelSource
 from streamcost.events.blocks import Block
 from streamcost.events.evaluate import Evaluator, Rows
 from streamcost.events.layout import ABSENT, Layout, Layouts
+from streamcost.events.values import LabelWords
 
 _Choice = tuple[Expression | None, LabelSource | None]
 """A condition, and the source of the records that meet it; None for events."""
 
 
 class Selection:
-    """Sorts records into events, labels and skipped ones by the config's `where` conditions."""
+    """Sorts records into events, labels and skipped ones by the config's `where` conditions.
 
-    def __init__(self, config: Config, layouts: Layouts, read_apart: Collection[str]) -> None:
+    A label that only says "not known", in a word of event.unlabelled, is skipped too.
+    """
+
+    def __init__(
+        self, config: Config, layouts: Layouts, words: LabelWords, read_apart: Collection[str]
+    ) -> None:
+        self._words = words if config.event.unlabelled else None
         self._layouts, self._evaluator = layouts, Evaluator(config)
         self._where, self._sources = config.event.where, config.labels.sources
         self._among_events = [s for s in config.sources_among_events if s.topic not in read_apart]
 
     def __bool__(self) -> bool:
-        return bool(self._where) or any(source.where for source in self._sources)
+        return bool(self._where or self._words) or any(source.where for source in self._sources)
 
     def split(self, block: Block) -> Iterator[Block]:
         """Split a block. Each record goes to the first choice whose condition it meets."""
@@ -36,10 +43,24 @@ class Selection:
         for condition, source in self._choices(layout):
             chosen = left & self._evaluator.holds(condition, rows) if condition else left
             if chosen.any():
-                yield block.part(chosen, self._layouts.of(layout.names, source, layout.added))
+                yield from self._without_unlabelled(
+                    block.part(chosen, self._layouts.of(layout.names, source, layout.added))
+                )
             left = left & ~chosen
         if left.any():
             yield block.part(left, self._layouts.skipped(layout.names, layout.source))
+
+    def _without_unlabelled(self, block: Block) -> Iterator[Block]:
+        """Split a block of labels into those that say something, and skipped ones. Events stay whole."""
+        layout, source = block.layout, block.layout.source
+        if not self._words or layout.has_features or (source and source.value is not None):
+            yield block
+            return
+        unknown = np.fromiter(map(self._words.is_unlabelled, block.values(layout.label)), bool)
+        if not unknown.all():
+            yield block.part(~unknown, layout)
+        if unknown.any():
+            yield block.part(unknown, self._layouts.skipped(layout.names, source))
 
     def _choices(self, layout: Layout) -> list[_Choice]:
         if layout.source:

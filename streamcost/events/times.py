@@ -100,14 +100,14 @@ def read_time(value: object, time_format: str | None) -> float | None:
     if type(value) is float or type(value) is int:
         if time_format is None and -MAX_SECONDS < value < MAX_SECONDS:
             return float(value)
-        if time_format and type(value) is int and (stated := _as_stated(str(value), time_format)):
+        if time_format and type(value) is int and (stated := as_stated(str(value), time_format)):
             return _seconds(stated)
         return _from_number(value, time_format)
     if value is None:
         return None
     if not isinstance(value, str) or len(value) > _LONGEST_TIME:
         return _from_list(value)
-    if time_format and (stated := _as_stated(value, time_format)):
+    if time_format and (stated := as_stated(value, time_format)):
         return _seconds(stated)
     if value[4:5] == "-" or value[8:9] == "T":
         try:
@@ -255,7 +255,7 @@ def _from_number(number: float, time_format: str | None) -> float | None:
         return None
     if time_format == SPREADSHEET_DAYS and abs(number) < MAX_SPREADSHEET_DAYS:
         return from_spreadsheet(number)
-    if _COMPACT_FROM < number < _COMPACT_TO and (compact := _as_stated(f"{number:.0f}", "%Y%m%d%H%M%S")):
+    if _COMPACT_FROM < number < _COMPACT_TO and (compact := as_stated(f"{number:.0f}", "%Y%m%d%H%M%S")):
         return _seconds(compact)
     for limit, per_second in _UNITS:
         if abs(number) < limit:
@@ -268,7 +268,7 @@ def from_spreadsheet(days: float) -> float:
     return float(round((days - _SPREADSHEET_EPOCH) * _SECONDS_PER_DAY))
 
 
-def _as_stated(text: str, time_format: str) -> datetime | None:
+def as_stated(text: str, time_format: str) -> datetime | None:
     try:
         return datetime.strptime(text.strip(), time_format)
     except (ValueError, re.error):

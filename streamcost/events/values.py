@@ -53,14 +53,21 @@ class LabelWords:
     >>> topics = LabelWords(positive=["acq"], negative="*")
     >>> [topics.read(value) for value in ("earn", ["earn", "acq"], "earn|acq", [], None)]
     [0, 1, 1, 0, None]
+    >>> [LabelWords((), (), unlabelled=["pending", -1]).read(value) for value in ("Pending", -1, 0)]
+    [None, None, 0]
     """
 
-    def __init__(self, positive: Iterable[str | int], negative: Iterable[str | int]) -> None:
+    def __init__(
+        self,
+        positive: Iterable[str | int],
+        negative: Iterable[str | int],
+        unlabelled: Iterable[str | int] = (),
+    ) -> None:
         positive, self._rest_is_negative = list(positive), negative == ANY_OTHER
         negative = () if self._rest_is_negative else negative
         self._reads_lists = bool(positive) or self._rest_is_negative
         own = {_key(word): label for label, words in ((1, positive), (0, negative)) for word in words}
-        self._labels: dict[object, int] = {}
+        self._labels: dict[object, int | None] = {}
         for label, usual in _USUAL_LABELS.items():
             # With positive = [2] or negative = [1], a 1 no longer means what it usually does.
             recoded = any(
@@ -72,9 +79,15 @@ class LabelWords:
             if not recoded and not (self._rest_is_negative and positive):
                 self._labels |= dict.fromkeys(usual, label)
         self._labels.update(own.items())
+        self._unlabelled = frozenset(map(_key, unlabelled))
+        self._labels |= dict.fromkeys(self._unlabelled)
+
+    def is_unlabelled(self, value: object) -> bool:
+        """Whether the value is one of the words that mean "not known"."""
+        return isinstance(value, str | int | float) and _key(value) in self._unlabelled
 
     def read(self, value: object) -> int | None:
-        """The label that a value stands for: 1, 0, or None for a blank."""
+        """The label that a value stands for: 1, 0, or None for a blank or an unlabelled one."""
         if value is None:
             return None
         try:
@@ -96,11 +109,14 @@ class LabelWords:
             return 0
         raise _unknown_label(value)
 
-    def _read_list(self, items: Sequence[object], whole: object) -> int:
+    def _read_list(self, items: Sequence[object], whole: object) -> int | None:
         """The label of a list, which one positive item makes positive."""
         if not all(isinstance(item, str | int | float | None) for item in items):
             raise ValueError("a label that is a list has to hold strings or numbers")
-        labels = {self._labels.get(_key(word)) for item in items if (word := str(item).strip())}
+        keys = {_key(word) for item in items if (word := str(item).strip())}
+        if keys and keys <= self._unlabelled:
+            return None
+        labels = set(map(self._labels.get, keys - self._unlabelled))
         if 1 in labels:
             return 1
         if self._rest_is_negative or labels == {0}:
@@ -110,10 +126,11 @@ class LabelWords:
 
 def _unknown_label(value: object) -> ValueError:
     return ValueError(
-        f"{reprlib.repr(value)} is not a known label; name it in event.positive or event.negative"
+        f"{reprlib.repr(value)} is not a known label; name it in event.positive or event.negative, "
+        "or in event.unlabelled"
     )
 
 
-def _key(word: str | int) -> str | float:
+def _key(word: str | float) -> str | float:
     number = read_number(str(word))
     return str(word).strip().casefold() if number is None or math.isnan(number) else number
