@@ -1,17 +1,25 @@
 """Assigns numeric fields to columns, and keeps each column's running mean and variance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.events.features import Bag, Floats, Indices, Keys
-from streamcost.model.saved import Saved
+from streamcost.events.features import Bag, Floats, Indices, Keys, Mask
+from streamcost.model.saved import Saved, Snapshot
 
 MAX_COLUMNS = 4_096
+DENSE_FIELDS = 128
+"""So many ordinary columns enter work that is quadratic in their number. Part of the state format."""
+DENSE_COLUMNS = 2 * DENSE_FIELDS
+"""The most dense columns, which it takes a full history and then as many new fields to reach."""
 CLIP = 8.0
 """Values are clipped this many standard deviations from their column's mean."""
 MEMORY = 50_000
 """The longest time constant of the running mean and variance, in lessons."""
 
+_DENSE_EXTRAS = 32
+"""So many extra columns are dense, however many ordinary ones there are."""
 _MAX_CANDIDATES = 20_000
 _SIGHTINGS = 3
 """A field gets a column once it has been in this many lessons, so that one-off names take none."""
@@ -27,12 +35,19 @@ class Columns(Saved):
 
     When all columns are taken, a field that has long been absent gives up its own.
 
+    An *extra* column is one of the many that are made from a single field, as a key's history is. Those are
+    dense only in the room that the ordinary columns have left, and never keep a later one out. `dense` lists
+    the dense columns, and only grows, since the voters know them by position.
+
     `keys` holds each column's field, and `order` sorts it. `candidates` has an entry for each occurrence of
     a field that has no column yet. `count`, `mean` and `variance` describe a column's values after asinh.
     `last_seen` is the value of `lessons` when the column last had a value.
     """
 
-    SAVED = ("keys", "order", "candidates", "count", "mean", "variance", "last_seen", "lessons")
+    SAVED = (
+        "keys", "order", "candidates", "count", "mean", "variance", "last_seen", "lessons",
+        "is_extra", "dense",
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.keys: Keys = np.empty(0, np.uint32)
@@ -40,6 +55,16 @@ class Columns(Saved):
         self.candidates: Keys = np.empty(0, np.uint32)
         self.count, self.mean, self.variance, self.last_seen = (np.empty(0) for _ in range(4))
         self.lessons = 0
+        self.is_extra: Mask = np.empty(0, bool)
+        self.dense: Indices = np.empty(0, np.int64)
+        self.overflow: Indices = np.empty(0, np.int64)
+        """The columns that are not dense."""
+
+    def restore(self, state: Snapshot) -> None:
+        width = len(state["keys"])
+        of_format_2 = {"is_extra": np.zeros(width, bool), "dense": np.arange(min(width, DENSE_FIELDS))}
+        super().restore(of_format_2 | state)
+        self.overflow = np.setdiff1d(np.arange(width), self.dense)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -78,11 +103,12 @@ class Columns(Saved):
     def deviation(self) -> Floats:
         return np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
 
-    def learn(self, *bags: Bag) -> None:
+    def learn(self, ordinary: Sequence[Bag], extra: Sequence[Bag]) -> None:
+        bags = [*ordinary, *extra]
         self.lessons += len(bags[0])
         fields = np.concatenate([bag.keys if bag.common_keys is None else bag.common_keys for bag in bags])
         if (self.find(fields) == len(self)).any():
-            self._admit(np.concatenate([bag.keys for bag in bags]))
+            self._admit(*(np.concatenate([bag.keys for bag in some]) for some in (bags, extra)))
         values = self.axes(self.table(*bags))
         present = ~np.isnan(values)
         added = present.sum(axis=0)
@@ -99,7 +125,7 @@ class Columns(Saved):
         rounding = (_RELATIVE_ROUNDING * self.mean) ** 2 + _ABSOLUTE_ROUNDING
         self.variance = np.where(variance > rounding, variance, 0.0)
 
-    def _admit(self, keys: Keys) -> None:
+    def _admit(self, keys: Keys, extra_keys: Keys) -> None:
         sightings = np.concatenate([self.candidates, keys[self.find(keys) == len(self)]])
         distinct, counts = np.unique(sightings, return_counts=True)
         admitted = distinct[counts >= _SIGHTINGS]
@@ -114,6 +140,17 @@ class Columns(Saved):
             grown = np.pad(getattr(self, name), (0, len(fresh)))
             grown[stale] = 0
             setattr(self, name, grown)
+        self._place(np.isin(fresh, extra_keys))
+
+    def _place(self, are_extra: Mask) -> None:
+        """Make dense those of the newest columns for which there is room."""
+        new = len(self.is_extra) + np.arange(len(are_extra))
+        self.is_extra = np.append(self.is_extra, are_extra)
+        extras = int(self.is_extra[self.dense].sum())
+        ordinary = new[~are_extra][: DENSE_FIELDS - (len(self.dense) - extras)]
+        room = max(DENSE_FIELDS - len(self.dense) - len(ordinary), _DENSE_EXTRAS - extras, 0)
+        self.dense = np.append(self.dense, np.union1d(ordinary, new[are_extra][:room]))
+        self.overflow = np.setdiff1d(np.arange(len(self)), self.dense)
 
 
 def widened(table: NDArray[np.float32], width: int) -> NDArray[np.float32]:

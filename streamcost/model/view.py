@@ -9,16 +9,12 @@ from numpy.typing import NDArray
 from streamcost.events.derived import DAY_OF_WEEK
 from streamcost.events.features import Bag, Features, Floats, key_of, mixed
 from streamcost.model.categories import Categories
-from streamcost.model.columns import CLIP, Columns
+from streamcost.model.columns import CLIP, DENSE_FIELDS, Columns
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 from streamcost.model.vocabulary import Vocabulary
 
-DENSE_COLUMNS = 128
-"""How many columns enter work that is quadratic in their number. The rest become sparse tokens.
-
-Part of the state format."""
 CATEGORY_VALUE = 0.2
 """The value of a category's token, where an event's words have unit norm. Part of the state format."""
 
@@ -41,9 +37,11 @@ class View:
     raw: NDArray[np.float32]
     """Every column as it came, NaN where missing."""
     axes: Floats
-    """The columns after asinh and clipping, with the column's mean where missing."""
+    """The dense columns after asinh and clipping, with the column's mean where missing.
+
+    The ordinary columns for which there is no room are added onto them."""
     dense: Floats
-    """The first `DENSE_COLUMNS` of `axes`, standardised."""
+    """The dense columns, standardised."""
     words: Bag
     """TF-IDF vectors of unit norm."""
     tokens: Bag
@@ -87,18 +85,19 @@ class Encoder(Saved):
         return features._replace(category_stats=self.categories.statistics(features.categories))
 
     def view(self, features: Features, class_importances: Floats) -> View:
-        raw = self.columns.table(*features.numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances))
-        axes = self.columns.axes(raw)
-        np.copyto(axes, self.columns.mean, where=np.isnan(axes))
-        scaled = axes - self.columns.mean
-        scaled /= self.columns.deviation
+        columns = self.columns
+        raw = columns.table(*features.numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances))
+        axes = columns.axes(raw)
+        np.copyto(axes, columns.mean, where=np.isnan(axes))
+        scaled = axes - columns.mean
+        scaled /= columns.deviation
         scaled.clip(-CLIP, CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
-        common = self.categories.tokens(features.categories, CATEGORY_VALUE)
-        tokens = Bag.side_by_side(words, common, self._blank_tokens(raw), self._overflow_tokens(scaled))
-        return View(
-            raw, axes, np.ascontiguousarray(scaled[:, :DENSE_COLUMNS]), words, tokens, class_importances
-        )
+        tokens = [words, self.categories.tokens(features.categories, CATEGORY_VALUE), self._blank_tokens(raw)]
+        if len(columns.overflow):
+            tokens.append(self._overflow_tokens(scaled))
+            axes, scaled = self._folded(axes), scaled.take(columns.dense, axis=1)
+        return View(raw, axes, scaled, words, Bag.side_by_side(*tokens), class_importances)
 
     def learn(self, lessons: Lessons, *, with_weekdays: bool) -> View:
         """Update the encoding, and return the lessons' view from before their labels reach word weights."""
@@ -106,8 +105,9 @@ class Encoder(Saved):
         derived = features.derived
         if not with_weekdays:
             derived = derived.where(derived.keys != DAY_OF_WEEK)
+        importances = Bag.of_table(_IMPORTANCE_KEYS, class_importances)
         self.columns.learn(
-            *features._replace(derived=derived).numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances)
+            [features.numbers, features.category_stats, derived, importances], [features.history]
         )
         view = self.view(features, class_importances)
         self.categories.learn(lessons)
@@ -120,17 +120,24 @@ class Encoder(Saved):
         A column that is mostly blank gets its token where it is filled, so that tokens stay few.
         """
         columns = self.columns
-        is_mostly_blank = 2 * columns.count[:DENSE_COLUMNS] < columns.lessons
-        entries = np.flatnonzero(np.isnan(raw[:, :DENSE_COLUMNS]) != is_mostly_blank)
+        dense = columns.dense if len(columns.overflow) else slice(None)
+        is_mostly_blank = 2 * columns.count[dense] < columns.lessons
+        entries = np.flatnonzero(np.isnan(raw[:, dense]) != is_mostly_blank)
         if not len(entries):
             return Bag.empty(len(raw))
         rows, unusual = np.divmod(entries, len(is_mostly_blank))
-        keys = mixed(columns.keys[unusual], _BLANK_KEYS[is_mostly_blank[unusual].astype(int)])
+        keys = mixed(columns.keys[dense][unusual], _BLANK_KEYS[is_mostly_blank[unusual].astype(int)])
         return Bag.of_rows(len(raw), rows, keys, np.full(len(rows), CATEGORY_VALUE))
 
     def _overflow_tokens(self, scaled: Floats) -> Bag:
-        overflow = scaled[:, DENSE_COLUMNS:]
-        if not overflow.size:
-            return Bag.empty(len(scaled))
-        shrink = np.sqrt(max(overflow.shape[1], _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
-        return Bag.of_table(self.columns.keys[DENSE_COLUMNS:].copy(), overflow / shrink)
+        overflow = self.columns.overflow
+        shrink = np.sqrt(max(len(overflow), _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
+        return Bag.of_table(self.columns.keys[overflow], scaled.take(overflow, axis=1) / shrink)
+
+    def _folded(self, axes: Floats) -> Floats:
+        columns = self.columns
+        folded, rest = axes.take(columns.dense, axis=1), columns.overflow[~columns.is_extra[columns.overflow]]
+        for start in range(0, len(rest), DENSE_FIELDS):
+            some = rest[start : start + DENSE_FIELDS]
+            folded[:, : len(some)] += axes[:, some]
+        return folded

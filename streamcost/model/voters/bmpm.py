@@ -11,7 +11,7 @@ from streamcost.methods.moments import Moments, shrunk
 from streamcost.model.lessons import Lessons
 from streamcost.model.regression import dot
 from streamcost.model.saved import Snapshot
-from streamcost.model.view import DENSE_COLUMNS, View
+from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 
 WORD_COLUMNS = 256
@@ -179,14 +179,10 @@ class _Projection(NamedTuple):
 
 
 def _rows(view: View, word_columns: int) -> Floats:
-    """Dense inputs of bounded width: signed hashed words, then the columns, summed if too many."""
-    numbers = view.axes
-    if (width := numbers.shape[1]) > DENSE_COLUMNS:
-        padded = np.pad(numbers, ((0, 0), (0, -width % DENSE_COLUMNS)))
-        numbers = padded.reshape(len(view), -1, DENSE_COLUMNS).sum(axis=1)
+    """Dense inputs of bounded width: signed hashed words, then the columns."""
     if not word_columns:
-        return numbers
+        return view.axes
     words, width = view.words, word_columns
     signed = np.where(words.keys & width, words.values, -words.values)
     hashed = np.bincount(words.rows * width + (words.keys & (width - 1)), signed, len(view) * width)
-    return np.hstack([hashed.reshape(-1, width), numbers])
+    return np.hstack([hashed.reshape(-1, width), view.axes])

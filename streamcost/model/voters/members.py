@@ -18,10 +18,10 @@ from streamcost.config.settings import CostingSettings
 from streamcost.errors import ConfigError
 from streamcost.events.features import Bag, Floats, Mask
 from streamcost.methods.ensemble import Example, Member
+from streamcost.model.columns import DENSE_COLUMNS
 from streamcost.model.freezing import TableCopier, frozen_copy
 from streamcost.model.regression import dot, sigmoid
 from streamcost.model.saved import Snapshot
-from streamcost.model.view import DENSE_COLUMNS
 
 TOKEN_SLOTS = 2**16
 """A member's features are numbered: tokens below this, then the dense columns. Part of the state format."""
