@@ -11,6 +11,7 @@ from streamcost.cli.reach import reach
 from streamcost.config import load_config
 from streamcost.control.requests import Explain
 from streamcost.errors import StreamcostError
+from streamcost.events.scalars import spelled_id
 from streamcost.events.times import shown_time
 from streamcost.report.terminal import say, show_table, table_of
 from streamcost.report.wording import money
@@ -21,7 +22,7 @@ Explanation = dict[str, Any]
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     with reach(config, arguments) as ask:
-        replies = ask(Explain(arguments.id.strip()))
+        replies = ask(Explain(spelled_id(arguments.id)))
     if (found := next((reply.explanation for reply in replies if reply.explanation), None)) is None:
         raise StreamcostError(
             f"no event with that id is waiting; an event is kept for labels.wait ({config.labels.wait})"

@@ -4,6 +4,8 @@ import hashlib
 import unicodedata
 from collections.abc import Iterable
 
+from streamcost.config.codes import plain_code
+
 
 def comparable(text: str) -> str:
     """Text without the differences that a reader cannot see, and without case.
@@ -19,10 +21,11 @@ def comparable(text: str) -> str:
 def listed_form(value: str | int | float) -> str:
     """The text by which a value is looked up.
 
-    >>> [listed_form(value) for value in (" Ann@Example.com", 7, 7.0, "007")]
-    ['ann@example.com', '7', '7', '007']
+    >>> [listed_form(value) for value in (" Ann@Example.com", 7, 7.0, "7.0", "007")]
+    ['ann@example.com', '7', '7', '7', '007']
     """
-    return comparable(str(int(value) if isinstance(value, float) and value.is_integer() else value))
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return plain_code(comparable(text))
 
 
 class ValueList:

@@ -15,7 +15,7 @@ from streamcost.events.derived import part_keys
 from streamcost.events.entities import key_hash
 from streamcost.events.extract import category_key
 from streamcost.events.features import Mask, key_of, mixed
-from streamcost.events.scalars import spelled_out
+from streamcost.events.scalars import spelled_id, spelled_out
 from streamcost.history.plan import Plan
 from streamcost.masking.text import visible_part
 from streamcost.model.categories import PART_OF_A_VALUE
@@ -30,7 +30,8 @@ def erasure_of(subjects: Iterable[tuple[str, str]], config: Config) -> Erasure:
     for field, value in subjects:
         field_key, category = key_of(canonical(field)), category_key(spelled_out(value))
         if canonical(field) == canonical(config.event.id):
-            hashes += [*event_hashes([value.strip()]).tolist(), *hashed_keys([value.strip()]).tolist()]
+            ids = list(dict.fromkeys([spelled_id(value), value.strip()]))  # Earlier releases kept "7.0".
+            hashes += [*event_hashes(ids).tolist(), *hashed_keys(ids).tolist()]
         elif is_exact(number := number_of(value, config)):
             numbers.append(number_hash(field, number))
         hashes += Plan(config.history).hashes_of(field, key_hash(value)).tolist()

@@ -27,7 +27,7 @@ from streamcost.events.made_fields import MadeFields
 from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.personal import without_security_codes
 from streamcost.events.records import ASKED, DeadLetter, Record, Unreadable
-from streamcost.events.scalars import spelled_out
+from streamcost.events.scalars import are_spelled_out, spelled_id
 from streamcost.events.selection import Selection
 from streamcost.events.table import TableRecords
 from streamcost.events.times import time_reader
@@ -168,7 +168,7 @@ class Decoder:
 
     def _with_ids(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
         ids = joined_values(blocks, attrgetter("id"))
-        keys = objects(map(str, ids) if set(map(type, ids)) == {int} else _read_each(ids, _key, faults))
+        keys = objects(_keys(ids, faults))
         has_id = keys.astype(bool)
         for row in np.flatnonzero(~has_id).tolist():
             if batch.in_kafka[row]:
@@ -303,13 +303,20 @@ def _lacks(name: str, layout: Layout) -> str:
     return f"there is no field {name!r}{suggestion(name, layout.names)}"
 
 
+def _keys(ids: list[Any], faults: Faults) -> list[str]:
+    """The ids as the text that the join uses; empty for a blank id. Part of the state format."""
+    if set(map(type, ids)) == {int}:
+        return list(map(str, ids))
+    if are_spelled_out(ids) and max(map(len, ids)) <= _LONGEST_ID:
+        return ids
+    return _read_each(ids, _key, faults)
+
+
 def _key(event_id: object) -> str:
-    """The id as the text that the join uses; empty for a blank id. Part of the state format."""
     if type(event_id) is int:
         return str(event_id)
     if isinstance(event_id, bool | list) or (isinstance(event_id, float) and math.isinf(event_id)):
         raise BadRecord("bad_id", "an id must be a string or a number")
-    key = event_id.strip() if isinstance(event_id, str) else spelled_out(event_id)
-    if len(key) > _LONGEST_ID:
+    if len(key := spelled_id(event_id)) > _LONGEST_ID:
         raise BadRecord("bad_id", f"the id is longer than {_LONGEST_ID} characters")
     return key

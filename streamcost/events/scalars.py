@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from streamcost.config.codes import plain_code
 from streamcost.events.numbers import IDENTIFIER, read_written
 from streamcost.events.values import is_missing, read_number
 
@@ -38,21 +39,26 @@ def read_amount(value: object, decimal: str | None = None) -> float:
 
 
 def spelled_out(value: object) -> str:
-    """A value as text, the same for 7, 7.0 and "7"; empty if it is missing.
+    """A value as text, the same for 7, 7.0, "7" and "7.0"; empty if it is missing.
 
     Category keys and numeric event ids are made from it, so it is part of the state format.
 
-    >>> [spelled_out(value) for value in (7, 7.0, " 7", "007", True, None, "N/A")]
-    ['7', '7', '7', '007', 'true', '', '']
+    >>> [spelled_out(value) for value in (7, 7.0, " 7", "7.0", "007", True, None, "N/A")]
+    ['7', '7', '7', '7', '007', 'true', '', '']
     """
     if isinstance(value, str):
         text = "" if is_missing(value) else value.strip()
-        return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
+        return text.lower() if text in ("True", "TRUE", "False", "FALSE") else plain_code(text)
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value).lower()
+
+
+def spelled_id(value: object) -> str:
+    """An id as the text that the join uses. Unlike a category, it may be "null". Part of the state format."""
+    return plain_code(value.strip()) if isinstance(value, str) else spelled_out(value)
 
 
 def are_spelled_out(values: Sequence[Any]) -> bool:

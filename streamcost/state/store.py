@@ -26,7 +26,7 @@ from streamcost.state.permissions import make_private, private_file
 from streamcost.state.queries import change_schema
 from streamcost.state.room import bytes_lacking
 from streamcost.state.row_formats import RowFormats
-from streamcost.state.waiting import PartitionTables, WaitingTables
+from streamcost.state.waiting import PartitionTables, WaitingTables, respell_ids
 from streamcost.state.wipe import wipe
 
 FORMAT = 3
@@ -173,6 +173,8 @@ class Store:
     def load(self) -> Checkpoint | None:
         if (row := self._database.execute("SELECT document, digest FROM checkpoint").fetchone()) is None:
             return None
+        if self.format < 3 and self._descriptor is not None:
+            respell_ids(self._database)
         return Checkpoint(**upgraded(codec.decode(_verified(*row), self._page), self.format))
 
     def save(self, checkpoint: Checkpoint) -> None:

@@ -8,6 +8,7 @@ from typing import Any, cast
 import msgspec
 from xxhash import xxh32_intdigest
 
+from streamcost.config.codes import plain_code
 from streamcost.engine.labels.scored import NO_COHORT, SCORED, STUB
 from streamcost.engine.labels.waiting import NO_EVENTS, Body, EncodedEvent, Label, WaitingEvents
 from streamcost.errors import StateError
@@ -215,6 +216,18 @@ class PartitionTables(WaitingTables):
 
     def pop_after(self, count: int, limit: int) -> WaitingEvents:
         return self._pop_where("WHERE count > ? ORDER BY count LIMIT ?", count, limit)
+
+
+def respell_ids(database: sqlite3.Connection) -> None:
+    """Give the ids that formats 1 and 2 kept as "7.0" the spelling that their labels will now have."""
+    database.create_function("plain_code", 1, plain_code, deterministic=True)
+    tables = (
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND (name GLOB 'events*' OR name GLOB 'labels*')"
+    )
+    update = (
+        "UPDATE OR IGNORE {} SET key = plain_code(key) WHERE key GLOB '*[.,+]*' AND key != plain_code(key)"
+    )
+    change_schema(database, [update.format(name) for (name,) in database.execute(tables).fetchall()])
 
 
 def _deflate(body: Body) -> bytes:

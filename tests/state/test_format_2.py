@@ -6,6 +6,8 @@ messages in the topic of lessons.
 """
 
 import lzma
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -143,3 +145,11 @@ def test_its_undo_is_on_the_list_of_amendments(driver):
     driver.restart()
     [record] = driver.stored.amendments
     assert (driver.store.format, record.number, record.undo.since) == (3, 1, UNDO.since)
+
+
+def test_an_id_that_it_kept_as_a_float_still_gets_its_label(stored, tmp_path):
+    put(stored["daemon"], tmp_path)
+    with closing(sqlite3.connect(tmp_path / "state.sqlite")) as database, database:
+        database.execute("UPDATE events SET key = '599.0' WHERE key = 't599'")
+    with Driver(CONFIG, tmp_path) as driver:
+        assert driver.stored.store.waiting.known(["599", "599.0"]) == {"599"}
