@@ -22,8 +22,8 @@ from streamcost.engine.engine import Collaborators
 from streamcost.engine.learn.lesson_route import DirectRoute, LessonRoute
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.batch import Batch
-from streamcost.events.decoder import Decoder
 from streamcost.files.frames import numbered, read_chunks
+from streamcost.files.traits import ChunkDecoders
 from streamcost.group.core import WorkerCore
 from streamcost.group.holdings import Holdings
 from streamcost.group.lesson_log import LessonLog
@@ -70,7 +70,7 @@ class Stream:
             )
         is_backtest = backtest is None or backtest
         timing = config if is_backtest else _without_label_delays(config)
-        self._decoder, self._delays = Decoder(config), LabelDelays(timing)
+        self._decoders, self._delays = ChunkDecoders(config, is_backtest=is_backtest), LabelDelays(timing)
         self._resources = ExitStack()
         self._stored = self._resources.enter_context(
             open_engine(config, None if state is None else Path(state), is_backtest=backtest)
@@ -91,10 +91,11 @@ class Stream:
         If `records` cannot be read, the stream is unchanged. Any later failure closes it without saving.
         """
         chunks, answers = read_chunks(records), []
+        decoder = self._decoders.for_chunks(chunks)
         with self._one_caller, self._closing_on_failure():
             self._check_open()
             for chunk in chunks:
-                batch = self._decoder.decode(numbered(chunk, self._next_offset))
+                batch = decoder.decode(numbered(chunk, self._next_offset))
                 if self._delays.takes_labels_off:
                     with self._stored.reading():
                         self._stored.monitors.preview(batch)
@@ -110,8 +111,9 @@ class Stream:
         """The prediction or dead letter that each record would get as the next event. Changes nothing."""
         self._check_open()
         answers: list[dict[str, Any]] = []
-        for chunk in read_chunks(records):
-            batch = self._decoder.decode_events(numbered(chunk, len(answers)))
+        decoder = self._decoders.for_chunks(chunks := read_chunks(records))
+        for chunk in chunks:
+            batch = decoder.decode_events(numbered(chunk, len(answers)))
             with self._stored.reading() as engine:
                 answers += _as_dicts(self._stored.quarantine.score(engine, batch))
         return answers

@@ -16,9 +16,11 @@ from streamcost.config.names import suggestion
 from streamcost.events.batch import EMPTY, NO_LABEL, NO_RULE, Batch, objects
 from streamcost.events.blocks import Block, BlockParser, joined_values
 from streamcost.events.conditions import Conditions
+from streamcost.events.cost_currencies import foreign_amounts
 from streamcost.events.costs import CostRules, cost_matrices
 from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
+from streamcost.events.evaluate import Rows
 from streamcost.events.extract import extract
 from streamcost.events.failures import blame, general_fault, is_environmental
 from streamcost.events.features import Indices
@@ -31,6 +33,7 @@ from streamcost.events.scalars import are_spelled_out, spelled_id
 from streamcost.events.selection import Selection
 from streamcost.events.table import TableRecords
 from streamcost.events.times import time_reader
+from streamcost.events.traits import NO_TRAITS, ColumnTraits, with_categories
 from streamcost.events.values import ANY_OTHER, LabelWords
 
 _LONGEST_ID = 1_024
@@ -43,8 +46,11 @@ class Decoder:
     Rows are grouped by block, and put back into record order at the end.
     """
 
-    def __init__(self, config: Config, read_apart: Collection[str] = ()) -> None:
+    def __init__(
+        self, config: Config, read_apart: Collection[str] = (), traits: ColumnTraits = NO_TRAITS
+    ) -> None:
         """`read_apart` are topics of labels.sources for which a replay has files of their own."""
+        config, self._currencies = with_categories(config, traits.categories), dict(traits.currencies)
         self._config, self._letter = config, LetterWriter(config).write
         self._costs = CostRules(config)
         layouts, event = Layouts(config), config.event
@@ -105,9 +111,13 @@ class Decoder:
         batch = self._with_ids(batch, blocks, faults)
         batch = self._with_labels_and_times(batch, blocks, faults)
         self._check_kinds(batch, blocks, faults)
+        foreign = foreign_amounts(Rows.of_blocks(blocks), self._currencies) if self._currencies else {}
+        for row, fault in foreign.items():  # An event's is left to its costs, which a rule can do without.
+            if batch.labels[row] != NO_LABEL and not batch.blocks[row].layout.has_features:
+                faults.setdefault(row, fault)
         batch.labels[list(faults)] = NO_LABEL  # Whatever else could be read of them, these are no labels.
         batch = batch.with_columns(rules=self._conditions.first_rules(blocks))
-        batch = self._with_costs(batch, blocks, faults)
+        batch = self._with_costs(batch, blocks, faults, foreign)
         batch = batch.with_columns(
             features=extract(blocks, batch.own_times, self._read_time, self._config.input.decimal),
             blocked_elsewhere=self._conditions.blocked_elsewhere(blocks),
@@ -235,10 +245,11 @@ class Decoder:
         hint = f": {_lacks(event.features[0], layout)}" if event.features else ""
         return BadRecord("no_features", f"the record has neither features nor a label{hint}")
 
-    def _with_costs(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
+    def _with_costs(self, batch: Batch, blocks: list[Block], faults: Faults, foreign: Faults) -> Batch:
         """Add the costs. A record that fails here is no event, but can still label a waiting one."""
         of_events = [block for block in blocks if block.layout.has_features]
         early_costs, cost_faults = self._costs.at_scoring(of_events)
+        cost_faults |= {row: fault for row, fault in foreign.items() if row < len(early_costs)}
         # A rule needs no costs. A blocked card must be declined, whatever currency it pays in.
         uncosted = np.zeros(len(batch), bool)
         uncosted[[row for row in cost_faults if batch.rules[row] != NO_RULE]] = True

@@ -1,4 +1,4 @@
-"""Adds columns to a block: those of `[fields]`, and a time that is joined from several fields."""
+"""Adds columns to a block: those of `[fields]`, a time that is joined, and an amount's currency."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ from streamcost.config.expression import Expression, Field
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
 from streamcost.events.blocks import Block
+from streamcost.events.cost_currencies import currency_parts
 from streamcost.events.evaluate import Evaluator, Rows
 from streamcost.events.joined_times import in_calendar_order, joined_time
 from streamcost.events.layout import ABSENT, Layouts
+from streamcost.events.numbers import currency_of
 from streamcost.events.table import Column
 
 
@@ -27,6 +29,7 @@ class MadeFields:
         self._time_format = config.event.time_format
         spellings = {canonical(name): name for name in config.fields}
         self._formulas = {spellings[n]: config.fields[spellings[n]] for n in Lineage(config).in_order()}
+        self._currency_parts = currency_parts(config)
         self._joined_times = {
             timed.time_name: timed.time_fields if self._time_format else in_calendar_order(timed.time_fields)
             for timed in (config.event, *config.labels.sources)
@@ -34,11 +37,14 @@ class MadeFields:
         }
 
     def __bool__(self) -> bool:
-        return bool(self._formulas or self._joined_times)
+        return bool(self._formulas or self._joined_times or self._currency_parts)
 
     def added_to(self, block: Block) -> Block:
         if not block.layout.names:
             return block
+        for name, amount in self._currency_parts.items():
+            if amount in (places := block.layout.places) and name not in places:
+                block = self._with_column(block, name, list(map(currency_of, block.values(places[amount]))))
         for name, formula in self._formulas.items():
             if not formula.fields or any(field in block.layout.places for field in formula.fields):
                 block = self._with_column(block, name, self._column(block, name, formula))

@@ -28,6 +28,8 @@ class Table(Sequence[Fields]):
     """Named columns of one length. A row becomes a dict only if it is asked for."""
 
     columns: dict[str, Column]
+    categories: frozenset[str] = frozenset()
+    """The columns of numbers that a data frame has typed as categories."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -42,7 +44,7 @@ class Table(Sequence[Fields]):
     def __getitem__(self, index: slice) -> "Table": ...
     def __getitem__(self, index: int | slice) -> "Fields | Table":
         if isinstance(index, slice):
-            return Table({name: column[index] for name, column in self.columns.items()})
+            return Table({name: column[index] for name, column in self.columns.items()}, self.categories)
         return {name: python_value(column, index) for name, column in self.columns.items()}
 
 

@@ -20,12 +20,20 @@ def table_of(batch: Any) -> Table:
     """Convert an Arrow record batch."""
     # pandas saves an unnamed index as such a column, which is not one of the user's fields.
     names = [name for name in batch.schema.names if not name.startswith("__index_level_")]
-    return Table({name: column_of(batch.column(name)) for name in names})
+    types = {name: batch.schema.field(name).type for name in names}
+    coded = (
+        name for name, kind in types.items() if pa.types.is_dictionary(kind) and is_number(kind.value_type)
+    )
+    return Table({name: column_of(batch.column(name)) for name in names}, frozenset(coded))
+
+
+def is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def column_of(array: Any) -> Column:
     """An Arrow column as a NumPy array if every value is a finite number, and otherwise as a list."""
-    if not array.null_count and (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+    if not array.null_count and is_number(array.type):
         numbers: Column = array.to_numpy()
         if np.isfinite(numbers).all():
             return numbers

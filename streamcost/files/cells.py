@@ -10,6 +10,7 @@ from itertools import islice
 import msgspec
 
 from streamcost.errors import InputError
+from streamcost.events.currencies import may_be_same
 from streamcost.events.numbers import WrittenNumber, parse_number
 from streamcost.events.values import read_number
 from streamcost.files.context import ReadContext
@@ -86,12 +87,37 @@ class CellParser:
         self._mark: str | None = context.config.input.decimal
         self._unit: str | None = None
         self._holds_numbers = False
+        self._credits_are_negative: bool | None = None
 
     def values(self, cells: Sequence[str]) -> Sequence[Cell]:
         self._holds_numbers = self._holds_numbers or _holds_numbers(cells)
         if not self._holds_numbers:
             return as_text(cells)
-        return self._plain_numbers(cells) or [cell and self._number(str(cell)) for cell in as_text(cells)]
+        if numbers := self._plain_numbers(cells):
+            return numbers
+        texts = as_text(cells)
+        parsed = [parse_number(str(text)) if text else None for text in texts]
+        self._survey([number for number in parsed if number])
+        return [text and self._number(str(text), number) for text, number in zip(texts, parsed, strict=True)]
+
+    def _survey(self, numbers: list[WrittenNumber]) -> None:
+        """Settle the column's unit, and what a credit is in it, by the first batch that shows each."""
+        if self._unit is None and (units := Counter(number.unit for number in numbers if number.unit)):
+            [(self._unit, _)] = units.most_common(1)
+            if currencies := Counter(number.unit for number in numbers if number.is_currency):
+                self._context.currencies.setdefault(self._name, currencies)
+            elif self._unit != "%":
+                self._context.note(
+                    f"unit {self._name}",
+                    f"the column {self._name!r} read as numbers in {self._quoted(self._unit)}; "
+                    "event.categories can say otherwise",
+                )
+        if self._credits_are_negative is None and any(number.side for number in numbers):
+            # A card's statement marks only its refunds, which go against the unmarked payments.
+            sides = {number.side for number in numbers if any(number.values.values())}
+            self._credits_are_negative = sides == {"credit", ""}
+            negative = "credits" if self._credits_are_negative else "debits"
+            self._context.note(f"sides {self._name}", f"{negative} in {self._name!r} read as negative")
 
     def _plain_numbers(self, cells: Sequence[str]) -> list[Cell] | None:
         """The fast path: parse the cells as one JSON array, if all are numbers with one decimal mark."""
@@ -102,7 +128,7 @@ class CellParser:
         if marks and self._mark is None:
             for cell in cells:
                 if marks[0] in cell:
-                    self._number(cell)  # sets the column's mark
+                    self._number(cell, parse_number(cell))  # sets the column's mark
                     break
         if marks and marks[0] != self._mark:
             return None
@@ -114,21 +140,18 @@ class CellParser:
                 return numbers
         return None
 
-    def _number(self, cell: str) -> Cell:
-        number = parse_number(cell)
-        if number and number.unit and self._unit is None:
-            self._unit = number.unit
-            if not number.has_known_unit:
-                self._context.note(
-                    f"unit {self._name}",
-                    f"the column {self._name!r} read as numbers in {self._quoted(number.unit)}; "
-                    "event.categories can say otherwise",
-                )
-        if number is None or number.unit not in ("", self._unit):
+    def _number(self, cell: str, number: WrittenNumber | None) -> Cell:
+        if number is None or not (
+            number.unit in ("", self._unit) or may_be_same(number.unit, self._unit or "")
+        ):
             return self._keep_as_text(cell)
         if _ZERO_PADDED.fullmatch(cell):
             return cell  # it still reads as a number, and may be the key "0742" of a cost table
         values = number.values
+        if number.side and self._credits_are_negative:
+            values = {
+                mark: abs(value) if number.side == "debit" else -abs(value) for mark, value in values.items()
+            }
         if len(values) == 1:
             (mark,) = values
             if self._context.config.input.decimal not in (None, mark):

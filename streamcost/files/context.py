@@ -1,6 +1,6 @@
 """The types that the readers of all file formats share, and the context in which they read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from streamcost.config.names import canonical
 from streamcost.config.privacy import HIDDEN, Privacy
 from streamcost.config.settings import DEFAULT_COST_FIELDS, Config, LabelSource, Timed
 from streamcost.errors import InputError
+from streamcost.events.cost_currencies import currency_parts
 from streamcost.events.records import Fields, Unreadable
 from streamcost.masking.text import masked_fragment
 
@@ -55,6 +56,10 @@ class ReadContext:
     notes: dict[str, str] = field(default_factory=dict)
     detected: defaultdict[str, set[str | int]] = field(default_factory=lambda: defaultdict(set))
     """The ways in which the file turned out to be written, by the key of [input] that would state each."""
+    categories: set[str] = field(default_factory=set)
+    """The columns of numbers that the file has typed as categories."""
+    currencies: dict[str, Counter[str]] = field(default_factory=dict)
+    """The currencies in the first cells of each column whose amounts are given as plain numbers."""
 
     def note(self, topic: str, text: str) -> None:
         """Keep the first note on each topic."""
@@ -79,7 +84,7 @@ class ReadContext:
 
     def without_notes(self) -> "ReadContext":
         """A copy whose notes are dropped, for looking ahead in the file."""
-        return replace(self, notes={}, detected=defaultdict(set))
+        return replace(self, notes={}, detected=defaultdict(set), categories=set(), currencies={})
 
     def time_fields(self) -> set[str]:
         """The fields that hold a time, or the date of one that is joined from several."""
@@ -99,7 +104,7 @@ class ReadContext:
                 case Operation("decimal", (Field(base64), _)):
                     names.add(base64)
         parts = (name for timed in self._timed if len(timed.time_fields) > 1 for name in timed.time_fields)
-        return names | _canonical(*parts)
+        return names | _canonical(*parts, *currency_parts(self.config).values())
 
     def named_fields(self) -> set[str]:
         """Every field to which the config gives a role."""

@@ -1,9 +1,10 @@
 """Reads what a Python program hands over: dicts, a pandas or Polars frame, or an Arrow table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import msgspec
@@ -17,6 +18,9 @@ from streamcost.files.python_values import JSON_SCALARS, json_value
 SOURCE = "records"
 """What a dead letter names as its source, in place of a file or a partition."""
 
+_NOT_IN_ARROW = re.compile(r"^Object$|Int128")
+"""Polars' types that Arrow lacks. Of objects, it would get the addresses."""
+
 Chunk = Table | list[bytes | Unreadable]
 """Up to BATCH_RECORDS records: columns, or each record's JSON."""
 
@@ -25,8 +29,8 @@ def read_chunks(data: Any) -> list[Chunk]:
     """Read all of `data` at once, so that a wrong argument is refused before any of it is processed."""
     if _is_pandas_frame(data):
         return list(_pandas_chunks(data))
-    if _is_polars_frame(data) and "Object" in map(str, data.dtypes):
-        return list(_dict_chunks(data.iter_rows(named=True)))  # Arrow would get the objects' addresses.
+    if _is_polars_frame(data) and any(_NOT_IN_ARROW.search(str(kind)) for kind in data.dtypes):
+        return list(_dict_chunks(data.iter_rows(named=True)))
     if hasattr(data, "__arrow_c_stream__"):
         return list(_arrow_chunks(data))
     if isinstance(data, Mapping | str | bytes) or not isinstance(data, Iterable):
@@ -80,6 +84,7 @@ def _pandas_chunks(frame: Any) -> Iterator[Chunk]:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     _check_unique(names := list(map(_column_name, frame.columns)))
+    categories = frozenset(compress(names, map(_is_numeric_categorical, frame.dtypes)))
     for start in range(0, len(frame), BATCH_RECORDS):
         part = frame.iloc[start : start + BATCH_RECORDS]
         try:
@@ -88,7 +93,13 @@ def _pandas_chunks(frame: Any) -> Iterator[Chunk]:
             rows = part.itertuples(index=False, name=None)
             yield [_as_json(dict(zip(names, row, strict=True))) for row in rows]
         else:
-            yield Table(dict(zip(names, columns, strict=True)))
+            yield Table(dict(zip(names, columns, strict=True)), categories)
+
+
+def _is_numeric_categorical(dtype: Any) -> bool:
+    return dtype.name == "category" and dtype.categories.inferred_type.startswith(
+        ("integer", "floating", "mixed-int")
+    )
 
 
 def _column_name(name: object) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamcost.config.names import canonical
 from streamcost.events.table import Table
-from streamcost.files.arrow import table_of
+from streamcost.files.arrow import is_number, table_of
 from streamcost.files.context import BATCH_BYTES, BATCH_RECORDS, RawRecords, ReadContext
 from streamcost.files.source import CHUNK_BYTES, ByteSource
 
@@ -25,6 +26,14 @@ class ParquetReader:
         self._rows_read = 0
         with self._opened() as file:
             self._rows = file.metadata.num_rows
+            categories = _numeric_categoricals(file.schema_arrow)
+        context.categories.update(categories)
+        for name in categories:
+            if canonical(name) not in context.named_fields():
+                context.note(
+                    f"category {name}",
+                    f"{name!r} read as pandas' category; for other input, list it in event.categories",
+                )
 
     @property
     def progress(self) -> float:
@@ -55,6 +64,13 @@ class ParquetReader:
                 yield file
         except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
             raise self._context.error(f"cannot be read as Parquet: {error}") from error
+
+
+def _numeric_categoricals(schema: Any) -> list[str]:
+    """The columns of numbers that were categoricals in pandas. Only its own metadata says so."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    names = {column.get("field_name") for column in columns if column.get("pandas_type") == "categorical"}
+    return [column.name for column in schema if column.name in names and is_number(column.type)]
 
 
 def _with_nanoseconds(table: Table, names: list[str]) -> Table:

@@ -11,6 +11,7 @@ from pathlib import Path
 from streamcost.config.settings import Config, LabelSource
 from streamcost.events.records import Record
 from streamcost.events.table import Table, TableRecords
+from streamcost.events.traits import ColumnTraits
 from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
 from streamcost.files.csv_text import CsvReader
 from streamcost.files.dates import resolve_dates
@@ -18,6 +19,7 @@ from streamcost.files.folder import FolderReader
 from streamcost.files.json_text import JsonReader, is_json
 from streamcost.files.order import TimeOrder
 from streamcost.files.source import ByteSource, display_name
+from streamcost.files.traits import traits_of_file
 from streamcost.schemas.extras import needing_extra
 
 
@@ -78,6 +80,11 @@ class RecordFile:
         # A comment or a code fence at the top may be the same in every export.
         first = next(filter(_holds_fields, values), list(values[:1]))
         return hashlib.sha256(ascii(first).encode()).hexdigest()
+
+    @cached_property
+    def traits(self) -> ColumnTraits:
+        """Before reading: what the first records show about the columns, for the decoder."""
+        return traits_of_file(next(self._peek(), []), self._context)
 
     @property
     def notes(self) -> list[str]:

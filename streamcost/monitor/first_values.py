@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from streamcost.config import Config
 from streamcost.config.lineage import Lineage
+from streamcost.config.names import canonical
 from streamcost.engine.outputs import EventsScored
 from streamcost.events.batch import Batch
+from streamcost.events.cost_currencies import currency_parts, how_to_convert
+from streamcost.events.currencies import may_be_same
 from streamcost.events.evaluate import how_to_decode, is_base64_decimal
-from streamcost.events.numbers import parse_number
+from streamcost.events.numbers import currency_of
 from streamcost.monitor.base import Monitor, Review, Seen
 from streamcost.monitor.findings import Findings, Problem
 
@@ -31,6 +34,7 @@ class FirstValuesCheck(Monitor):
         super().__init__(config, findings)
         lineage = Lineage(config)
         self._never_made = lineage.formulas.keys() - lineage.known_only_with_the_label()
+        self._converted = set(currency_parts(config).values())
         self._tried: set[str] = set()
         self._left = _EVENTS
         self._strings: dict[str, list[str]] = collections.defaultdict(list)
@@ -57,9 +61,10 @@ class FirstValuesCheck(Monitor):
         for name, strings in self._strings.items():
             if _are_base64(strings):
                 yield _holds(name, f"base64, which counts as a category; {how_to_decode(name)}")
-            numbers = filter(None, map(parse_number, strings))
-            if len({number.unit for number in numbers if number.has_known_unit}) > 1:
-                yield _holds(name, "amounts in several currencies, and each counts at face value")
+            found = list(dict.fromkeys(filter(None, map(currency_of, strings))))
+            if canonical(name) not in self._converted and not all(may_be_same(found[0], c) for c in found):
+                advice = f"for a cost, {how_to_convert(name, found)}"
+                yield _holds(name, f"amounts in several currencies, and each counts at face value; {advice}")
         for name in sorted(self._never_made & self._tried):
             message = f"fields.{name}: none of the first events gives it a value; check what it is made from"
             yield Problem("misread_field", name, message)

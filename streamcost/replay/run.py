@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from streamcost.errors import ConfigError, InputError
 from streamcost.events.batch import EMPTY, Batch
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import DeadLetter
-from streamcost.files import open_records
+from streamcost.files import RecordFile, open_records
 from streamcost.monitor.labels import ONLY_POSITIVES
 from streamcost.replay.delays import LabelDelays, described_delay, ending_in_events
 from streamcost.replay.label_file import SortedLabels
@@ -75,7 +76,7 @@ class _Files(Transport):
         self._sources = [_layout_of(path, self._config) for path in labels]
         # Without [kafka], nothing else says that a source is not among the events.
         apart = set() if self._config.kafka else {source.topic for source in self._sources}
-        self._decode = Decoder(self._config, apart).decode
+        self._decoder_for = partial(Decoder, self._config, apart)
         self._has_label_rows = any(s.topic not in apart for s in self._config.sources_among_events)
         self._warnings, self._notes = run_remarks.warnings, run_remarks.notes
         self._opened = contextlib.ExitStack()
@@ -125,11 +126,11 @@ class _Files(Transport):
 
     def _read(self) -> Iterator[Batch]:
         for file in self._labels:
-            for records in unread(file, self._positions, self._notes):
-                yield self._sorted_labels.add(self._previewed(self._decode(records)))
+            for batch in self._decoded(file):
+                yield self._sorted_labels.add(self._previewed(batch))
         delays = LabelDelays(self._config, self._sorted_labels, with_label_rows=self._has_label_rows)
         start = _StartCheck(self._config, self._path, self._resumed)
-        batches: Iterator[Batch] = map(self._decode, unread(self._events, self._positions, self._notes))
+        batches = self._decoded(self._events)
         for batch in ending_in_events(batches) if self._has_label_rows else batches:
             if delays.takes_labels_off or self._has_label_rows:
                 self._previewed(batch)
@@ -140,6 +141,9 @@ class _Files(Transport):
         self._notes += [note for file in (self._events, *self._labels) for note in file.notes]
         self._notes += sorted(delays.notes | self._sorted_labels.notes)
         self._warnings += delays.warnings()
+
+    def _decoded(self, file: RecordFile) -> Iterator[Batch]:
+        return map(self._decoder_for(file.traits).decode, unread(file, self._positions, self._notes))
 
     def _previewed(self, batch: Batch) -> Batch:
         with self._stored.reading():
