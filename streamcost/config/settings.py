@@ -242,6 +242,7 @@ class InputSettings(Section, frozen=True):
     separator: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     header_line: Count | None = None
+    sheet: Name | None = None
     time_unit: Duration | None = None
     time_zones: dict[Name, Name] = field(default_factory=dict)
     schema_registry: Name | None = None

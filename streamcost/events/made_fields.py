@@ -43,8 +43,8 @@ class MadeFields:
         if not block.layout.names:
             return block
         for name, amount in self._currency_parts.items():
-            if amount in (places := block.layout.places) and name not in places:
-                block = self._with_column(block, name, list(map(currency_of, block.values(places[amount]))))
+            if (place := block.layout.find(amount)) != ABSENT and block.layout.find(name) == ABSENT:
+                block = self._with_column(block, name, list(map(currency_of, block.values(place))))
         for name, formula in self._formulas.items():
             if not formula.fields or any(field in block.layout.places for field in formula.fields):
                 block = self._with_column(block, name, self._column(block, name, formula))

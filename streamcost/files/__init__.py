@@ -1,4 +1,4 @@
-"""Reads records from CSV, JSON, Avro, Parquet and data frames, and follows growing JSON Lines files."""
+"""Reads records from files and data frames, and follows growing JSON Lines files."""
 
 from streamcost.files.record_file import RecordFile, open_records
 

@@ -25,6 +25,8 @@ from streamcost.schemas.avro import MISMATCH, AvroReader
 
 MOST_BLOCK_BYTES = 64 << 20
 """The largest unpacked block, unless limits.record_bytes is more. Usual blocks are a thousandth of that."""
+_MOST_EMPTY_RECORDS = 1_000_000
+"""A record without fields takes no bytes, so its block's size does not bound the count."""
 _MAGIC_BYTES, _MARKER_BYTES, _CHECKSUM_BYTES = 4, 16, 4
 _DAMAGE = (*MISMATCH, OSError, cramjam.DecompressionError, lzma.LZMAError, zlib.error, zstandard.ZstdError)
 
@@ -97,7 +99,9 @@ class AvroFileReader:
         count, content = _read_long(file), self._unpack(self._read_bytes(file), self._most_bytes + 1)
         if len(content) > self._most_bytes:
             raise self._too_large()
-        if file.read(_MARKER_BYTES) != self._marker or not 0 <= count <= len(content):
+        if file.read(_MARKER_BYTES) != self._marker or not 0 <= count <= (
+            len(content) or _MOST_EMPTY_RECORDS
+        ):
             raise ValueError("not the end of a block")
         stream = BytesIO(content)
         for number in range(count):

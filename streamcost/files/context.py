@@ -68,6 +68,10 @@ class ReadContext:
     def error(self, text: str) -> InputError:
         return InputError(f"{self.name}: {text}")
 
+    def refusal(self, predicate: str) -> InputError:
+        """An error whose sentence has the file as its subject."""
+        return InputError(f"{self.name} {predicate}")
+
     def is_private(self, name: str) -> bool:
         return name in self._privacy
 

@@ -170,7 +170,7 @@ def _first_lines(source: ByteSource, context: ReadContext) -> list[str]:
         if len(lines) == wanted or (size > HEAD_BYTES and len(lines) > wanted - _SAMPLE_LINES + 1):
             break
     if lines and b"\0" in lines[0]:
-        raise context.error("this is not text; only CSV, JSON, Avro and Parquet are read")
+        raise context.error("this is not text; only CSV, JSON, spreadsheets, Avro and Parquet are read")
     if lines and not is_utf8(lines[0]):
         raise context.error("not UTF-8, UTF-16 or Windows-1252; state input.encoding, or save it as UTF-8")
     return [line.decode(errors="replace") for line in lines]

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from streamcost.files.context import ReadContext
+from streamcost.files.source import ByteSource
 
 # charset-normalizer tries the first two only after a byte order mark.
 _WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
@@ -41,6 +42,10 @@ def to_utf8(chunks: Iterable[bytes], context: ReadContext, *, min_cp1252_lines: 
     if encoding is None:
         return _recode_cp1252_lines(_whole_characters(chunks), context, min_cp1252_lines)
     return chunks if codecs.lookup(encoding).name == "utf-8" else _recode(chunks, encoding, context)
+
+
+def head_as_utf8(source: ByteSource, context: ReadContext) -> bytes:
+    return b"".join(to_utf8([source.head], context.without_notes()))
 
 
 def is_utf8(content: bytes) -> bool:

@@ -97,9 +97,8 @@ def _pandas_chunks(frame: Any) -> Iterator[Chunk]:
 
 
 def _is_numeric_categorical(dtype: Any) -> bool:
-    return dtype.name == "category" and dtype.categories.inferred_type.startswith(
-        ("integer", "floating", "mixed-int")
-    )
+    kind = str(dtype.categories.inferred_type) if dtype.name == "category" else ""
+    return kind.startswith(("integer", "floating", "mixed-integer"))
 
 
 def _column_name(name: object) -> str:

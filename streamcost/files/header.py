@@ -16,13 +16,17 @@ _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\\\r])"?\s*', re.IGNORECASE)
 # Enough for the table's rows to outnumber any titles.
 _SAMPLE_ROWS = 200
 # The config's field names are sought in this many rows. Further down, a match is more likely a value.
-_MAX_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
 # A header may have group names above it, and takes at most this many rows with them.
 _MAX_HEADER_ROWS = 10
 # A row is data if one cell in this many is a number. A header may hold a few, such as years.
 _CELLS_PER_NUMBER = 3
 # More words than a name has, or an end that it does not have.
 _SENTENCE = re.compile(r"(?:\S+\s+){3}\S|.*\s.*[.!…]$")
+# The name of a lone column has at most four words, and none of the punctuation of sentences or of code.
+_NAME = re.compile(r"(?:[^\s:=;<>{}]+ +){0,3}[^\s:=;<>{}]*[^\s:=;<>{}!]")
+# A table may have a few broken rows.
+_RAGGED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,13 @@ def find_header(lines: list[str], context: ReadContext) -> CsvHeader | None:
 
     header = rows[0] if stated.header_line else _header_row(rows, names)
     line = skipped + header.last_line
-    if not (stated.header_line or header.matches(names)) and _holds_values(header, rows):
+    is_guessed = not (stated.header_line or header.matches(names))
+    if is_guessed and _is_running_text(header, rows, lines[line - 1], dialect):
+        raise context.error(
+            "this seems to be running text, and no table; if it is one with no header, add a line of names, "
+            "and otherwise state input.header_line"
+        )
+    if is_guessed and _holds_values(header, rows):
         raise context.error(
             f"there seems to be no header: line {line} holds values where the names of the columns "
             "should be; add a line of names, or state input.header_line"
@@ -85,6 +95,21 @@ def find_header(lines: list[str], context: ReadContext) -> CsvHeader | None:
 
 def _is_one_line(row: _SampleRow) -> bool:
     return not any("\n" in cell or "\r" in cell for cell in row.cells)
+
+
+def _is_running_text(header: _SampleRow, rows: list[_SampleRow], line: str, dialect: Dialect) -> bool:
+    """Whether the lines are prose, a log or code, in which a separator is only punctuation.
+
+    `line` is the header as written.
+    """
+    below = [row for row in rows if row.last_line > header.last_line] or rows
+    is_ragged = sum(len(row.cells) != len(header.cells) for row in below) > _RAGGED_SHARE * len(below)
+    if len(header.cells) == 1:
+        return is_ragged or not _NAME.fullmatch(header.filled[0])
+    if dialect.separator in "\t|" or re.search(rf"{re.escape(dialect.separator)}[^\s0-9]", line):
+        return False  # Punctuation has a space after it.
+    has_sentence = any(map(_SENTENCE.match, header.filled))
+    return has_sentence and (is_ragged or line.rstrip().endswith((".", "!")))
 
 
 def _holds_values(header: _SampleRow, rows: list[_SampleRow]) -> bool:
@@ -123,7 +148,7 @@ def _best_dialect(lines: list[str], names: set[str]) -> Dialect:
         width = _usual_width(rows)
         if width == 1:
             return 0, 0, 0
-        matches = (row.matches(names) for row in rows[:_MAX_TITLE_ROWS] if len(row.cells) > 1)
+        matches = (row.matches(names) for row in rows[:MAX_TITLE_ROWS] if len(row.cells) > 1)
         return max(matches, default=0), sum(len(row.cells) == width for row in rows), width
 
     best = max((dialect_for(separator, lines) for separator in _SEPARATORS), key=score)

@@ -6,7 +6,7 @@ from typing import cast
 
 from streamcost.events.records import Unreadable
 from streamcost.files.context import BATCH_RECORDS, RawRecords, ReadContext, excerpt
-from streamcost.files.encoding import to_utf8
+from streamcost.files.encoding import head_as_utf8, to_utf8
 from streamcost.files.lines import Line, split_lines
 from streamcost.files.source import ByteSource
 
@@ -19,8 +19,6 @@ _GAP = re.compile(rb"[\s,]*+")
 _OBJECT_LINE = re.compile(rb'(?:^|[\r\n])\{ *"')
 _ARRAY = re.compile(rb"\s*\[\s*(?:\{|\]\s*\Z)")
 _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]+[ \t]*"')
-# An API's answer, such as {"count": 2, "data": [{...}]}. The group is the key of the records.
-_ENVELOPE = re.compile(rb'\s*\{[^\[]{0,1000}?"(\w{1,50})"\s*:\s*\[\s*\{')
 # JSON Lines is still recognised after a few lines of something else, such as a comment.
 _SAMPLE_LINES = 5
 _SAMPLE_BYTES = 10_000
@@ -34,15 +32,9 @@ class JsonReader:
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
         self._source = source
         self._context = context
-        start = _head_as_utf8(source, context)
+        start = head_as_utf8(source, context)
         self._is_array = bool(_ARRAY.match(start))
         self._is_indented = bool(_INDENTED.match(start))
-        envelope = _ENVELOPE.match(start)
-        if envelope and ".json" in source.suffixes and not re.search(rb"\}\s*[\r\n]\{", start):
-            key = envelope[1].decode()
-            raise context.error(
-                f"this is one JSON object; if the records are under {key!r}, pipe in `jq -c '.{key}[]'`"
-            )
 
     @property
     def progress(self) -> float | None:
@@ -66,8 +58,8 @@ class JsonReader:
                 yield values[start : start + BATCH_RECORDS]
 
 
-def is_json(source: ByteSource, context: ReadContext) -> bool:
-    start = _head_as_utf8(source, context)
+def is_json(source: ByteSource, start: bytes) -> bool:
+    """Whether a file is JSON, given its start in UTF-8."""
     if source.suffixes & {".json", ".jsonl", ".ndjson"} or _ARRAY.match(start) or _INDENTED.match(start):
         return True
     first_lines = b"\n".join(start.lstrip()[:_SAMPLE_BYTES].splitlines()[:_SAMPLE_LINES])
@@ -83,10 +75,6 @@ def nonblank_lines(lines: list[Line]) -> list[Line]:
     except TypeError:  # one is Unreadable
         stripped = (line.strip() if isinstance(line, bytes) else line for line in lines)
         return [line for line in stripped if line]
-
-
-def _head_as_utf8(source: ByteSource, context: ReadContext) -> bytes:
-    return b"".join(to_utf8([source.head], context.without_notes()))
 
 
 def _elements(chunks: Iterable[bytes], context: ReadContext) -> Iterator[list[Line]]:

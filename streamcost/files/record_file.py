@@ -13,14 +13,12 @@ from streamcost.events.records import Record
 from streamcost.events.table import Table, TableRecords
 from streamcost.events.traits import ColumnTraits
 from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadContext
-from streamcost.files.csv_text import CsvReader
 from streamcost.files.dates import resolve_dates
 from streamcost.files.folder import FolderReader
-from streamcost.files.json_text import JsonReader, is_json
+from streamcost.files.formats import reader_for
 from streamcost.files.order import TimeOrder
 from streamcost.files.source import ByteSource, display_name
 from streamcost.files.traits import traits_of_file
-from streamcost.schemas.extras import needing_extra
 
 
 class RecordFile:
@@ -110,18 +108,18 @@ class RecordFile:
 
 @contextmanager
 def open_records(path: Path, config: Config, *, labels: LabelSource | None = None) -> Iterator[RecordFile]:
-    """Open CSV, JSON, Avro or Parquet, told apart by content. The path "-" is standard input.
+    """Open a file, whose format is told by its content. The path "-" is standard input.
 
     A folder is read as its files, one after the other.
     """
     if path != Path("-") and path.is_dir():
         context = ReadContext(display_name(path), config, labels)
-        yield RecordFile(FolderReader(path, _reader_for, context), context)
+        yield RecordFile(FolderReader(path, reader_for, context), context)
         return
     with ExitStack() as stack:
         source = ByteSource(path, stack)
         context = ReadContext(source.name, config, labels)
-        yield RecordFile(_reader_for(source, context), context, is_pipe=not source.is_regular)
+        yield RecordFile(reader_for(source, context), context, is_pipe=not source.is_regular)
 
 
 def _drained(peeked: deque[RawRecords], rest: Iterator[RawRecords]) -> Iterator[RawRecords]:
@@ -132,15 +130,3 @@ def _drained(peeked: deque[RawRecords], rest: Iterator[RawRecords]) -> Iterator[
 
 def _holds_fields(value: RawRecord) -> bool:
     return value.startswith(b"{") if isinstance(value, bytes) else isinstance(value, dict)
-
-
-def _reader_for(source: ByteSource, context: ReadContext) -> FormatReader:
-    if source.head.startswith(b"PAR1") and b"\0" in source.head:
-        from streamcost.files.parquet import ParquetReader  # pyarrow is slow to import
-
-        return ParquetReader(source, context)
-    if source.head.startswith(b"Obj\x01"):
-        with needing_extra("avro"):
-            from streamcost.files.avro import AvroFileReader
-        return AvroFileReader(source, context)
-    return JsonReader(source, context) if is_json(source, context) else CsvReader(source, context)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -26,20 +26,12 @@ HEAD_BYTES = 1 << 20
 # Enough for the magic number of every compression.
 _MAGIC_BYTES = 16
 
-_SPREADSHEET = "is a spreadsheet; save the sheet as CSV"
+ZIP = b"PK\x03\x04"
+_OFFICE_PARTS = {"[Content_Types].xml", "mimetype"}
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
-}
-# Magic numbers of formats that users may try, with what to do instead.
-_UNSUPPORTED = {
-    rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
-    rb"\(\xb5/\xfd": "is compressed with Zstandard; pipe it in with `zstd -dc`",
-    rb"ARROW1\0": "is Arrow; only CSV, JSON, Avro and Parquet are read",
-    rb"SQLite format 3\0": "is a SQLite database; export the table as CSV",
-    rb"%PDF-": "is a PDF; only CSV, JSON, Avro and Parquet are read",
-    rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)": "is XML or HTML; save the table as CSV",
 }
 
 
@@ -62,9 +54,6 @@ class ByteSource:
             self.is_regular = not piped and stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
             self._stream = self._decompressed(self._file, stack)
             self.head = self._stream.read(HEAD_BYTES)
-        for signature, problem in _UNSUPPORTED.items():
-            if re.match(signature, self.head):
-                raise InputError(f"{self.name} {problem}")
         self._delivered = 0
 
     @property
@@ -100,32 +89,39 @@ class ByteSource:
         """The path of a regular file with the decompressed bytes: the input itself, or a temporary copy."""
         if self.is_regular and self._stream is self._file:
             return self._path
-        copy = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "input")
-        with self._as_input_errors(), copy.open("wb") as file:
-            file.writelines(self.chunks())
-        return copy
+        return self._saved(self.chunks())
+
+    def copy(self, chunks: Iterable[bytes]) -> "ByteSource":
+        """A source of these bytes that can be read again and again. It is closed with this one."""
+        return ByteSource(self._saved(chunks), self._stack)
+
+    def _saved(self, chunks: Iterable[bytes]) -> Path:
+        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "input")
+        with self._as_input_errors(), path.open("wb") as file:
+            file.writelines(chunks)
+        return path
 
     def _decompressed(self, file: Any, stack: ExitStack) -> IO[bytes]:
         start = file.peek(_MAGIC_BYTES) if hasattr(file, "peek") else b""
-        if start.startswith(b"PK\x03\x04"):
-            return stack.enter_context(self._only_file_in_zip(file, stack))
+        if start.startswith(ZIP):
+            return stack.enter_context(self._content_of_zip(file, stack))
         for signature, unpack in _COMPRESSIONS.items():
             if re.match(signature, start):
                 file = stack.enter_context(unpack(file))
         stream: IO[bytes] = file
         return stream
 
-    def _only_file_in_zip(self, file: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        if self.suffixes & {".xlsx", ".xlsm", ".ods", ".numbers"}:
-            raise InputError(f"{self.name} {_SPREADSHEET}")
+    def _content_of_zip(self, file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+        """An archive's only file. A workbook is an archive too, and stays whole."""
         if not file.seekable():
             copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(file, copy)
             file = copy
         archive = stack.enter_context(zipfile.ZipFile(file))
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
-        if {"[Content_Types].xml", "mimetype"}.intersection(names):
-            raise InputError(f"{self.name} {_SPREADSHEET}")
+        if _OFFICE_PARTS.intersection(names):
+            file.seek(0)
+            return file
         if len(names) != 1:
             raise InputError(f"{self.name} is an archive of {len(names)} files; unpack the one to read")
         try:

@@ -9,6 +9,7 @@ from streamcost.errors import InputError
 from streamcost.files import source
 
 EVENTS = [{"id": 1, "note": 'é "]}', "card": {"tags": ["a", {}]}}, {"id": 2, "note": "ü\\"}]
+ROWS = [{"id": 1, "x": "é"}, {"id": 2, "x": None}]
 LINES = "".join(json.dumps(event, ensure_ascii=False) + "\n" for event in EVENTS)
 FORMS = {
     "lines": LINES,
@@ -62,9 +63,26 @@ def test_an_element_without_end_is_not_held(read):
         read('[{"note": "' + "x" * 1_000_000, "[limits]\nrecord_bytes = 1000")
 
 
-def test_records_inside_an_envelope_get_a_hint(read):
-    with pytest.raises(InputError, match="under 'data'"):
-        read(json.dumps({"count": 2, "data": EVENTS}, indent=2), name="answer.json")
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"count": 2, "data": ROWS, "next": None},
+        {"id": "export-7", "result": {"errors": [], "payments": ROWS}},
+        {"schema": {"fields": [{"name": "id"}, {"name": "x"}, {"name": "index"}]}, "data": ROWS},
+        {"columns": ["id", "x"], "rows": [[1, "é"], [2, None]]},
+        {"id": [1, 2], "x": ["é", None]},
+        {"id": {"0": 1, "1": 2}, "x": {"0": "é", "1": None}},
+    ],
+)
+def test_the_records_inside_one_object_are_read(read, document, indent):
+    values, _ = read(json.dumps(document, indent=indent), name="answer.json")
+    assert list(map(json.loads, values)) == ROWS
+
+
+def test_one_order_with_its_items_stays_one_record(read):
+    order = {"id": 1, "label": 0, "items": [{"id": "a"}, {"id": "b"}]}
+    assert list(map(json.loads, read(json.dumps(order), name="order.json")[0])) == [order]
 
 
 VALUES = st.recursive(

@@ -111,10 +111,10 @@ def test_two_commands_lead_from_an_export_to_savings(streamcost):
     assert summary["savings"] > 0.3
 
 
-def test_a_workbook_is_to_be_saved_as_csv(streamcost):
+def test_a_damaged_workbook_gets_one_message(streamcost):
     result = streamcost("replay", b"PK\x03\x04", name="export.xlsx")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
-    assert "save the sheet as CSV" in result.stderr
+    assert "damaged or cut short" in result.stderr
 
 
 @pytest.mark.parametrize(
