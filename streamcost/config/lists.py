@@ -1,10 +1,14 @@
 """The lists of values that expressions can look a field up in."""
 
 import hashlib
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from streamcost.config.codes import plain_code
+
+_SECOND_COLUMN = re.compile(r'(?:"[^"]*"|[^",;\t]*)[,;\t]+[^\s,;]')
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[,\xa0\u202f][0-9]{3})+")
 
 
 def comparable(text: str) -> str:
@@ -14,7 +18,7 @@ def comparable(text: str) -> str:
     True
     """
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+        text = unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return " ".join(text.casefold().split())
 
 
@@ -26,6 +30,24 @@ def listed_form(value: str | int | float) -> str:
     """
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return plain_code(comparable(text))
+
+
+def values_in_file(text: str, *, is_export: bool) -> Iterator[str]:
+    """The values in the text of a list's file. Raises ValueError for a file in which none could match.
+
+    An export is a CSV file of one column, as a spreadsheet saves it.
+    """
+    if not text:
+        raise ValueError("is empty, as after a failed export; for a list without values, write a blank line")
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if "\0" in text or re.match(r'\s*(?:\[\s*["{]|\{\s*")', text):
+        raise ValueError("is not a text file of one value a line")
+    if is_export and sum(bool(_SECOND_COLUMN.match(line)) for line in lines) > max(1, len(lines) / 2):
+        raise ValueError("has several columns; keep only the one with the values")
+    for line in lines:
+        yield (value := (line.rstrip(",;") if is_export else line).strip('"'))
+        if is_export and _THOUSANDS.fullmatch(value):
+            yield re.sub(r"\D", "", value)
 
 
 class ValueList:

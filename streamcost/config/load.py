@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from streamcost.config.conflicts import conflicts
 from streamcost.config.duration import Duration, Span
 from streamcost.config.expression import Expression, FieldOrExpression
-from streamcost.config.lists import ValueList
+from streamcost.config.lists import ValueList, values_in_file
 from streamcost.config.names import suggestion
 from streamcost.config.settings import Config
 from streamcost.errors import ConfigError
@@ -40,7 +41,16 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     try:
         return config_of(tomllib.loads(text), folder)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"not valid TOML: {error}") from error
+        raise ConfigError(f"not valid TOML: {error}{_pasted_character(text, str(error))}") from error
+
+
+def _pasted_character(text: str, error: str) -> str:
+    """A hint if TOML's error is at a character that only looks right, as one copied from a web page."""
+    if place := re.search(r"at line (\d+), column (\d+)", error):
+        line, column = map(int, place.groups())
+        if not (character := text.split("\n")[line - 1][column - 1 : column]).isascii():
+            return f"; it has a {unicodedata.name(character, repr(character)).lower()} there"
+    return ""
 
 
 def config_of(settings: Mapping[str, Any], folder: Path = Path()) -> Config:
@@ -144,9 +154,10 @@ def _value_list(source: object, folder: Path) -> ValueList:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except ConfigError as error:
         raise ValueError(f"{path} is {error}") from None
-    if "\0" in text:
-        raise ValueError(f"{path} is not a text file of one value a line")
-    return ValueList(line.strip().strip('"') for line in text.split("\n"))  # Spreadsheets add quotes.
+    try:
+        return ValueList(values_in_file(text, is_export=path.suffix.lower() in (".csv", ".tsv")))
+    except ValueError as error:
+        raise ValueError(f"{path} {error}") from None
 
 
 def _reworded(message: str) -> str:

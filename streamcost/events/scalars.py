@@ -48,7 +48,9 @@ def spelled_out(value: object) -> str:
     """
     if isinstance(value, str):
         text = "" if is_missing(value) else value.strip()
-        return text.lower() if text in ("True", "TRUE", "False", "FALSE") else plain_code(text)
+        if "." in text or "," in text or "+" in text:  # Most codes are spared the pattern.
+            return plain_code(text)
+        return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer():
