@@ -102,14 +102,19 @@ def _is_running_text(header: _SampleRow, rows: list[_SampleRow], line: str, dial
 
     `line` is the header as written.
     """
-    below = [row for row in rows if row.last_line > header.last_line] or rows
-    is_ragged = sum(len(row.cells) != len(header.cells) for row in below) > _RAGGED_SHARE * len(below)
-    if len(header.cells) == 1:
-        return is_ragged or not _NAME.fullmatch(header.filled[0])
+    # Titles are no misfits, unless they are very many or there is no data.
+    place = rows.index(header)
+    others = rows[min(place, MAX_TITLE_ROWS) :] if header is not rows[-1] else rows
+    width = len(header.cells)
+    misfits = sum(len(row.cells) < len(header.filled) or any(row.cells[width:]) for row in others) / len(
+        others
+    )
+    if width == 1:
+        return misfits > _RAGGED_SHARE or not _NAME.fullmatch(header.filled[0])
     if dialect.separator in "\t|" or re.search(rf"{re.escape(dialect.separator)}[^\s0-9]", line):
-        return False  # Punctuation has a space after it.
-    has_sentence = any(map(_SENTENCE.match, header.filled))
-    return has_sentence and (is_ragged or line.rstrip().endswith((".", "!")))
+        return misfits > 2 * _RAGGED_SHARE  # Punctuation would have a space after it.
+    is_sentence = any(map(_SENTENCE.match, header.filled)) and line.rstrip().endswith((".", "!"))
+    return misfits > _RAGGED_SHARE or is_sentence
 
 
 def _holds_values(header: _SampleRow, rows: list[_SampleRow]) -> bool:

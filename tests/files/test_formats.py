@@ -78,6 +78,7 @@ Nothing was missing after all, or so she told the owner.
         ('<div class="a">\n<p>one, two</p>\n</div>', "HTML"),
         ("<payments>\n<payment>1,2</payment>\n</payments>", "XML"),
         (PROSE, "running text"),
+        ("Draft 2, May\n" + PROSE.replace(",", "") * 3, "running text"),
         (PROSE.replace(",", "").partition("\n")[2], "running text"),
         ("name: shop\nfields:\n  - amount\n", "running text"),
         ("2026-01-05 09:28 INFO started\n2026-01-05 09:29 WARN slow, retrying\n", "running text"),
