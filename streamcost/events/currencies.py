@@ -15,28 +15,12 @@ _CODES_BY_SIGN = {
 _WITHOUT_A_SIGN = "AED BDT BHD CRC DZD GHS JOD KWD OMR QAR RSD SAR TND TZS UGX ZAR"
 _CODES = sorted({*" ".join([*_CODES_BY_SIGN.values(), _WITHOUT_A_SIGN]).split()})
 _SIGNS_BY_WORD = {"dollar": "$", "euro": "€", "rupee": "₹", "yen": "円"}
-_ALSO_OTHER_THINGS = {
-    "Rp",
-    "RM",
-    "TL",
-    "Ft",
-    "S/",
-    "lei",
-    "KSh",
-    "PEN",
-    "CRC",
-    "DOP",
-    "RSD",
-    "JOD",
-    "BTC",
-    "RMB",
-}
-"""These need a space beside the number: RM12 is likelier a room."""
+_APART = "Rp|RM|TL|Ft|S/|lei|KSh|PEN|CRC|DOP|RSD|JOD|BTC|RMB"
+"""The names that need a space beside their amount: RM12 is likelier a room."""
 
 _SIGN = re.compile(r"[A-Z]{0,2}[$¢£¥฿\u20a0-\u20c0]")
 _LETTERED = [name for name in (*_CODES, *_CODES_BY_SIGN) if name[0].isalpha() and "$" not in name]
-_APART = "|".join(sorted(_ALSO_OTHER_THINGS))
-_ATTACHED = "|".join(name for name in _LETTERED if name not in _ALSO_OTHER_THINGS)
+_ATTACHED = "|".join(name for name in _LETTERED if name not in _APART.split("|"))
 _IN_ANY_CASE = "(?i:usd|eur|gbp|chf)"
 ATTACHED_CURRENCY = rf"{_SIGN.pattern}|(?:{_ATTACHED})(?:(?<![A-Z])\.)?"
 """A pattern for a currency that may touch its amount."""
