@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from graphlib import CycleError
 from pathlib import Path
 
+from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical, suggestion
 from streamcost.config.settings import PASS, VOTERS, Config, Handling
+from streamcost.config.syntax import Field, Operation, results, walk
 from streamcost.config.zones import zone_of
 
 RESERVED_POLICIES = frozenset({"streamcost", "never", "always", "blend", *VOTERS})
@@ -148,7 +150,7 @@ def _history(config: Config) -> Iterator[str]:
         yield 'history.keys: a list within it is a pair, and needs two fields, as in ["device", "card"]'
     keys = [(canonical(key),) if isinstance(key, str) else tuple(map(canonical, key)) for key in history.keys]
     values: list[tuple[str, ...]] = [(canonical(value),) for value in history.values]
-    roles = [(canonical(key),) for group in history.same for key in group]
+    roles: list[tuple[str, ...]] = [(canonical(key),) for group in history.same for key in group]
     places = [tuple(map(canonical, place)) for place in history.places]
     for name, entries in (("keys", keys), ("values", values), ("same", roles), ("places", places)):
         for entry in entries:
@@ -211,6 +213,28 @@ def _expressions(config: Config) -> Iterator[str]:
             yield f"{key}: there is no lists.{name}{suggestion(name, config.lists)}"
         if key not in others and (leaks := expression.fields & hidden):
             yield f"{key} uses {min(leaks)!r}, which is known only with the label"
+        yield from _misuses(key, expression, config)
+
+
+def _misuses(key: str, expression: Expression, config: Config) -> Iterator[str]:
+    """Find the parts of an expression that cannot work under this key."""
+    section = key.partition(".")[0]
+    if section not in ("rules", "baselines"):
+        if expression.queries:
+            yield f"{key}: {expression.queries[0].text} reads the history, which only rules and baselines can"
+        if expression.reads_probability:
+            yield f"{key}: @probability is known only to rules and baselines"
+    for query in expression.queries:
+        if query.window and config.history.spans[0].counts_events:
+            yield f"{key}: {query.text} needs the events' times, but history.spans are counts of events"
+    if section != "fields":
+        for result in results(expression.root):
+            if isinstance(result, str) or (isinstance(result, Operation) and result.symbol == "lower"):
+                yield f"{key} gives text, where a number or a condition is needed"
+    for node in walk(expression.root):
+        match node:
+            case Operation("in", (_, Field(name))) if name in config.lists:
+                yield f"{key}: `in {name}` reads a field of that name; write lists.{name} for the list"
 
 
 def _headers(config: Config) -> Iterator[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
-from streamcost.config.expression import Expression, Field, Operation
+from streamcost.config.expression import Expression
 from streamcost.config.names import canonical, is_within
 from streamcost.config.settings import Config
+from streamcost.config.syntax import Field, Operation
 
 
 class Lineage:

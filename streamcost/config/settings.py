@@ -14,6 +14,7 @@ from streamcost.config.expression import Expression, FieldOrExpression
 from streamcost.config.lists import ValueList
 from streamcost.config.names import canonical
 from streamcost.config.section import Name, Section
+from streamcost.config.syntax import Query
 from streamcost.errors import ConfigError
 
 Count = Annotated[int, Meta(ge=1, le=2**53)]
@@ -324,6 +325,15 @@ class Config(Section, frozen=True):
         return found | {
             f"baselines.{name}": b.expression for name, b in self.baselines.items() if b.expression
         }
+
+    def conditions(self) -> list[Expression]:
+        """The conditions of the rules and baselines, which alone may read the history and the model."""
+        baselines = (baseline.expression for baseline in self.baselines.values())
+        return [*(rule.when for rule in self.rules), *filter(None, baselines)]
+
+    def queries(self) -> list[Query]:
+        """The distinct questions that the rules and baselines ask of the history."""
+        return list(dict.fromkeys(query for condition in self.conditions() for query in condition.queries))
 
     @property
     def label_topics(self) -> list[str]:

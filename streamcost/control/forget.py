@@ -17,6 +17,7 @@ from streamcost.events.extract import category_key
 from streamcost.events.features import Mask, key_of, mixed
 from streamcost.events.scalars import spelled_id, spelled_out
 from streamcost.history.plan import Plan
+from streamcost.history.recent import Operand
 from streamcost.masking.text import visible_part
 from streamcost.model.categories import PART_OF_A_VALUE
 from streamcost.monitor.lateness import hashed_keys
@@ -34,7 +35,9 @@ def erasure_of(subjects: Iterable[tuple[str, str]], config: Config) -> Erasure:
             hashes += [*event_hashes(ids).tolist(), *hashed_keys(ids).tolist()]
         elif is_exact(number := number_of(value, config)):
             numbers.append(number_hash(field, number))
-        hashes += Plan(config.history).hashes_of(field, key_hash(value)).tolist()
+        hashes += Plan(config.history, config.queries()).hashes_of(field, key_hash(value)).tolist()
+        marks = Operand(canonical(field), is_marked=True).read([value])
+        hashes += marks[~np.isnan(marks)].view(np.uint64).tolist()
         hashes += [field_key << 32 | category, int(mixed([field_key], category)[0])]
         if part := visible_part(spelled_out(value)):
             part_key = mixed(part_keys(np.array([field_key], np.uint32)), category_key(part))

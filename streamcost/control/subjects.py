@@ -18,7 +18,8 @@ _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 def is_identifier(field: str, config: Config) -> bool:
     """Whether the field is the id or a key of the history, which are hashed whatever their values are."""
-    return canonical(field) in (canonical(config.event.id), *config.history.key_fields)
+    keys = [*config.history.key_fields, *(query.key for query in config.queries())]
+    return canonical(field) in (canonical(config.event.id), *keys)
 
 
 def why_unfindable(field: str, value: str, config: Config) -> str | None:

@@ -76,7 +76,7 @@ class Engine(Saved):
         self.config, self.assignment, self.route = config, given.assignment, given.route
         self.answers, self._observer = given.answers, given.observer
         hides_blocked = given.assignment.kind == "backtest" and config.blocks
-        self.history = History(config.history)
+        self.history = History(config.history, config.queries(), config.input.decimal)
         self.feed = feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
         model = Model(config, given.executor, given.timer)
         trainer = Trainer(config, model, given.archive, self.history.maker.report_keys)
@@ -213,7 +213,7 @@ class Engine(Saved):
             task.trainer.learn(lessons)
         for each in self.tasks:
             each.close_step()
-        self.history.make_room()
+        self.history.make_room(min((each.now for each in partitions if each.now is not None), default=None))
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
         self.steps.begin_next(task.model)
@@ -298,6 +298,9 @@ class Engine(Saved):
         for task in self.tasks:
             task.configure(config)
         self.assignment.configure(config)
+        self.history.configure(config.queries())
+        hides_blocked = self.assignment.kind == "backtest" and config.blocks
+        self.feed = feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
         self.config = config
 
     def snapshot(self) -> Snapshot:

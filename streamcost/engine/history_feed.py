@@ -13,6 +13,7 @@ from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.batch import Batch, objects
 from streamcost.events.features import Indices, Mask
 from streamcost.history.history import History
+from streamcost.history.scan import Past
 from streamcost.history.sightings import LOOK, REPEAT, UNDATED, Sightings
 
 Share = Callable[[int, Sightings], Mask]
@@ -22,7 +23,7 @@ Reported = Sequence[tuple[WaitingEvents, Indices]]
 
 
 class HistoryFeed:
-    """Passes events and reports to the history. This base class, for no `history.keys`, does nothing."""
+    """Passes events and reports to the history. This base class, for no keys, gives only distances."""
 
     def __init__(self, history: History, share: Share) -> None:
         self._history, self._share = history, share
@@ -37,14 +38,18 @@ class HistoryFeed:
         Each event's features come from what preceded it. `reported` is about events that were waiting. The
         labels of `arrivals` may be for its own events.
         """
-        return arrivals.events
+        return self.look_up(partition, arrivals.events)
 
     def after_admission(self, partition: Partition, new: Batch, labels: Sequence[Label]) -> None:
         """A hook that is called once the new events have been decided and stored."""
 
     def look_up(self, partition: Partition | None, events: Batch) -> Batch:
         """The events with the features that each would get as the next of the stream. Changes nothing."""
-        return events
+        history = self._history
+        if not (history.plan.kinds or history.plan.places):
+            return events
+        looks = self._looks(partition, events)
+        return self._with_past(events, history.look_up(looks, partition.now if partition else None), looks)
 
     def add_traces(self, partition: Partition, events: Batch) -> Batch:
         """Give a rebuild's events traces but no features, since the history has seen what followed them."""
@@ -61,6 +66,16 @@ class HistoryFeed:
         sweep.removal.entities = int(np.count_nonzero(entities))
         if not sweep.is_preview:
             self._history.table.remove(entities)
+            for track in self._history.queries.tracks.values():
+                track.erase(sweep.erasure.names)
+
+    def _looks(self, partition: Partition | None, events: Batch) -> Sightings:
+        now, tolerance = (partition.now, partition.watermark.tolerance) if partition else (None, 0.0)
+        return self._history.sightings_of(events, np.zeros(len(events), bool), now, tolerance)
+
+    def _with_past(self, events: Batch, past: Past, seen: Sightings) -> Batch:
+        features = events.features._replace(history=self._history.maker.make(past, seen.values))
+        return events.with_columns(features=features, answers=past.answers)
 
 
 class LiveFeed(HistoryFeed):
@@ -84,17 +99,15 @@ class LiveFeed(HistoryFeed):
             sightings = Sightings.concatenate([seen, *reports]).take(order)
 
         is_fresh = self._share(partition.number, sightings)
-        fresh = replace(sightings, what=np.where(is_fresh, sightings.what, np.int8(LOOK)))
-        rows = np.flatnonzero(order < len(events))
-        features = history.maker.make(history.observe(fresh, partition.now).take(rows), seen.values)
+        if not (is_all_fresh := is_fresh.all()):
+            sightings = replace(sightings, what=np.where(is_fresh, sightings.what, np.int8(LOOK)))
+        past, rows = history.observe(sightings, partition.now), np.flatnonzero(order < len(events))
+        events = self._with_past(events, past.take(rows) if changes else past, seen)
         # After a crash the history may have these events from another worker, and would leak their future.
-        if not is_fresh.all():
-            features.values[~is_fresh[rows][features.rows]] = np.nan
-        return events.with_features(events.features._replace(history=features))
-
-    def look_up(self, partition: Partition | None, events: Batch) -> Batch:
-        features = self._history.look_up(self._looks(partition, events), partition.now if partition else None)
-        return events.with_features(events.features._replace(history=features))
+        if not is_all_fresh:
+            features, is_known = events.features.history, ~is_fresh[rows]
+            features.values[is_known[features.rows]], events.answers[is_known] = np.nan, np.nan
+        return events
 
     def add_traces(self, partition: Partition, events: Batch) -> Batch:
         return events.with_columns(traces=objects(self._looks(partition, events).traces(self._history.plan)))
@@ -111,10 +124,6 @@ class LiveFeed(HistoryFeed):
         if not (arrivals.labels or (arrivals.events.labels == 1).any()):
             return []
         return [self._reports_on_new(arrivals.events.where(arrivals.is_new), arrivals.labels)]
-
-    def _looks(self, partition: Partition | None, events: Batch) -> Sightings:
-        now, tolerance = (partition.now, partition.watermark.tolerance) if partition else (None, 0.0)
-        return self._history.sightings_of(events, np.zeros(len(events), bool), now, tolerance)
 
     def _as_repeats(self, partition: Partition, events: Batch) -> Sightings:
         """Sightings that take these events out of the history again."""

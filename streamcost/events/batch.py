@@ -94,6 +94,9 @@ class Batch(Struct, frozen=True, eq=False):
     key_hashes: Hashes
     """The hash of each of the history's key fields; 0 where it is missing."""
     history_values: Floats
+    """Each of history.values, and then each latitude and longitude of history.places."""
+    answers: Floats
+    """The history's answer to each of `Config.queries`. No columns until the history has been asked."""
     traces: Objects
     """What the history needs of an event if a report comes for it. Empty until the history has seen it."""
 
@@ -123,7 +126,8 @@ class Batch(Struct, frozen=True, eq=False):
             baselines=column(0, np.int8, len(config.baselines)), rules=column(NO_RULE, np.int64),
             blocked_elsewhere=no,
             key_hashes=column(0, np.uint64, len(config.history.key_fields)),
-            history_values=column(np.nan, float, len(config.history.values)), traces=column(b""),
+            history_values=column(np.nan, float, len(config.history.values) + 2 * len(config.history.places)),
+            answers=column(np.nan, float, 0), traces=column(b""),
             blocks=nothing, block_rows=zeros,
         )  # fmt: skip
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from streamcost.config import Config
-from streamcost.config.expression import Field
 from streamcost.config.mentions import named_fields
 from streamcost.config.names import canonical
+from streamcost.config.syntax import Field
 from streamcost.events.logical_types import CONNECT_DECIMAL, CONNECT_TIMES, VARIABLE_DECIMAL, decimal
 from streamcost.events.records import Fields
 

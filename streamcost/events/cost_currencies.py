@@ -10,8 +10,8 @@ from streamcost.config.lineage import Lineage
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.errors import ConfigError
 from streamcost.events.currencies import currency_named, may_be_same
-from streamcost.events.evaluate import Rows
 from streamcost.events.numbers import currency_of
+from streamcost.events.operands import Rows
 from streamcost.events.parse import BadRecord, Faults
 
 CURRENCY_PART = ".currency"

@@ -17,8 +17,9 @@ from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.events.blocks import Block
-from streamcost.events.evaluate import LACKING, Evaluator, Rows, as_numbers, not_a_number
+from streamcost.events.evaluate import Evaluator, as_numbers, not_a_number
 from streamcost.events.features import Floats
+from streamcost.events.operands import LACKING, Rows
 from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.records import Fields
 from streamcost.events.scalars import spelled_out

@@ -20,12 +20,12 @@ from streamcost.events.cost_currencies import foreign_amounts
 from streamcost.events.costs import CostRules, cost_matrices
 from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
-from streamcost.events.evaluate import Rows
 from streamcost.events.extract import extract
 from streamcost.events.failures import blame, general_fault, is_environmental
 from streamcost.events.features import Indices
 from streamcost.events.layout import ABSENT, Layout, Layouts
 from streamcost.events.made_fields import MadeFields
+from streamcost.events.operands import Rows
 from streamcost.events.parse import BadRecord, Faults
 from streamcost.events.personal import without_security_codes
 from streamcost.events.records import ASKED, DeadLetter, Record, Unreadable

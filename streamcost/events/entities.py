@@ -11,12 +11,13 @@ from streamcost.config.settings import HistorySettings
 from streamcost.events.blocks import Block, joined_values
 from streamcost.events.features import LARGEST, Floats, Hashes
 from streamcost.events.layout import ABSENT
+from streamcost.events.operands import LACKING, Rows
 from streamcost.events.scalars import are_spelled_out, read_amount, spelled_out
 
 
 def key_hash(value: object) -> int:
     """A key's 64-bit hash, the same for 7, 7.0 and "7"; 0 for a missing value. Part of the state format."""
-    text = spelled_out(value) if value != [] else ""
+    text = spelled_out(value) if value != [] and value is not LACKING else ""
     return xxh3_64_intdigest(text.encode("utf-8", "replace")) if text else 0
 
 
@@ -28,10 +29,12 @@ def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
 
 
 def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: str | None) -> Floats:
-    """A column for each of history.values, with NaN for anything but a finite number."""
-    values = np.empty((sum(len(block.rows) for block in blocks), len(settings.values)))
-    for column, field in enumerate(settings.values):
-        values[:, column] = _amounts(_values(blocks, canonical(field)), decimal)
+    """A column for each of history.values and each coordinate, with NaN for anything but a finite number."""
+    fields, rows = [*settings.values, *settings.place_fields], Rows.of_blocks(blocks)
+    values = np.empty((rows.size, len(fields)))
+    for column, field in enumerate(map(canonical, fields)):
+        numbers = rows.numbers(field)
+        values[:, column] = _amounts(_values(blocks, field), decimal) if numbers is None else numbers
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
 
 

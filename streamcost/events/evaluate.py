@@ -8,30 +8,42 @@ import base64
 import math
 import re
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.config.expression import Expression, Field, InList, Lookup, Node, Operation
-from streamcost.config.lists import comparable, listed_form
+from streamcost.config.expression import Expression
+from streamcost.config.lists import listed_form
 from streamcost.config.names import canonical, suggestion
-from streamcost.events.blocks import Block
+from streamcost.config.syntax import (
+    PREVIOUS_TEXT,
+    TEXT_FUNCTIONS,
+    Choice,
+    Field,
+    InList,
+    Lookup,
+    Node,
+    Operation,
+    Probability,
+    Query,
+    is_text,
+    results,
+)
+from streamcost.events import text_functions
 from streamcost.events.features import Floats, Mask
 from streamcost.events.numbers import parse_number
-from streamcost.events.records import Fields
-from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.events.operands import LACKING, Rows, compared_text, mark_of
+from streamcost.events.places import km_between, points
+from streamcost.events.scalars import read_amount
 from streamcost.events.values import LabelWords
 
-LACKING = object()
-"""In a column, stands for a record that does not have the field at all."""
 Problems = dict[int, str]
 """By row, a message that says why an expression gave no number."""
 
-_EXACT_INTEGERS = 2**53
 _LONGEST_DECIMAL = 64
 """The longest decimal, in characters of base64. The widest of a database takes about 40."""
 _NOT_BASE64 = re.compile(r"[0-9]+|Infinity|null|NULL|None")
@@ -44,6 +56,11 @@ _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "min": np.minimum,
     "max": np.maximum,
     "abs": np.abs,
+    "%": np.mod,
+    "log": lambda number: np.where(number > 0, np.log(number), math.nan),
+    "sqrt": np.sqrt,
+    "round": lambda number, places: _rounded(number, 10 ** np.trunc(places)),
+    "km": lambda *degrees: km_between(points(*degrees[:2]), points(*degrees[2:])),
 }
 _ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 _LOGIC: dict[str, Callable[..., Floats]] = {
@@ -52,37 +69,6 @@ _LOGIC: dict[str, Callable[..., Floats]] = {
     "or": lambda left, right: np.where((left == 1) | (right == 1), 1.0, left + right),
 }
 _YES_OR_NO = LabelWords((), ())
-
-
-class Rows(NamedTuple):
-    """Some records, as expressions see them: by the canonical names of their fields."""
-
-    size: int
-    column: Callable[[str], Sequence[Any]]
-    names: Callable[[int], Iterable[str]]
-    """Gives one record's field names, for a hint."""
-
-    @classmethod
-    def of_blocks(cls, blocks: Sequence[Block]) -> "Rows":
-        ends = np.cumsum([len(block.rows) for block in blocks])
-
-        def column(name: str) -> list[Any]:
-            values: list[Any] = []
-            for block in blocks:
-                place = block.layout.places.get(name)
-                values += [LACKING] * len(block.rows) if place is None else block.values(place)
-            return values
-
-        def names(row: int) -> Iterable[str]:
-            return blocks[int(ends.searchsorted(row, side="right"))].layout.places
-
-        return cls(int(ends[-1]) if blocks else 0, column, names)
-
-    @classmethod
-    def of_dicts(cls, records: Sequence[Fields]) -> "Rows":
-        return cls(
-            len(records), lambda name: [fields.get(name, LACKING) for fields in records], records.__getitem__
-        )
 
 
 class Evaluator:
@@ -95,12 +81,20 @@ class Evaluator:
             name: {listed_form(entry): value for entry, value in entries.items()}
             for name, entries in config.costs.tables.items()
         }
+        self._marked: dict[frozenset[str], frozenset[float]] = {}
+        """The marks of the values of each list that a `previous` has been looked up in."""
 
     def numbers(self, expression: Expression, rows: Rows) -> tuple[Floats, Problems]:
         problems: Problems = {}
         with np.errstate(all="ignore"):  # The caller checks the result.
             numbers = self._numbers(expression.root, rows, problems)
         return numbers, {row: problem for row, problem in problems.items() if math.isnan(numbers[row])}
+
+    def values(self, expression: Expression, rows: Rows) -> Sequence[Any]:
+        """The results as a record would hold them: numbers or text, and None where they are unknown."""
+        with np.errstate(all="ignore"):
+            values = self._values(expression.root, rows, {})
+        return list(map(text_functions.plain, values))
 
     def holds(self, condition: Expression, rows: Rows) -> Mask:
         """Mask of the rows that meet the condition. False where it is unknown."""
@@ -117,10 +111,17 @@ class Evaluator:
                 return self._explained(name, np.fromiter(read, float), rows, problems)
             case Lookup():
                 return self._lookup(node, rows, problems)
-            case InList(operand, values):
-                listed = self._lists[values].values if isinstance(values, str) else values
-                texts = self._texts(operand, rows, problems)
-                return np.array([text in listed if text else math.nan for text in texts], float)
+            case Query() | Probability():
+                return rows.answers[node]
+            case InList():
+                return self._membership(node, rows, problems)
+            case Choice():
+                holds, both = self._branches(node, self._numbers, rows, problems)
+                return np.asarray(np.where(holds, *both))
+            case Operation(symbol) if symbol in text_functions.MEASURES:
+                return np.array(self._of_text(node, rows, problems), float)
+            case Operation(symbol) if symbol in TEXT_FUNCTIONS:
+                return self._parsed(self._of_text(node, rows, problems), symbol, problems)
             case Operation("==" | "!=" as symbol, (left, right)):
                 equal = self._equal(left, right, rows, problems)
                 return equal if symbol == "==" else 1 - equal
@@ -134,7 +135,52 @@ class Evaluator:
             case _:
                 return np.full(rows.size, float(node))
 
+    def _values(self, node: Node, rows: Rows, problems: Problems) -> Sequence[Any]:
+        """Evaluate a node without forcing a type on it."""
+        match node:
+            case Field(name):
+                values = rows.column(name)
+                for row, value in enumerate(values):
+                    if value is LACKING or value is None or value == "":
+                        problems.setdefault(row, _absent(name, rows, row, value))
+                return values
+            case str():
+                return [text_functions.Literal(node)] * rows.size
+            case int():
+                return [node] * rows.size
+            case Choice():
+                holds, both = self._branches(node, self._values, rows, problems)
+                return [a if is_met else b for is_met, a, b in zip(holds.tolist(), *both, strict=True)]
+            case Operation(symbol) if symbol in TEXT_FUNCTIONS:
+                return self._of_text(node, rows, problems)
+            case _:
+                numbers = self._numbers(node, rows, problems).tolist()
+                return [number if math.isfinite(number) else None for number in numbers]
+
+    def _of_text(self, node: Operation, rows: Rows, problems: Problems) -> list[Any]:
+        function = text_functions.FUNCTIONS[node.symbol]
+        return list(map(function, *(self._values(operand, rows, problems) for operand in node.operands)))
+
+    def _parsed(self, texts: list[Any], function: str, problems: Problems) -> Floats:
+        numbers = as_numbers(texts, self._decimal)
+        for row in np.flatnonzero(np.isnan(numbers)).tolist():
+            problems.setdefault(row, f"{function}(...) gives no number")
+        return numbers
+
+    def _branches(
+        self, node: Choice, evaluate: Callable[[Node, Rows, Problems], Any], rows: Rows, problems: Problems
+    ) -> tuple[Mask, list[Any]]:
+        """Where a choice's condition holds, and both branches. Only the chosen one's problems are kept."""
+        holds, both = self._truths(node.condition, rows, {}) == 1, []
+        for branch, is_chosen in ((node.then, holds), (node.otherwise, ~holds)):
+            own: Problems = {}
+            both.append(evaluate(branch, rows, own))
+            problems |= {row: text for row, text in own.items() if is_chosen[row] and row not in problems}
+        return holds, both
+
     def _field(self, name: str, rows: Rows, problems: Problems) -> Floats:
+        if (numbers := rows.numbers(name)) is not None:
+            return numbers
         return self._explained(name, as_numbers(rows.column(name), self._decimal), rows, problems)
 
     def _explained(self, name: str, numbers: Floats, rows: Rows, problems: Problems) -> Floats:
@@ -152,6 +198,9 @@ class Evaluator:
 
     def _truths(self, node: Node, rows: Rows, problems: Problems) -> Floats:
         """Evaluate a node as a condition. A number is true unless 0, and a field may also say yes or no."""
+        if isinstance(node, Choice):
+            holds, both = self._branches(node, self._truths, rows, problems)
+            return np.asarray(np.where(holds, *both))
         numbers = self._numbers(node, rows, problems)
         truths = _unless_unknown(numbers != 0, numbers)
         if isinstance(node, Field) and len(unknown := np.flatnonzero(np.isnan(numbers))):
@@ -162,18 +211,39 @@ class Evaluator:
     def _texts(self, node: Node, rows: Rows, problems: Problems) -> list[str]:
         """Evaluate a node as text; empty where the value is missing."""
         if isinstance(node, str | int):
-            return [_text(node)] * rows.size
+            return [compared_text(node)] * rows.size
         if not isinstance(node, Field):
-            return list(map(_text, self._numbers(node, rows, problems).tolist()))
+            return list(map(compared_text, self._values(node, rows, problems)))
         values = rows.column(node.name)
-        texts = list(map(_text, values))
+        texts = list(map(compared_text, values))
         for row in [row for row, text in enumerate(texts) if not text]:
             problems.setdefault(row, _absent(node.name, rows, row, values[row]))
         return texts
 
+    def _marks(self, node: Node, rows: Rows, problems: Problems) -> Floats:
+        """Evaluate a node as the hash of its text, which is all that the history has of a previous one."""
+        if _is_marked(node):
+            return self._numbers(node, rows, problems)
+        return np.array(list(map(mark_of, self._texts(node, rows, problems))))
+
+    def _membership(self, node: InList, rows: Rows, problems: Problems) -> Floats:
+        listed = self._lists[node.values].values if isinstance(node.values, str) else node.values
+        if not _is_marked(node.operand):
+            texts = self._texts(node.operand, rows, problems)
+            return np.array([text in listed if text else math.nan for text in texts], float)
+        if listed not in self._marked:
+            self._marked[listed] = frozenset(map(mark_of, listed))
+        marks, marked = self._marks(node.operand, rows, problems), self._marked[listed]
+        return _unless_unknown(np.array([mark in marked for mark in marks.tolist()]), marks)
+
     def _equal(self, left: Node, right: Node, rows: Rows, problems: Problems) -> Floats:
         sides = (left, right)
-        if not any(map(_is_text, sides)) and not all(isinstance(side, Field) for side in sides):
+        if any(map(_is_marked, sides)):
+            first, second = (self._marks(side, rows, problems) for side in sides)
+            if "" in sides:
+                return np.asarray(np.isnan(first) & np.isnan(second), float)
+            return _unless_unknown(first == second, first, second)
+        if not any(map(is_text, sides)) and not all(map(_may_be_field, sides)):
             first, second = (self._numbers(side, rows, problems) for side in sides)
             return _unless_unknown(first == second, first, second)
         # Comparing with "" asks whether a value is missing, so that is never unknown.
@@ -182,7 +252,9 @@ class Evaluator:
 
     def _lookup(self, node: Lookup, rows: Rows, problems: Problems) -> Floats:
         entries, values = self._tables[node.table], rows.column(node.name)
-        found = np.array([None if value is LACKING else entries.get(_text(value)) for value in values], float)
+        found = np.array(
+            [None if value is LACKING else entries.get(compared_text(value)) for value in values], float
+        )
         if node.default is not None:
             return np.where(np.isnan(found), self._numbers(node.default, rows, problems), found)
         for row in np.flatnonzero(np.isnan(found)).tolist():
@@ -237,13 +309,17 @@ def _absent(name: str, rows: Rows, row: int, value: object = LACKING) -> str:
     return f"the cost field {name!r} is absent{suggestion(name, rows.names(row))}"
 
 
-def _is_text(node: Node) -> bool:
-    """Whether a literal is compared as text. A long whole number is an id, which a float would round."""
-    return isinstance(node, str) or (isinstance(node, int) and node > _EXACT_INTEGERS)
+def _may_be_field(node: Node) -> bool:
+    return any(isinstance(each, Field) for each in results(node))
 
 
-def _text(value: object) -> str:
-    return "" if value is LACKING else comparable(spelled_out(value))
+def _is_marked(node: Node) -> bool:
+    return isinstance(node, Query) and node.function == PREVIOUS_TEXT
+
+
+def _rounded(numbers: Floats, scale: Floats) -> Floats:
+    """Round to multiples of 1 / scale. A half goes away from zero, as with money."""
+    return np.asarray(np.trunc(numbers * scale + np.copysign(0.5, numbers)) / scale)
 
 
 def _yes_or_no(value: object) -> float:

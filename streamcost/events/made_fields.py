@@ -6,15 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.config.expression import Expression, Field
+from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
+from streamcost.config.syntax import Choice, Field, gives_text
 from streamcost.events.blocks import Block
 from streamcost.events.cost_currencies import currency_parts
-from streamcost.events.evaluate import Evaluator, Rows
+from streamcost.events.evaluate import Evaluator
 from streamcost.events.joined_times import in_calendar_order, joined_time
 from streamcost.events.layout import ABSENT, Layouts
 from streamcost.events.numbers import currency_of
+from streamcost.events.operands import Rows
 from streamcost.events.table import Column
 
 
@@ -58,6 +60,8 @@ class MadeFields:
     def _column(self, block: Block, name: str, formula: Expression) -> Column:
         if isinstance(formula.root, Field):
             return _renamed(block, block.layout.places[formula.root.name], block.layout.find(name))
+        if isinstance(formula.root, Choice) or gives_text(formula.root):
+            return self._evaluator.values(formula, Rows.of_blocks([block]))
         numbers, _ = self._evaluator.numbers(formula, Rows.of_blocks([block]))
         if np.isfinite(numbers).all():
             return numbers

@@ -8,8 +8,9 @@ from streamcost.config import Config
 from streamcost.config.expression import Expression
 from streamcost.config.settings import LabelSource
 from streamcost.events.blocks import Block
-from streamcost.events.evaluate import Evaluator, Rows
+from streamcost.events.evaluate import Evaluator
 from streamcost.events.layout import ABSENT, Layout, Layouts
+from streamcost.events.operands import Rows
 from streamcost.events.values import LabelWords
 
 _Choice = tuple[Expression | None, LabelSource | None]

@@ -9,11 +9,11 @@ from typing import Protocol
 from msgspec.structs import replace as replace_struct
 
 from streamcost.config import mentions
-from streamcost.config.expression import Field, Operation
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
 from streamcost.config.privacy import HIDDEN, Privacy
 from streamcost.config.settings import DEFAULT_COST_FIELDS, Config, LabelSource, Timed
+from streamcost.config.syntax import Field, Operation
 from streamcost.errors import InputError
 from streamcost.events.cost_currencies import currency_parts
 from streamcost.events.records import Fields, Unreadable

@@ -155,8 +155,8 @@ class WorkerCore:
         """What is to be published to the log, perhaps with news of how far this worker has come."""
         lessons = self.log.take_messages()
         others: list[bytes | None] = []
-        for partition, sightings in self.log.sightings.take().items():
-            others += encode_sightings(partition, sightings, self.engine.history.plan)
+        for partition, sightings in self.log.sightings.take():
+            others += encode_sightings(partition, sightings)
         news = self.forwarding.take_news()
         news.answers, self._unpublished_answers = self._unpublished_answers, []
         news.replies = self.commands.take_replies()

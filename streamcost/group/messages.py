@@ -14,7 +14,6 @@ from streamcost.errors import StateError
 from streamcost.events.features import Features, Indices
 from streamcost.events.records import Record
 from streamcost.group.sighting_log import SharedSightings
-from streamcost.history.plan import Plan
 from streamcost.history.sightings import Sightings
 from streamcost.model.lessons import FORMAT, LESSON, Lessons
 from streamcost.state.forwarded import Claim, Offer
@@ -152,9 +151,9 @@ def encode_lessons(partition: int, lessons: Lessons) -> Iterator[bytes | None]:
     )
 
 
-def encode_sightings(partition: int, sightings: Sightings, plan: Plan) -> Iterator[bytes | None]:
+def encode_sightings(partition: int, sightings: Sightings) -> Iterator[bytes | None]:
     def message_of(rows: Indices) -> _Encoded:
-        return _of_news(News(sightings=SharedSightings.of(partition, sightings.take(rows), plan)))
+        return _of_news(News(sightings=SharedSightings.of(partition, sightings.take(rows))))
 
     return _within_limit(len(sightings), message_of)
 

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -28,18 +30,17 @@ class SharedSightings(msgspec.Struct, array_like=True):
     timestamps: bytes
 
     @classmethod
-    def of(cls, partition: int, sightings: Sightings, plan: Plan) -> "SharedSightings":
+    def of(cls, partition: int, sightings: Sightings) -> "SharedSightings":
         columns = sightings.what, sightings.contents(), sightings.ids, sightings.timestamps
-        return cls(partition, plan.names.tolist(), *(column.tobytes() for column in columns))
+        return cls(partition, list(sightings.names), *(column.tobytes() for column in columns))
 
     def read(self, plan: Plan) -> Sightings:
         """Decode the sightings. Raises ValueError if the columns do not match."""
         what, ids = np.frombuffer(self.what, np.int8), np.frombuffer(self.ids, "<i8")
         contents = np.frombuffer(self.contents, "<u8").reshape(len(what), len(self.names))
         timestamps = np.frombuffer(self.timestamps, "<f8")
-        return Sightings(
-            what, *split(plan, self.names, contents), *(c.reshape(what.shape) for c in (ids, timestamps))
-        )
+        ids, timestamps = (column.reshape(what.shape) for column in (ids, timestamps))
+        return Sightings(what, *split(plan, self.names, contents), ids, timestamps, plan.names)
 
 
 @dataclass
@@ -110,9 +111,14 @@ class SightingLog:
             is_new[is_repeat] = seen.add_repeats(sightings.ids[is_repeat])
         return is_new
 
-    def take(self) -> dict[int, Sightings]:
+    def take(self) -> list[tuple[int, Sightings]]:
+        """Empty the outbox. A partition's sightings are in one piece, unless a reload came between."""
         outbox, self._outbox = self._outbox, defaultdict(list)
-        return {partition: Sightings.concatenate(parts) for partition, parts in sorted(outbox.items())}
+        return [
+            (partition, Sightings.concatenate(list(alike)))
+            for partition, parts in sorted(outbox.items())
+            for _, alike in groupby(parts, attrgetter("names"))
+        ]
 
     def snapshot(self) -> Snapshot:
         return {str(partition): seen.snapshot() for partition, seen in self._seen.items()}

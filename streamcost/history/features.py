@@ -1,6 +1,7 @@
 """The features that are made from an entity's past."""
 
 import enum
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,10 +9,15 @@ import numpy as np
 
 from streamcost.config.names import canonical
 from streamcost.events.features import Bag, Floats, key_of
-from streamcost.history.plan import EntityKind, Plan, Role
-from streamcost.history.scan import Past, Sums, logs
+from streamcost.events.places import km_between
+from streamcost.history.last_places import points_in
+from streamcost.history.plan import FOREVER, EntityKind, Plan, Role
+from streamcost.history.scan import Past
+from streamcost.history.sums import Sums, logs
 
-_DAY = 86_400
+_HOUR, _DAY = 3_600, 86_400
+LEAST_HOURS = 1 / 60
+"""A speed is taken over at least this long, so that two events at one moment have one."""
 _SHARE_SCALE = 10
 """The factor on a share. The model takes each number's asinh, which then spreads those above 0.1 less."""
 _PRIOR_VARIANCE = 0.25
@@ -27,6 +33,9 @@ class FeatureGroup(enum.Enum):
     REPORTS = enum.auto()
     VALUE = enum.auto()
     TREND = enum.auto()
+    FLOW = enum.auto()
+    TRAVEL = enum.auto()
+    APART = enum.auto()
 
 
 class Feature(NamedTuple):
@@ -53,61 +62,101 @@ class _Column(NamedTuple):
     name: str
     half_life: float = 0.0
     value: str = ""
+    roles: tuple[Role, ...] = (Role.KEY,)
+    """The kinds that have this feature."""
 
-    def suits(self, kind: EntityKind) -> bool:
-        return kind.role is Role.KEY or self.name in _FEATURES_OF[kind.role]
 
-
-_FEATURES_OF = {Role.PAIR: ("events", "since last"), Role.PARTNERS: ("events",)}
+_EVERY_ROLE = tuple(Role)
+_TIMED = (Role.KEY, Role.PAIR, Role.OTHER, Role.REVERSE)
+_REPORTED = (Role.KEY, Role.OTHER)
 
 
 class FeatureMaker:
-    """Turns the sums of an event's entities into the model's history features."""
+    """Turns what is known of an event's entities, and its places, into the model's history features."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         kinds = len(plan.kinds)
-        nothing = Past(np.empty((0, kinds, len(plan.sums)), np.float32), *np.empty((2, 0, kinds)))
-        columns = list(self._columns(nothing, np.empty((0, len(plan.values)))))
+        found = {
+            "sums": np.empty((0, kinds, len(plan.sums))),
+            "places": np.empty((0, kinds, len(plan.places), 2)),
+        }
+        columns = list(self._columns(Past(found, *np.empty((3, 0, kinds))), np.empty((0, len(plan.values)))))
         wanted = [
-            (c, k) for k in range(kinds) for c in range(len(columns)) if columns[c].suits(plan.kinds[k])
+            (c, k)
+            for k, kind in enumerate(plan.kinds[: plan.modelled])
+            for c, column in enumerate(columns)
+            if kind.role in column.roles
         ]
         self._wanted = np.array(wanted, np.int64).reshape(-1, 2).T
-        self.features = [Feature(plan.kinds[kind], *columns[column][1:]) for column, kind in wanted]
+        self.features = [Feature(plan.kinds[kind], *columns[column][1:-1]) for column, kind in wanted]
         """The features, in the order of each event's entries."""
+        pairs = list(itertools.combinations(range(len(plan.places)), 2))
+        self._place_pairs = np.array(pairs, np.int64).reshape(-1, 2).T
+        self.features += [
+            Feature(
+                EntityKind(Role.KEY, plan.places[first]),
+                FeatureGroup.APART,
+                "km",
+                value=plan.places[second][0],
+            )
+            for first, second in pairs
+        ]
         self.report_keys = [feature.key for feature in self.features if feature.group is FeatureGroup.REPORTS]
         self._keys = np.array([feature.key for feature in self.features], np.uint32)
 
     def make(self, past: Past, values: Floats) -> Bag:
         """The events' features. Every event has every feature, as NaN where its past cannot tell."""
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            every = np.array([column.numbers for column in self._columns(past, values)], np.float32)
-        columns, kinds = self._wanted
-        table = every[columns, :, kinds].T
+        table, (columns, kinds) = np.empty((len(values), len(self._keys)), np.float32), self._wanted
+        if len(columns):
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                every = np.array([column.numbers for column in self._columns(past, values)], np.float32)
+            table[:, : len(columns)] = every[columns, :, kinds].T
+        if self._place_pairs.size:
+            points, (first, second) = points_in(self._plan, values), self._place_pairs
+            table[:, len(columns) :] = km_between(points[:, first], points[:, second])
         table[np.isinf(table)] = np.nan
         return Bag.of_table(self._keys, table)
 
     def _columns(self, past: Past, values: Floats) -> Iterator[_Column]:
-        plan, sums = self._plan, past.sums.transpose(2, 0, 1).copy()  # By sum, event and kind.
+        plan, sums = self._plan, past.found["sums"].transpose(2, 0, 1).copy()  # By sum, event and kind.
         events = sums[plan.columns("events", "one")]
         for half_life, count in zip(plan.half_lives, events, strict=True):
-            yield _Column(count, FeatureGroup.PACE, "events", half_life)
-        yield _Column(past.since_last, FeatureGroup.PACE, "since last")
+            roles = _EVERY_ROLE if half_life == FOREVER else (Role.KEY, Role.PAIR, Role.PARTNERS, Role.OTHER)
+            yield _Column(count, FeatureGroup.PACE, "events", half_life, roles=roles)
+        yield _Column(past.since_last, FeatureGroup.PACE, "since last", roles=_TIMED)
         yield _Column(past.since_first, FeatureGroup.PACE, "since first")
         # Once every report has been taken out again, rounding must leave nothing behind.
         is_reported = sums[plan.columns("positives", "one")][-1] > 0
         sums[plan.is_over_positives] = np.where(is_reported, sums[plan.is_over_positives], np.float32(0))
         yield from self._reports(sums, events)
-        for value, log in zip(plan.values, logs(values).T, strict=True):
+        for value, log in zip(plan.values, logs(values[:, : len(plan.values)]).T, strict=True):
             yield from self._against_its_past(sums, value, log[:, None])
+            if plan.only_read:
+                yield from self._against_its_other_role(sums, value, log[:, None])
+        for number, (place, _) in enumerate(plan.places):
+            km, seconds = past.found["places"][:, :, number].transpose(2, 0, 1)
+            yield _Column(km, FeatureGroup.TRAVEL, "km", value=place)
+            yield _Column(
+                km / np.maximum(seconds / _HOUR, LEAST_HOURS), FeatureGroup.TRAVEL, "speed", value=place
+            )
+
+    def _against_its_other_role(self, sums: Sums, value: str, log: Sums) -> Iterator[_Column]:
+        """Features that compare a value with the entity's recent sum in another role, as out against in."""
+        plan = self._plan
+        for half_life, total in zip(plan.spans, sums[plan.columns("events", "size", value)], strict=True):
+            yield _Column(
+                log - logs(total), FeatureGroup.FLOW, "against sum", half_life, value, (Role.OTHER,)
+            )
 
     def _reports(self, sums: Sums, events: Sums) -> Iterator[_Column]:
         half_lives = self._plan.half_lives
         positives = sums[self._plan.columns("positives", "one")].clip(0)
         shares = _SHARE_SCALE * positives / (events + 1)
         for half_life, reported, share in zip(half_lives, positives, shares, strict=True):
-            yield _Column(reported, FeatureGroup.REPORTS, "positives", half_life)
-            yield _Column(share, FeatureGroup.REPORTS, "share", half_life)
+            roles = (*_REPORTED, Role.REVERSE) if half_life == FOREVER else _REPORTED
+            yield _Column(reported, FeatureGroup.REPORTS, "positives", half_life, roles=roles)
+            yield _Column(share, FeatureGroup.REPORTS, "share", half_life, roles=_REPORTED)
         # How much more a sum has decayed than the next tells the age of its positives: a short half-life
         # that of the newest, and a long one the mean. Unlike a stored time, it can be taken out again.
         for span in range(min(1, len(half_lives) - 2), len(half_lives) - 1):

@@ -1,17 +1,24 @@
 """The history of all entities. Unlike the model, it takes in every event and every report, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamcost.config.settings import HistorySettings
+from streamcost.config.syntax import Query
+from streamcost.events import operands
 from streamcost.events.batch import Batch
-from streamcost.events.features import Bag, Mask
+from streamcost.events.entities import key_hash
+from streamcost.events.features import Floats, Hashes, Mask
 from streamcost.history.features import FeatureMaker
-from streamcost.history.plan import SECONDS_PER_EVENT, Plan, Sum
-from streamcost.history.scan import Past, Visits, scan
+from streamcost.history.last_places import LastPlaces
+from streamcost.history.plan import SECONDS_PER_EVENT, Plan
+from streamcost.history.queries import Queries
+from streamcost.history.scan import Aggregate, Past, Visits, scan
 from streamcost.history.sightings import EVENT, LOOK, REPEAT, Sightings
+from streamcost.history.sums import DecayingSums
 from streamcost.history.table import EntityTable, Rows, row_dtype
 from streamcost.model.saved import Snapshot
 
@@ -26,13 +33,29 @@ class History:
     those that changed.
     """
 
-    def __init__(self, settings: HistorySettings) -> None:
-        self.plan, self._max_entities = Plan(settings), settings.max_entities
-        self.maker = FeatureMaker(self.plan)
-        self.table = EntityTable(np.zeros(0, row_dtype(len(self.plan.sums))))
+    def __init__(
+        self, settings: HistorySettings, queries: Sequence[Query] = (), decimal: str | None = None
+    ) -> None:
+        """`queries` are those of the rules and baselines, and `decimal` is input.decimal."""
+        self._settings, self._decimal = settings, decimal
+        self._follow(Plan(settings, queries))
+        self.queries = Queries(self.plan)
+        self.table = EntityTable(np.zeros(0, self._dtype_of(self._layout())))
         self.events = 0
         self.forgotten = 0
         """How many entities have been evicted for want of room."""
+
+    def configure(self, queries: Sequence[Query]) -> None:
+        """Switch to the queries of reloaded rules. What only the old ones needed is dropped."""
+        if list(queries) != list(self.plan.queries):
+            self._follow(Plan(self._settings, queries))
+            self.queries.configure(self.plan)
+            self._drop_unknown_kinds()
+
+    def _follow(self, plan: Plan) -> None:
+        self.plan, self.maker = plan, FeatureMaker(plan)
+        aggregates: list[Aggregate] = [DecayingSums(plan), LastPlaces(plan)]
+        self._aggregates = [each for each in aggregates if each.parts]
 
     def sightings_of(self, events: Batch, is_new: Mask, now: float | None, tolerance: float) -> Sightings:
         """Turn events into sightings.
@@ -47,30 +70,43 @@ class History:
         else:
             times = np.where(events.times <= now + max(tolerance, _LEAST_TOLERANCE), events.times, now)
         what = np.where(is_new, EVENT, LOOK).astype(np.int8)
-        entities = self.plan.entities(events.key_hashes)
-        return Sightings(what, times, entities, events.history_values, events.offsets, events.timestamps)
+        keys, values = self._keys_and_values(events)
+        entities = self.plan.entities(keys)
+        return Sightings(what, times, entities, values, events.offsets, events.timestamps, self.plan.names)
+
+    def _keys_and_values(self, events: Batch) -> tuple[Hashes, Floats]:
+        """The decoder's columns, with those that only the rules need."""
+        plan, keys, values = self.plan, events.key_hashes, events.history_values
+        if not (plan.extra_keys or plan.operands):
+            return keys, values
+        column, count = (
+            operands.Rows.picked(events.blocks.tolist(), events.block_rows).column,
+            len(plan.values),
+        )
+        extra = [np.array(list(map(key_hash, column(key))), np.uint64) for key in plan.extra_keys]
+        asked = [each.read(column(each.field), self._decimal) for each in plan.operands]
+        return np.column_stack([keys, *extra]), np.column_stack(
+            [values[:, :count], *asked, values[:, count:]]
+        )
 
     def observe(self, sightings: Sightings, now: float | None = None) -> Past:
         """Take in sightings. Returns what was known of each one's entities just before it."""
-        visits = Visits.of(sightings)
+        visits = Visits.of(sightings, self.plan.only_read)
         places, rows = self.table.get(visits.hashes)
-        self._mend_dates(rows, now)
-        past = scan(self.plan, sightings, visits, rows)
+        past = self._scan(sightings, visits, rows, now)
 
         is_event = sightings.what == EVENT
-        counts = np.where(is_event, self.events + is_event.cumsum(), 0)[visits.rows]
-        rows["touched"] = np.maximum(rows["touched"], np.maximum.reduceat(counts, visits.starts))
-        kinds = visits.kinds[visits.starts]
-        rows["kind"] = self.plan.kind_keys[kinds]
+        own = np.flatnonzero(visits.what == EVENT)  # Of an entity's several, the last one is kept.
+        entities, kinds, at = visits.entities[own], visits.kinds[own], visits.rows[own]
+        rows["touched"][entities] = np.maximum(rows["touched"][entities], self.events + is_event.cumsum()[at])
+        rows["kind"][entities] = self.plan.kind_keys[kinds]
         if (pairs := self.plan.is_pair[kinds]).any():
-            rows["first_member"][pairs] = sightings.entities[
-                visits.rows[visits.starts][pairs], kinds[pairs] + 1
-            ]
-        changed = np.logical_or.reduceat(sightings.what[visits.rows] != LOOK, visits.starts)
+            rows["first_member"][entities[pairs]] = sightings.entities[at[pairs], kinds[pairs] + 1]
+        changed = np.logical_or.reduceat(visits.what != LOOK, visits.starts)
         changed &= rows["touched"] > 0  # A report alone makes no entity.
         self.table.put(places[changed], rows.compress(changed))
-        repeats = (sightings.what == REPEAT) & sightings.entities.any(axis=1)
-        self.events += int(is_event.sum() - repeats.sum())
+        repeats = sightings.entities[sightings.what == REPEAT].any(axis=1)
+        self.events += int(np.count_nonzero(is_event) - np.count_nonzero(repeats))
         return past
 
     def observe_elsewhere(self, sightings: Sightings) -> None:
@@ -80,43 +116,62 @@ class History:
             self.events = max(self.events, int(sightings.times.max(initial=0) / SECONDS_PER_EVENT))
         self.make_room()
 
-    def look_up(self, looks: Sightings, now: float | None) -> Bag:
-        """The features that each of these would get as the next event. Changes nothing."""
-        visits = Visits.of(looks)
-        _, rows = self.table.get(visits.hashes)
-        self._mend_dates(rows, now)
-        return self.maker.make(scan(self.plan, looks, visits, rows), looks.values)
+    def look_up(self, looks: Sightings, now: float | None) -> Past:
+        """What each of these would find as the next event. Changes nothing."""
+        visits = Visits.of(looks, self.plan.only_read)
+        return self._scan(looks, visits, self.table.get(visits.hashes)[1], now)
 
-    def make_room(self) -> None:
-        self.forgotten += self.table.shrink_to(self._max_entities)
+    def _scan(self, sightings: Sightings, visits: Visits, rows: Rows, now: float | None) -> Past:
+        self._mend_dates(rows, now)
+        past = scan(self._aggregates, sightings, visits, rows)
+        if self.plan.queries:
+            return replace(past, answers=self.queries.observe(sightings, past.found["sums"]))
+        return past
+
+    def make_room(self, now: float | None = None) -> None:
+        """Evict the longest idle, and drop the recent events that no window from `now` on can reach."""
+        self.forgotten += self.table.shrink_to(self._settings.max_entities)
+        for track in self.queries.tracks.values():
+            track.shrink(now, self._settings.max_entities)
 
     def snapshot(self) -> Snapshot:
         return {
             "events": self.events,
             "forgotten": self.forgotten,
             "entities": len(self.table),
-            "sums": [list(each) for each in self.plan.sums],
-        }
+        } | self._layout()
 
     def restore(self, state: Snapshot) -> None:
         self.events, self.forgotten = state["events"], state["forgotten"]
 
-    def adopt(self, rows: Rows, stored_sums: Sequence[Sequence[Any]]) -> None:
-        """Load stored rows. Kinds that the config has dropped go, and sums that it has added are 0."""
-        stored = [Sum(*each) for each in stored_sums]
-        is_reshaped = stored != self.plan.sums
+    def adopt(self, load: Callable[[np.dtype[Any]], Rows], state: Snapshot) -> None:
+        """Load the rows of a snapshot. What the config has dropped goes, and what it has added is empty."""
+        stored: Snapshot = {column: state[column] for column in ("sums", "places") if column in state}
+        rows, is_reshaped = load(self._dtype_of(stored)), stored != self._layout()
         self.table = EntityTable(self._reshaped(rows, stored) if is_reshaped else rows)
         self.table.changed[:] = is_reshaped
-        self.table.remove((rows["entity"] != 0) & ~np.isin(rows["kind"], self.plan.kind_keys))
+        self._drop_unknown_kinds()
 
-    def _reshaped(self, rows: Rows, stored: list[Sum]) -> Rows:
-        reshaped = np.zeros(len(rows), row_dtype(len(self.plan.sums)))
-        for name in set(rows.dtype.names or ()) - {"sums"}:
+    def _layout(self) -> Snapshot:
+        return {each.column: each.parts for each in self._aggregates}
+
+    @staticmethod
+    def _dtype_of(layout: Snapshot) -> np.dtype[Any]:
+        return row_dtype(**{column: len(parts) for column, parts in layout.items()})
+
+    def _reshaped(self, rows: Rows, stored: Snapshot) -> Rows:
+        reshaped = np.zeros(len(rows), self._dtype_of(self._layout()))
+        for name in set(rows.dtype.names or ()) - stored.keys():
             reshaped[name] = rows[name]
-        for place, each in enumerate(self.plan.sums):
-            if each in stored:
-                reshaped["sums"][:, place] = rows["sums"][:, stored.index(each)]
+        for column, parts in self._layout().items():
+            for place, part in enumerate(parts):
+                if part in stored.get(column, ()):
+                    reshaped[column][:, place] = rows[column][:, stored[column].index(part)]
         return reshaped
+
+    def _drop_unknown_kinds(self) -> None:
+        rows = self.table.rows
+        self.table.remove((rows["entity"] != 0) & ~np.isin(rows["kind"], self.plan.kind_keys))
 
     def _mend_dates(self, rows: Rows, now: float | None) -> None:
         """Pull dates far in the future back to `now`, or such an entity would never decay."""

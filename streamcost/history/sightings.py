@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,21 +34,31 @@ class Sightings:
     entities: Hashes
     """A column for each of the plan's kinds; 0 where there is none."""
     values: Floats
-    """A column for each of the plan's values; NaN where there is none."""
+    """A column for each of the plan's values, operands and coordinates; NaN where there is none."""
     ids: Indices
     """Ids within the partition. An event's is its offset, and a report's is made from that."""
     timestamps: Floats
     """The events' Kafka timestamps."""
+    names: tuple[int, ...] = ()
+    """The `Plan.names` of the plan that they were made under, which a reload may replace."""
 
     def __len__(self) -> int:
         return len(self.what)
 
+    def _columns(self) -> list[NDArray[Any]]:
+        return [self.what, self.times, self.entities, self.values, self.ids, self.timestamps]
+
     def take(self, rows: Indices | Mask) -> "Sightings":
-        return Sightings(*(column[rows] for column in vars(self).values()))
+        parts: list[Any] = [*(column[rows] for column in self._columns()), self.names]
+        return Sightings(*parts)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sightings"]) -> "Sightings":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        joined: list[Any] = [
+            *map(np.concatenate, zip(*map(cls._columns, parts), strict=True)),
+            parts[0].names,
+        ]
+        return cls(*joined)
 
     @classmethod
     def of_reports(
@@ -57,13 +68,14 @@ class Sightings:
 
         `serials` count each event's reports and corrections, which take turns, from 1.
         """
-        names, absent = plan.names.tolist(), _absent(plan).tolist()
+        names, absent = plan.names, _absent(plan).tolist()
         rows = [list(map(dict(struct.iter_unpack("<IQ", trace)).get, names, absent)) for trace in traces]
         return cls(
             np.where(serials % 2, REPORT, CORRECTION).astype(np.int8),
-            *split(plan, plan.names.tolist(), np.array(rows, np.uint64).reshape(-1, len(names))),
+            *_split(plan, np.array(rows, np.uint64).reshape(-1, len(names))),
             offsets * _SERIALS + serials % _SERIALS,
             np.full(len(traces), np.nan),
+            names,
         )
 
     def contents(self) -> Hashes:
@@ -72,9 +84,10 @@ class Sightings:
 
     def traces(self, plan: Plan) -> list[bytes]:
         """Each sighting as bytes that name their contents, so that another config can read them."""
-        entries = np.empty((len(self), len(plan.names)), _ENTRY)
-        entries["name"], entries["content"] = plan.names, self.contents()
-        traces: list[bytes] = entries.reshape(-1).view(f"V{len(plan.names) * _ENTRY.itemsize}").tolist()
+        names = plan.names[: 1 + len(plan.kinds) + plan.first_place]  # A report needs no place.
+        entries = np.empty((len(self), len(names)), _ENTRY)
+        entries["name"], entries["content"] = names, self.contents()[:, : len(names)]
+        traces: list[bytes] = entries.reshape(-1).view(f"V{len(names) * _ENTRY.itemsize}").tolist()
         return traces
 
 
@@ -88,12 +101,18 @@ def entities_in(traces: Sequence[bytes | bytearray]) -> tuple[Indices, Hashes]:
 def split(plan: Plan, names: list[int], contents: Hashes) -> tuple[Floats, Hashes, Floats]:
     """Times, entities and values, from contents that may have been made under another config."""
     own = np.tile(_absent(plan), (len(contents), 1))
-    for column, name in enumerate(plan.names.tolist()):
+    for column, name in enumerate(plan.names):
         if name in names:
             own[:, column] = contents[:, names.index(name)]
-    times, entities, values = np.split(own, [1, 1 + len(plan.kinds)], axis=1)
-    return times.view(np.float64)[:, 0], entities, values.view(np.float64)
+    return _split(plan, own)
+
+
+def _split(plan: Plan, contents: Hashes) -> tuple[Floats, Hashes, Floats]:
+    numbers, end = contents.view(np.float64), 1 + len(plan.kinds)
+    return numbers[:, 0], contents[:, 1:end], numbers[:, end:]
 
 
 def _absent(plan: Plan) -> Hashes:
-    return np.append(np.zeros(1 + len(plan.kinds)), np.full(len(plan.values), np.nan)).view(np.uint64)
+    absent = np.full(len(plan.names), np.nan)
+    absent[: 1 + len(plan.kinds)] = 0
+    return absent.view(np.uint64)

@@ -14,10 +14,12 @@ Rows = NDArray[Any]
 _GROWTH, _FEWEST_ROWS = 1.125, 1_024
 _SHARE_FORGOTTEN_AT_ONCE = 1 / 64
 """The share evicted at once. Finding the longest idle takes a pass over all rows, so many go together."""
+_PLACE = np.dtype([("time", "<f8"), ("point", "<f4", (3,))])
+"""An entity's last place, on the unit sphere. The centre stands for none."""
 
 
-def row_dtype(sums: int) -> np.dtype[Any]:
-    """The dtype of an entity's row. Part of the state format."""
+def row_dtype(sums: int, places: int = 0) -> np.dtype[Any]:
+    """The dtype of an entity's row, given the length of each aggregate. Part of the state format."""
     return np.dtype(
         [
             ("entity", "<u8"),  # 0 in a row that is free.
@@ -27,6 +29,7 @@ def row_dtype(sums: int) -> np.dtype[Any]:
             ("touched", "<i8"),  # The history's count of events at its last one.
             ("kind", "<u4"),
             ("sums", "<f4", (sums,)),
+            *([("places", _PLACE, (places,))] if places else []),
         ]
     )
 

@@ -1,17 +1,21 @@
 """Says in an analyst's words what some features of an event's history hold."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamcost.config.duration import Duration
-from streamcost.history.features import Feature, FeatureGroup
-from streamcost.history.plan import FOREVER, SECONDS_PER_EVENT, Role
+from streamcost.history.features import LEAST_HOURS, Feature, FeatureGroup
+from streamcost.history.plan import FOREVER, SECONDS_PER_EVENT, EntityKind, Role
 
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _SEVERAL = 1.5
 """A decayed count from this on is worth telling."""
 _LARGEST_LOG_RATIO = 30.0
+_FAR_MORE = math.log(100)
+_ID_ENDING = re.compile(r"(?<=\w)[_. ]id$", re.IGNORECASE)
+_LATITUDE = re.compile(r"[_. ]*lat(?:itude)?[_. ]*", re.IGNORECASE)
 
 
 class Wording(NamedTuple):
@@ -29,22 +33,58 @@ class Wording(NamedTuple):
         by_name: dict[str, dict[float, float]] = {}
         for feature, number in numbers.items():
             by_name.setdefault(feature.name, {})[feature.half_life] = number
-        if group is FeatureGroup.VALUE:
-            return value, f"{value}: {_times_usual(by_name['log ratio'][0], entity)}"
-        if group is FeatureGroup.TREND:
-            return value, f"{value}: lately {_times_usual(max(by_name['recent'].values(), key=abs), entity)}"
-        if group is FeatureGroup.REPORTS:
-            return entity, f"{entity}: {self._reports(by_name['positives'], by_name['age'])}"
+        match group:
+            case FeatureGroup.VALUE:
+                return value, f"{value}: {_times_usual(by_name['log ratio'][0], entity)}"
+            case FeatureGroup.TREND:
+                trend = max(by_name["recent"].values(), key=abs)
+                return value, f"{value}: lately {_times_usual(trend, entity)}"
+            case FeatureGroup.FLOW:
+                return value, f"{value}: {self._flow(by_name['against sum'], *kind.fields)}"
+            case FeatureGroup.TRAVEL:
+                return (
+                    entity,
+                    f"{_place(value)}: {self._travel(by_name['km'][0], by_name['speed'][0], entity)}",
+                )
+            case FeatureGroup.APART:
+                km = by_name["km"][0]
+                apart = "no known distance" if math.isnan(km) else _kilometres(km)
+                return entity, f"{_place(entity)}: {apart} from {_place(value)}"
+            case FeatureGroup.REPORTS:
+                return (
+                    entity,
+                    f"{_subject(kind)}: {self._reports(by_name['positives'], by_name.get('age', {}))}",
+                )
+            case _:
+                return entity, f"{_subject(kind)}: {self._pace(kind, by_name)}"
+
+    def _pace(self, kind: EntityKind, by_name: Mapping[str, Mapping[float, float]]) -> str:
         counts = by_name["events"]
         if kind.role is Role.PARTNERS:
-            return entity, f"{entity}: seen with {self._lately(counts, f'different {kind.fields[1]} value')}"
-        subject = " with this ".join(kind.fields)
+            return f"seen with {self._lately(counts, f'different {kind.fields[1]} value')}"
         if math.isnan(counts[FOREVER]):
-            return entity, f"{subject}: missing"
+            return "missing"
         if not counts[FOREVER]:
-            return entity, f"{subject}: never seen before"
-        last = self._span(by_name["since last"][0])
-        return entity, f"{subject}: {self._lately(counts, 'event')}, the last {last} ago"
+            return "never seen before"
+        return f"{self._lately(counts, 'event')}, the last {self._span(by_name['since last'][0])} ago"
+
+    def _travel(self, km: float, speed: float, entity: str) -> str:
+        if math.isnan(km):
+            return f"no distance is known from this {_noun(entity)}'s last place"
+        if km < 1:
+            return f"at this {_noun(entity)}'s last place"
+        hours = km / speed
+        is_at_once = hours < _SEVERAL * LEAST_HOURS and not self.in_events
+        when = "moments" if is_at_once else self._span(hours * _UNITS["hour"])
+        return f"{_kilometres(km)} from this {_noun(entity)}'s last place, {when} ago"
+
+    def _flow(self, log_ratios: Mapping[float, float], entity: str, role: str) -> str:
+        """The span whose sum in the other role is nearest to this value."""
+        half_life, log_ratio = min(log_ratios.items(), key=lambda item: abs(item[1]))
+        if math.isnan(log_ratio):
+            return f"nothing is known of this {_noun(entity)} as {_noun(role)}"
+        total = f"this {_noun(entity)}'s total as {_noun(role)} in about {self._half_life(half_life)}"
+        return f"far more than {total}" if log_ratio > _FAR_MORE else f"{_ratio(log_ratio)} times {total}"
 
     def _reports(self, counts: Mapping[float, float], ages: Mapping[float, float]) -> str:
         if not counts[FOREVER] > 0:
@@ -59,9 +99,11 @@ class Wording(NamedTuple):
         """The count of the shortest span that has several, or else the total."""
         for half_life, count in counts.items():
             if count >= _SEVERAL and half_life < FOREVER:
-                span = self._span(half_life) if self.in_events else Duration(half_life)
-                return f"about {_counted(count, noun)} in {span}"
+                return f"about {_counted(count, noun)} in {self._half_life(half_life)}"
         return f"{_counted(0 if math.isnan(counts[FOREVER]) else counts[FOREVER], noun)} so far"
+
+    def _half_life(self, seconds: float) -> str:
+        return self._span(seconds) if self.in_events else str(Duration(seconds))
 
     def _span(self, seconds: float) -> str:
         if self.in_events:
@@ -74,9 +116,37 @@ def _counted(count: float, noun: str) -> str:
     return f"{round(count):,} {noun}{'' if round(count) == 1 else 's'}"
 
 
+def _subject(kind: EntityKind) -> str:
+    first, last = kind.fields[0], kind.fields[-1]
+    return {
+        Role.PAIR: f"{first} with this {last}",
+        Role.OTHER: f"{first} as {last}",
+        Role.REVERSE: f"{first} and {last} the other way round",
+    }.get(kind.role, first)
+
+
+def _noun(field: str) -> str:
+    """What a key field names, as "account" for account_id."""
+    return _ID_ENDING.sub("", field)
+
+
+def _place(latitude: str) -> str:
+    """What a place is called, by the field of its latitude: "shipping" for shipping_lat."""
+    parts = _LATITUDE.split(latitude)
+    return "_".join(filter(None, parts)) or "place" if len(parts) == 2 and "" in parts else latitude
+
+
+def _kilometres(km: float) -> str:
+    """A distance to two digits, which is too rough to find anybody by."""
+    return "under 1 km" if km < 1 else f"{float(f'{km:.2g}'):,.0f} km"
+
+
 def _times_usual(log_ratio: float, entity: str) -> str:
     if math.isnan(log_ratio):
-        return f"nothing usual is known for this {entity}"
+        return f"nothing usual is known for this {_noun(entity)}"
+    return f"{_ratio(log_ratio)} times this {_noun(entity)}'s usual"
+
+
+def _ratio(log_ratio: float) -> str:
     ratio = math.exp(min(log_ratio, _LARGEST_LOG_RATIO))
-    shown = f"{ratio:,.1f}" if ratio >= 1 else f"{ratio:.2g}"
-    return f"{shown} times this {entity}'s usual"
+    return f"{ratio:,.1f}" if ratio >= 1 else f"{ratio:.2g}"

@@ -169,7 +169,7 @@ def status_of(engine: Engine, monitors: Monitors) -> Status:
         delays=delays,
         sources_dried_up=len(engine.sources.dried_up()),
         dissent=monitors[LabelAnomalyDetector].spans,
-        entities=len(engine.history.table) if engine.config.history.keys else None,
+        entities=len(engine.history.table) if engine.history.plan.kinds else None,
         forgotten_entities=engine.history.forgotten,
         blocks=engine.config.blocks,
         budget_thresholds={

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamcost.errors import StateError
 from streamcost.events.features import Indices, Mask
-from streamcost.history.table import EntityTable, Rows, row_dtype
+from streamcost.history.table import EntityTable, Rows
 from streamcost.state.queries import change_schema
 
 _SCHEMA = [
@@ -40,9 +40,9 @@ class EntityLog:
         """The rows in each block's entries."""
         self._dtype: np.dtype[Any] | None = None
 
-    def load(self, sums: int) -> Rows:
-        """Load all rows, given how many sums each has."""
-        dtype = self._dtype = row_dtype(sums)
+    def load(self, dtype: np.dtype[Any]) -> Rows:
+        """Load all rows, given the dtype that they were saved with."""
+        self._dtype = dtype
         (last_block,) = self._database.execute("SELECT coalesce(max(block), -1) FROM entities").fetchone()
         rows, size = np.zeros((last_block + 1) * _BLOCK_ROWS, dtype), 0
         for block, crc, body in self._database.execute("SELECT block, crc, body FROM entities ORDER BY id"):
@@ -67,7 +67,7 @@ class EntityLog:
 
     def save(self, table: EntityTable) -> None:
         """Write the changed rows, within the transaction of a checkpoint."""
-        if self._dtype != table.rows.dtype:  # The config has other sums now, and so every row has changed.
+        if self._dtype != table.rows.dtype:  # The config has other aggregates, and so every row has changed.
             self._database.execute("DELETE FROM entities")
             self._dtype, self._logged = table.rows.dtype, Counter()
         changed = np.flatnonzero(table.changed)

@@ -26,6 +26,7 @@ from streamcost.state.permissions import make_private, private_file
 from streamcost.state.queries import change_schema
 from streamcost.state.room import bytes_lacking
 from streamcost.state.row_formats import RowFormats
+from streamcost.state.tracks import TrackTable
 from streamcost.state.waiting import PartitionTables, WaitingTables, respell_ids
 from streamcost.state.wipe import wipe
 
@@ -140,6 +141,10 @@ class Store:
     def entities(self) -> EntityLog:
         return EntityLog(self._database)
 
+    @functools.cached_property
+    def tracks(self) -> TrackTable:
+        return TrackTable(self._database)
+
     def archive(self) -> ArchiveTables:
         return ArchiveTables(self._database)
 
@@ -195,7 +200,7 @@ class Store:
     def roll_back(self) -> None:
         """Drop what has been written since the last checkpoint. Tables that were handed out are void."""
         self._database.rollback()
-        for tables in ("waiting", "entities", "_row_formats"):
+        for tables in ("waiting", "entities", "tracks", "_row_formats"):
             vars(self).pop(tables, None)
 
     def write_early(self, is_early: bool) -> None:

@@ -150,6 +150,7 @@ class StoredEngine:
                 labels = self.config.labels
                 self.answers.save(self._engine.now, _WAITS_OF_AN_ANSWER * labels.wait, labels.max_waiting)
             self.store.entities.save(self._engine.history.table)
+            self.store.tracks.save(self._engine.history.queries)
             self.store.save(
                 Checkpoint(snapshot, merged, self.configs, not self.is_wiped, self.amendments, monitors)
             )
@@ -185,8 +186,9 @@ class StoredEngine:
         self._engine.task.trainer.unlearnable = self.quarantine.unlearnable
         self.amendments = msgspec.convert(saved.amendments if saved else [], list[AmendmentRecord])
         """The latest undos and erasures, oldest first."""
-        if saved and (sums := saved.engine["history"]["sums"]):
-            self._engine.history.adopt(self.store.entities.load(len(sums)), sums)
+        if saved and saved.engine["history"]["sums"]:
+            self._engine.history.adopt(self.store.entities.load, saved.engine["history"])
+            self.store.tracks.load(self._engine.history.queries)
 
 
 def monitors_of(config: Config, saved: Checkpoint | None) -> Monitors:

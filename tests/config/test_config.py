@@ -35,7 +35,7 @@ KAFKA = '[kafka]\nevents = "a"\npredictions = "b"\ndead_letters = "c"\n'
         ("[labels]\ndelay = '40d'", "labels.delay"),
         ("[[labels.sources]]\ntopic = 'x'", "labels.silence must be stated"),
         ("[costs]\nfalse_negative = 'amount *'", "costs.false_negative"),
-        ("[costs]\nfalse_negative = '__import__(os)'", "only min, max, abs, decimal and TABLE.get"),
+        ("[costs]\nfalse_negative = '__import__(os)'", "there is no function"),
         ("[costs]\nfalse_negative = 'rates[c]'\ntables.rate = {}", "did you mean 'rate'?"),
         ("[costs]\nimportance = 'c'\nfalse_positive = 1", "costs.importance"),
         ("[event]\nfeatures = ['label']", "known only with the label"),

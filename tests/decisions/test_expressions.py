@@ -2,6 +2,8 @@ import pytest
 
 from streamcost.config import load_config, parse_config
 from streamcost.errors import ConfigError
+from streamcost.events.decoder import Decoder
+from streamcost.events.records import Record
 from tests.support.daemon import as_toml
 from tests.support.payments import COSTS
 from tests.support.streams import Driver, run
@@ -41,6 +43,69 @@ def test_a_condition(when, expected):
     assert holds(rule(when, lists={"near": [" fr ", 120]}, costs=costs)) is expected
 
 
+RAW = {
+    "amount": 120.5,
+    "email": "Ann.Lee@Mail.Example",
+    "bin": 457352,
+    "code": "X-17",
+    "basket": ["Book", "giftcard"],
+    "items": [{"sku": "giftcard"}],
+    "cell": "book;giftcard",
+    "json": '["a", "b", "c"]',
+    "nothing": [],
+    "blank": None,
+}
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("round(log(sqrt(amount)), 2)", 2.4),
+        ("round(amount) + round(-2.5) + round(bin, -3)", 121 - 3 + 457_000),
+        ("1 + amount % 100 * 2", 42),
+        ("round(km(48.8566, 2.3522, 51.5074, -0.1278) + 0 * amount)", 344),
+        ("log(amount - amount)", None),
+        ("sqrt(-amount)", None),
+        ("amount % 0", None),
+        ("km(amount, 0, 0, 0)", None),
+        ("len(basket) * 100 + len(json) * 10 + len(nothing)", 230),
+        ("len(email) + len(bin)", 26),
+        ("len(blank)", None),
+        ("lower(email)", "ann.lee@mail.example"),
+        ('concat(code, " ", bin, "/", 1 + 1)', "X-17 457352/2"),
+        ('concat(code, " ", blank)', None),
+        ('part(email, "@", 2)', "Mail.Example"),
+        ('lower(part(email, ".", -1))', "example"),
+        ('part(email, "@", 3)', None),
+        ('part(code, "-", 2) + 1', 18),
+        ('part(email, "@", 2) in ["mail.example"] and part(code, "-", 2) == 17', 1),
+        ('startswith(email, "ann.") and endswith(email, "@mail.example") and startswith(bin, 45)', 1),
+        ('contains(email, "LEE") and contains(basket, "gift") and not contains(email, " ")', 1),
+        ('contains(blank, "x")', None),
+        ('"giftcard" in basket and "giftcard" in items and "giftcard" in cell and "b" in json', 1),
+        ('"gift" in basket or "gift" in cell or "x" in nothing or "book" not in basket', 0),
+        ('"x" in blank', None),
+        ('"big" if amount > 500 else "fair" if amount > 100 else "small"', "fair"),
+        ("2 * (amount if blank > 1 else 3)", 6),
+        ("code if blank == '' else blank", "X-17"),
+        ("(code if amount > 1 else email) == code", 1),
+    ],
+)
+def test_a_function(formula, expected):
+    batch = Decoder(parse_config(as_toml({"costs": COSTS, "fields": {"made": formula}}))).decode(
+        [Record("test", 0, RAW)]
+    )
+    assert batch.field(0, "made") == expected
+
+
+def test_a_cost_needs_only_the_branch_that_it_takes():
+    costs = COSTS | {"false_negative": "limit if credit else amount"}
+    events = [{"amount": 7, "credit": "no"}, {"limit": 9, "credit": "yes"}, {"amount": 7, "credit": "yes"}]
+    driver = run([event | {"label": 1} for event in events], as_toml({"costs": costs}))
+    assert driver.status.ours.never == 7 + 9
+    assert ["'limit' is absent" in letter.detail for letter in driver.dead_letters] == [True]
+
+
 @pytest.mark.parametrize(
     ("when", "message"),
     [
@@ -50,8 +115,14 @@ def test_a_condition(when, expected):
         ("amount + 'a' > 1", "can only be used with"),
         ("label == 1", "known only with the label"),
         ("(" * 5_000 + "1", "nested too deeply|more than 200 parts"),
+        ("1 if amount > 5", "needs 'else'"),
+        ("'a' if amount > 5 else 'b'", "gives text"),
+        ("1 + ('a' if amount > 5 else 2)", "can only be used with"),
+        ("part(email, '@', 0) == 'a'", "counts from 1"),
+        ("km(1, 2) > 3", "does not fit km"),
+        ("country in near", "write lists.near"),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_a_bad_condition_is_refused_with_its_cause(when, message):
     with pytest.raises(ConfigError, match=message):

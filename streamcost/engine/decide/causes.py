@@ -25,6 +25,8 @@ from streamcost.masking.text import STARS, masked
 
 EFFECT_DIGITS = 3
 SHOWN_CHARACTERS, _SHOWN_ITEMS = 100, 10
+_TALLIES = ("count", "total", "distinct", "reports")
+"""The history's functions whose answers a rule's reason shows. A previous value may be personal data."""
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -44,7 +46,8 @@ class Describer:
             self._topics.setdefault(_subject(feature), {})[feature] = place
         self._positive = "fraud" if config.labels.has_silent_negatives else "positive"
         self._rules, self._privacy = config.rules, Privacy(config)
-        self._keys = config.history.key_fields
+        self._keys, self._places = config.history.key_fields, config.history.places
+        self._queries = config.queries()
         formula = config.costs.false_negative or config.costs.importance
         self._cost_fields = sorted(formula.fields) if formula else [DEFAULT_COST_FIELDS[0]]
 
@@ -67,6 +70,10 @@ class Describer:
         layout = events.blocks[row].layout
         if subject in self._topics:
             field, text = self._history(events, row, subject)
+            if (feature := next(iter(self._topics[subject]))).group is FeatureGroup.APART:
+                # No coordinate is shown, and with a private one no distance either.
+                private = (name for name in self._coordinates(feature) if name in self._privacy)
+                return Cause(next(private, field), effect, text=text)
             place = layout.places.get(canonical(field), ABSENT)
             return Cause(field, effect, value=self._value(events, row, place), text=text)
         if subject in (HOUR_OF_DAY, DAY_OF_WEEK):
@@ -108,6 +115,13 @@ class Describer:
         if not any(name in self._privacy for name in rule.when.fields):
             is_public = all(map(self._privacy.is_public, rule.when.fields))
             text += f": {rule.when.text if is_public else masked(rule.when.text, hint_of(field))}"
+            answers = dict(zip(self._queries, events.answers[row].tolist(), strict=False))
+            found = (
+                f"{query.text} is {round(answers[query], 2):,.15g}"
+                for query in rule.when.queries
+                if query.function in _TALLIES and not math.isnan(answers.get(query, math.nan))
+            )
+            text = "; ".join([text, *found])
         return Cause(field, 0.0, value=self._value(events, row, place), text=text)
 
     def _value(self, events: Batch, row: int, place: int) -> object:
@@ -123,6 +137,10 @@ class Describer:
         if shown == value or word in words_in(as_text(shown)):
             return word
         return STARS if masked(word) == word else masked(word)
+
+    def _coordinates(self, distance: Feature) -> list[str]:
+        latitudes = distance.kind.fields[0], distance.value
+        return [name for place in self._places if place[0] in latitudes for name in place]
 
     def _history(self, events: Batch, row: int, subject: int) -> tuple[str, str]:
         bag = events.features.history

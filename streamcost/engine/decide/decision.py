@@ -5,8 +5,10 @@ action leave passing out.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -116,6 +118,7 @@ class Decider:
         # NO_RULE is -1, and so finds the last entry of these.
         self._rule_actions = np.array([*(config.action_names.index(r.action) for r in config.rules), OPEN])
         self._rule_lets_through = np.array([*(rule.let_through for rule in config.rules), True])
+        self._engine_rules = {r.name: n for n, r in enumerate(config.rules) if r.when.needs_engine}
 
     def log_odds(self, scores: Scores) -> Floats:
         """The log-odds that decide: the blend's, or those of the voter that `decision.policy` names."""
@@ -151,6 +154,17 @@ class Decider:
             alternatives=alternatives,
             threshold=math.nan if threshold is None else threshold,
         )
+
+    def with_rules(self, decisions: Decisions, names: Mapping[int, Any]) -> Decisions:
+        """Give rows the rules that their answers name, since the history and the model have moved on."""
+        if not (names and self._engine_rules):
+            return decisions
+        rules = decisions.rules.copy()
+        for row, name in names.items():
+            if name in self._engine_rules or rules[row] in self._engine_rules.values():
+                rules[row] = self._engine_rules.get(name, NO_RULE)
+        rates = self._rule_lets_through[rules, None] * self._let_through
+        return replace(decisions, rules=rules, fixed=self._rule_actions[rules], let_through_rates=rates)
 
     def _draws(self, events: Batch, seeds: tuple[int, int], *, needed: object) -> Floats:
         if not needed:

@@ -23,10 +23,12 @@ from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import Ledger
 from streamcost.events.batch import Batch
+from streamcost.events.conditions import EngineConditions
 from streamcost.events.features import Mask
 from streamcost.events.records import Prediction
 from streamcost.history.history import History
 from streamcost.model.frozen import FrozenModel
+from streamcost.model.regression import sigmoid
 
 _DECISION = ["probability", "saving", "flags", "audit", "action", "rule", "blocked", "let_through"]
 """The fields of SCORED from which published predictions are counted."""
@@ -38,11 +40,14 @@ class Scorer:
     def __init__(self, config: Config, history: History, ledger: Ledger, books: int) -> None:
         self.config, self.decider = config, Decider(config)
         self.recorder, self.describer = Recorder(config, ledger, books), Describer(config, history)
+        self._conditions = EngineConditions(config)
 
     def score(self, events: Batch, model: FrozenModel, recall_threshold: float | None) -> "ScoredBatch":
         """Score the events, and decide them by their costs and the rules. Budgets are applied later."""
         events = events.with_features(model.encoder.with_category_stats(events.features))
         scores = model.score(events.features, events.importances)
+        if self._conditions:
+            events = self._conditions.applied_to(events, sigmoid(self.decider.log_odds(scores)))
         return ScoredBatch(events, self.decider.decide(events, scores, model, recall_threshold), model, self)
 
 
@@ -61,9 +66,9 @@ class ScoredBatch:
     def honouring(self, answers: AnswerStore | None, passed: Mask | None = None) -> Self:
         """A copy in which answered events keep their answer. The others pass if `passed` marks them."""
         given = given_for(self.events, answers)
-        return replace(
-            self, decisions=honouring(self.decisions, given, passed, self.scorer.config), given=given
-        )
+        rules = {row: answer.prediction.rule for row, answer in given.items()}
+        decisions = self.scorer.decider.with_rules(self.decisions, rules)
+        return replace(self, decisions=honouring(decisions, given, passed, self.scorer.config), given=given)
 
     def paid_from(self, budgets: Budgets, now: float | None, is_new: Mask) -> Self:
         """A copy with the actions that the budgets grant. The new events' actions are charged to them."""

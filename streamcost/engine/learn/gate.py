@@ -65,7 +65,7 @@ def _sample(
     taught = _rows(teaching, rows, ids)
     taught["importance"], taught["weight"] = importances[rows], teaching.weights[rows] / chances[rows]
     features, traces = teaching.contents(passed)
-    return Lessons(taught, features, traces if config.history.keys else ())
+    return Lessons(taught, features, traces if any(traces) else ())
 
 
 def _retractions(corrections: Teaching, ids: NDArray[np.uint64]) -> Lessons:
