@@ -11,6 +11,7 @@ from streamcost.guess.evidence import mask_of
 from streamcost.guess.join import find_join
 from streamcost.guess.label import LabelGuess, comes_with_the_outcome, guess_label
 from streamcost.guess.later_rows import split_rows
+from streamcost.guess.line_items import orders_in_every_row, orders_in_first_rows
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.reports import (
     LabelSourceGuess,
@@ -40,11 +41,15 @@ class SampleAnalysis:
         self.warnings: list[str] = []
         self.envelope = envelope = find_envelope(sample)
         sample, self.decimals = with_decimals_read(sample, envelope)
-        self.mixed = mixed = split_rows(sample, envelope)
-        self.events = mixed.events if mixed else sample
+        orders = None if envelope.operation else orders_in_first_rows(sample)
+        self.mixed = mixed = None if orders else split_rows(sample, envelope)
+        self.orders = orders = None if mixed else orders or orders_in_every_row(sample)
+        self.events = split.events if (split := mixed or orders) else sample
         self.columns = [column for column in self.events.columns if not envelope.wraps(column)]
         """The events' columns, without their envelope."""
         self.id = self.events.column(mixed.key[0]) if mixed and mixed.key else None
+        if orders and not (orders.condition and label_files):  # Labels may name an order by another id.
+            self.id = self.events.column(orders.key)
         in_rows = reports_in_later_rows(mixed, envelope) if mixed else None
         reports = [*filter(None, [in_rows]), *map(self._reports_in, label_files)]
         self.id = self.id or roles.guess_id(self.columns)
@@ -74,6 +79,11 @@ class SampleAnalysis:
         self.blocked = self._blocked(free) if self.is_silence_negative else None
 
     def labels(self) -> list[int | None]:
+        """Each event's label, with a 0 for one that no later label names."""
+        labels = self.stated_labels()
+        return [label or 0 for label in labels] if self.late or self.is_silence_negative else labels
+
+    def stated_labels(self) -> list[int | None]:
         """Each event's label, as far as the sample has it."""
         labels: list[int | None] = [None] * self.events.size
         labels = self.label.values() if self.label else labels
@@ -81,7 +91,7 @@ class SampleAnalysis:
         for late in sorted(self.late, key=lambda late: late.source.kind == "report"):
             for row, label in late.last_labels().items():
                 labels[row] = label
-        return [label or 0 for label in labels] if self.late or self.is_silence_negative else labels
+        return labels
 
     @property
     def is_silence_negative(self) -> bool:

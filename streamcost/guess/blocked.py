@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from streamcost.events.features import Mask
 from streamcost.guess import roles, wording
-from streamcost.guess.evidence import quantities, rows_by_value, separation
-from streamcost.guess.label import yes_or_no
+from streamcost.guess.amounts import is_named_like_an_amount
+from streamcost.guess.classes import yes_or_no
+from streamcost.guess.evidence import SURE_Z, quantities, rows_by_value, separation
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.toml_text import can_be_in_formula, is_filled, one_of, toml
 
@@ -20,7 +21,7 @@ _MIN_EXPECTED = 4
 # A few stopped payments are released by hand, and may then be reported.
 _TOLERATED_SHARE = 0.1
 # A score predicts the positives, and sets the stopped events far apart from the others.
-_MIN_SCORE_Z, _MIN_SCORE_AUC = 3.0, 0.9
+_MIN_SCORE_AUC = 0.9
 _MIN_NEIGHBOURS = 50
 # A value is sent to review if most of its events get a verdict, and few of the others do.
 _MIN_REVIEWED, _MAX_OTHERS_REVIEWED = 0.5, 0.1
@@ -67,7 +68,7 @@ class _Search:
         self._scores = [
             (column, numbers)
             for column, numbers in quantities(columns)
-            if not roles.named_like_an_amount([column]) and not roles.is_category(column)
+            if not is_named_like_an_amount(column) and not roles.is_category(column)
         ]
 
     def guess_in(self, column: ColumnProfile) -> BlockedGuess | None:
@@ -76,12 +77,11 @@ class _Search:
         groups = rows_by_value(column)
         if not can_be_in_formula(column.name, list(groups)):
             return None
-        filled = np.array(list(map(bool, column.texts)))
         if wording.says_stopped(column.name) and any(yes_or_no(text) is None for text in groups or ["many"]):
             # As with "decline_reason", which is filled only for a decline.
-            evidence = self._evidence(filled, None, is_worded=True)
+            evidence = self._evidence(column.is_filled, None, is_worded=True)
             if evidence:
-                return self._guess(column, is_filled(column), filled, evidence)
+                return self._guess(column, is_filled(column), column.is_filled, evidence)
         queue = next(filter(self._is_reviewed, groups.items()), None)
         worded = [text for text in groups if _says_stopped(text, column)]
         others = [text for text in groups if text not in worded and wording.verdict_of(text) != 0]
@@ -136,7 +136,7 @@ class _Search:
         positive = self._outcomes.positive
         for column, numbers in self._scores:
             z = separation(numbers, positive & ~rows, ~positive & ~rows).z
-            if abs(z) >= _MIN_SCORE_Z:
+            if abs(z) >= SURE_Z:
                 risk = numbers if z > 0 else -numbers
                 yield separation(risk, rows, ~rows).auc, column.name, risk
 

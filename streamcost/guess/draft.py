@@ -2,30 +2,34 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
+
+import numpy as np
 
 from streamcost.config.conflicts import RESERVED_POLICIES
 from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.events.values import ANY_OTHER
 from streamcost.guess import roles
+from streamcost.guess.amounts import AmountGuess, guess_amount, is_named_like_an_amount, unreadable_amount
 from streamcost.guess.analysis import SampleAnalysis
-from streamcost.guess.costs import costs_section, has_own_costs
+from streamcost.guess.costs import CostsGuess, has_own_costs
 from streamcost.guess.envelope import holds_base64
-from streamcost.guess.history import guess_dates, guess_keys
+from streamcost.guess.history import HistoryGuess
 from streamcost.guess.label import LabelGuess, comes_with_the_outcome
 from streamcost.guess.leaks import find_leak
+from streamcost.guess.other_answers import other_answers
 from streamcost.guess.personal import is_personal
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.sample import FileSample, read_sample
 from streamcost.guess.sections import input_section, labels_section, time_setting
 from streamcost.guess.source_sections import SourceSections
+from streamcost.guess.times import guess_dates
 from streamcost.guess.toml_text import TomlSection, in_formula, listed, toml
+from streamcost.guess.trial import DraftTrial
 from streamcost.masking.text import masked
+from streamcost.replay.label_order import LabelOrder
 
-# With this many of each class, labels that change only once mean a sorted file, not chance.
-_MIN_SORTED_EXAMPLES = 10
 # The labels of the sampled events may stand anywhere in their file, whose rows are short.
 _MAX_LABEL_RECORDS = 300_000
 
@@ -38,11 +42,7 @@ class ConfigDraft:
         self.warnings = [note for file in (sample, *label_files) for note in file.notes] + found.warnings
         self._unassigned = list(found.columns)
         self._labels, self._sources = found.labels(), SourceSections(found)
-        self._event, self._fields, self._history = (
-            TomlSection("[event]"),
-            TomlSection("[fields]"),
-            TomlSection("[history]"),
-        )
+        self._event, self._fields = TomlSection("[event]"), TomlSection("[fields]")
 
         for name, formula in found.decimals.items():
             self._fields.set(toml(name), formula, "from base64, with the scale that the records give")
@@ -51,21 +51,30 @@ class ConfigDraft:
         baselines = self._blocked()
         late = [column for column in self._unassigned if self._is_filled_in_later(column)]
         self._take(late)
-        amount = roles.guess_amount(self._unassigned)
-        self._features(amount, late, self._unreadable_amounts(amount))
+        late += self._other_answers()
+        amount = guess_amount(self._unassigned, found.id)
+        useless = self._unreadable_amounts(amount)
+        costs = CostsGuess(found.columns, amount, self._labels, self.warnings)
+        if amount and costs.amount_field and costs.conversion:
+            self._fields.set(costs.amount_field, costs.conversion, "guess: the amount in one currency")
+        self._outcomes(late)
+        is_amount_early = amount is not None and amount.column in self._unassigned and not amount.is_aside
+        history = self._features(amount, useless)
         self._private([column for file in (sample, *label_files) for column in file.columns])
         sections = [
             input_section([sample, *label_files], found.clock, self.warnings),
             self._fields,
             self._event,
-            self._history,
-            costs_section(found.columns, amount, self._labels, self.warnings),
+            history.section(costs.amount_field if is_amount_early else None),
+            costs.section,
             baselines,
             labels_section(found, self.warnings),
             *self._sources.sections,
         ]
         title = f"# Guessed from the first {sample.size:,} records. Check each line marked as a guess.\n"
         self.text = masked(title + "".join(section.text for section in sections))
+        trial = DraftTrial(sample, label_files, found, amount.column if amount else None)
+        self.warnings += trial.warnings(self.text)
         self.warnings = list(map(masked, self.warnings))
 
     def _id_and_time(self) -> None:
@@ -74,8 +83,18 @@ class ConfigDraft:
             self._event.set(
                 "where", found.mixed.event_condition, "guess: the other records are no new events"
             )
-        self._assign("id", found.id, "it never repeats", "events are numbered by position")
+        orders, why = found.orders, "it never repeats"
+        if orders and orders.condition:
+            self._event.set("where", orders.condition, "guess: the other records are further line items")
+        elif orders:
+            why = "an order's further line items repeat it, and count once"
+        self._assign("id", found.id, why, "events are numbered by position")
         self._assign("time", found.time, "when the event happened", "the file's order is taken as it is")
+        if found.time and (rivals := roles.rival_times(found.time, self._unassigned)):
+            self.warnings.append(
+                f"{toml(found.time.name)} was taken for the time; check event.time. "
+                f"Other candidates: {listed(rivals)}"
+            )
         if clock.time_format:
             self._event.set("time_format", clock.time_format, "guess: the only reading that fits")
         elif clock.doubt:
@@ -104,7 +123,7 @@ class ConfigDraft:
             self._classes(label)
             if found.label_time and not found.label_time.joined_from:
                 self._assign("label_time", found.label_time, "a replay gets each label only then", "")
-            self._tell_doubts(label, classes)
+            self._tell_doubts(label)
 
     def _blocked(self) -> TomlSection:
         """Set event.blocked if somebody else stops events, and give [baselines] for judging them."""
@@ -130,8 +149,10 @@ class ConfigDraft:
             self._event.set("negative", ANY_OTHER, "any other value")
         elif label.negative:
             self._event.set("negative", label.negative)
+        if label.unlabelled:
+            self._event.set("unlabelled", label.unlabelled, "guess: not known, so scored but not learned")
 
-    def _tell_doubts(self, label: LabelGuess, classes: Counter[int | None]) -> None:
+    def _tell_doubts(self, label: LabelGuess) -> None:
         name = toml(label.column.name)
         others = f". Other candidates: {listed(label.rivals)}" if label.rivals else ""
         if not label.is_well_named:
@@ -140,8 +161,16 @@ class ConfigDraft:
             )
         elif others:
             self.warnings.append(f"{name} was taken for the label; check event.label{others}")
-        runs = sum(1 for _ in groupby(value for value in self._labels if value is not None))
-        if runs == 1 or (runs == 2 and min(classes[0], classes[1]) >= _MIN_SORTED_EXAMPLES):
+        if label.is_by_rarity:
+            self.warnings.append(
+                f"in {name}, {toml(label.positive[0])} was taken as the one to flag, since it is the rarest; "
+                f"check event.positive. Other candidates: {toml(label.negative)}"
+                + (". Name any that means not known in event.unlabelled" if len(label.negative) > 1 else "")
+            )
+        known = np.array([value for value in self._labels if value is not None], np.int8)
+        order = LabelOrder()
+        order.add(known)
+        if order.is_sorted or len(np.unique(known)) == 1:
             self.warnings.append(
                 f"{name} hardly changes in the sample; if the file is sorted by it, sort it by time instead"
             )
@@ -155,13 +184,10 @@ class ConfigDraft:
         labels = {late.source.label.column.name for late in found.late if late.source.label}
         return column.name in labels and not (found.mixed and found.mixed.kind == column.name)
 
-    def _unreadable_amounts(self, amount: ColumnProfile | None) -> list[ColumnProfile]:
+    def _unreadable_amounts(self, amount: AmountGuess | None) -> list[ColumnProfile]:
         """Find, and warn of, a column that is named like the amount but does not hold numbers."""
-        columns = [
-            c for c in self._unassigned if c is amount or (c.counts and not c.is_numeric and not c.is_date)
-        ]
-        column = roles.named_like_an_amount(c for c in columns if c is amount or roles.may_hold_amounts(c))
-        if column is None or column is amount or has_own_costs(self._found.columns):
+        column = unreadable_amount(self._unassigned, amount)
+        if column is None or has_own_costs(self._found.columns):
             return []
         if holds_base64(column):
             self._fields.set(
@@ -174,39 +200,62 @@ class ConfigDraft:
         self._take([column])
         return [column]
 
-    def _features(
-        self, amount: ColumnProfile | None, late: list[ColumnProfile], unreadable: list[ColumnProfile]
-    ) -> None:
-        found = self._found
-        leaks = {
-            column: how
+    def _suspects(self) -> list[ColumnProfile]:
+        """The columns that may yet turn out to give the label away."""
+        blocked = self._found.blocked
+        return [
+            column
             for column in self._unassigned
-            if not (found.blocked and column is found.blocked.column)
-            if canonical(column.name) not in DEFAULT_COST_FIELDS and (how := find_leak(column, self._labels))
-        }
+            if not (blocked and column is blocked.column)
+            and canonical(column.name) not in DEFAULT_COST_FIELDS
+        ]
+
+    def _other_answers(self) -> list[ColumnProfile]:
+        label, suspects = self._found.label, self._suspects()
+        if label is None:
+            return []
+        answers = other_answers([c for c in self._found.columns if c in suspects or c is label.column], label)
+        if answers:
+            self.warnings.append(
+                "votes and other answers that come with the label give it away, so these are kept from the "
+                f"model: {listed(answers)}; take out of event.outcome any that is known earlier"
+            )
+        self._take(answers)
+        return answers
+
+    def _outcomes(self, late: list[ColumnProfile]) -> None:
+        leaks = {column: how for column in self._suspects() if (how := find_leak(column, self._labels))}
         for column, how in leaks.items():
             self.warnings.append(
                 f"{toml(column.name)} gives the label away: {how}. It is kept from the model; "
                 "take it out of event.outcome only if it is known before the outcome is"
             )
-        self._assign_all("outcome", [*late, *leaks], "known only with the label, so never used for scoring")
-        self._assign_all("text", [column for column in self._unassigned if column.is_text], "read as words")
+        outcomes = [*late, *leaks]
+        self._assign_all("outcome", outcomes, "known only with the label, so never used for scoring")
+
+    def _features(self, amount: AmountGuess | None, unreadable: list[ColumnProfile]) -> HistoryGuess:
+        found = self._found
         dates = guess_dates(self._unassigned, found.time, found.clock)
+        self._take(dates)
+        self._take([c for c in self._unassigned if canonical(c.name) in DEFAULT_COST_FIELDS])
+        self._take([amount.column] if amount else [])
+        history = HistoryGuess(self._unassigned, self._labels)
+        texts = [column for column in self._unassigned if column.is_text and column not in history.keys]
+        self._assign_all("text", texts, "read as words")
         self._assign_all("dates", dates, "each counts as its age at the event")
-        keys = guess_keys([column for column in self._unassigned if column is not amount])
         useless = [*unreadable, *filter(roles.never_recurs, self._unassigned)]
         self._take(useless)
         if ignored := [*found.envelope.wrapping, *(column.name for column in useless)]:
             why = "the envelope, and what cannot be learned from" if found.envelope.wrapping else ""
             self._event.set("ignore", ignored, f"guess: {why or 'later dates, or different in every row'}")
-        codes = [c for c in self._unassigned if roles.is_category(c) or (c in keys and c.is_numeric)]
+        codes = [
+            column
+            for column in self._unassigned
+            if (column in history.entities and column.is_numeric)
+            or (roles.is_category(column) and not is_named_like_an_amount(column))
+        ]
         self._assign_all("categories", codes, "numbers that are names")
-        if keys:
-            self._history.set(
-                "keys", [key.name for key in keys], "guess: what each of these did is remembered"
-            )
-            if amount in self._unassigned and amount is not None:
-                self._history.set("values", [amount.name], "guess: compared with each one's own past")
+        return history
 
     def _private(self, columns: Sequence[ColumnProfile]) -> None:
         if names := list(dict.fromkeys(column.name for column in columns if is_personal(column))):

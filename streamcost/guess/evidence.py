@@ -1,6 +1,7 @@
 """Measures how a group of the sampled events differs from the others."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from streamcost.guess.profile import ColumnProfile
 
 MAX_OPTIONS = 8
 """A column with more values holds no decision or status."""
+SURE_Z = 3.0
+"""So many standard errors are not chance."""
+_DOCUMENTS_READ, _CHARACTERS_READ = 1_000, 600
 
 
 class Separation(NamedTuple):
@@ -32,6 +36,25 @@ def separation(numbers: NDArray[np.float64], one: Mask, other: Mask) -> Separati
     auc = float(below.mean() / (2 * len(others)))
     error = math.sqrt((len(ones) + len(others) + 1) / (12 * len(ones) * len(others)))
     return Separation(auc, (auc - 0.5) / error)
+
+
+def text_signal(texts: Sequence[ColumnProfile], column: ColumnProfile) -> float:
+    """How surely the texts predict a column's commonest value: a z, by each word's other documents."""
+    filled = [row for row, text in enumerate(column.texts) if text]
+    rows = filled[:: math.ceil(len(filled) / _DOCUMENTS_READ)]
+    documents = [
+        {w for text in texts for w in text.texts[row][:_CHARACTERS_READ].lower().split()} for row in rows
+    ]
+    commonest = column.counts.most_common(1)[0][0]
+    classes = [column.texts[row] == commonest for row in rows]
+    share = sum(classes) / len(classes)
+    seen = Counter(word for words in documents for word in words)
+    hits = Counter(word for words, hit in zip(documents, classes, strict=True) if hit for word in words)
+    scores = [
+        sum((hits[word] - hit - share * (seen[word] - 1)) / seen[word] for word in sorted(words))
+        for words, hit in zip(documents, classes, strict=True)
+    ]
+    return separation(np.array(scores, float), np.array(classes), ~np.array(classes)).z
 
 
 def mask_of(rows: Iterable[int], size: int) -> Mask:

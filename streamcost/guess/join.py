@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from streamcost.guess import roles
+from streamcost.guess.amounts import is_named_like_an_amount
 from streamcost.guess.profile import ColumnProfile
 
-# The words of a label's column that points at its event, and of one that is the label's own number.
-_EVENT_WORDS = "payment transaction txn tx trans order charge purchase original psp event claim message"
+# The words of a label's column that is the label's own number.
 _OWN_WORDS = "dispute chargeback case report alert ticket label row"
 # An export may repeat a few events, and a payment may be reported more than once.
 _MIN_EVENT_DISTINCT = 0.95
@@ -52,8 +52,8 @@ def looks_like_a_key(column: ColumnProfile) -> bool:
     if roles.names_a_party(column):
         return False
     if column.is_numeric:
-        is_named = roles.names_an_id(column) or _names_an_event(column)
-        return is_named and column.is_whole and not roles.named_like_an_amount([column])
+        is_named = roles.names_an_id(column) or roles.names_an_event(column)
+        return is_named and column.is_whole and not is_named_like_an_amount(column)
     return not column.is_date and not column.is_text
 
 
@@ -61,13 +61,9 @@ def _may_be_a_key(column: ColumnProfile) -> bool:
     return column.filled_share >= _MIN_FILLED and looks_like_a_key(column)
 
 
-def _names_an_event(column: ColumnProfile) -> bool:
-    return not set(column.name_parts).isdisjoint(_EVENT_WORDS.split())
-
-
 def _doubt(join: JoinKeys) -> int:
     key = join.label_key
-    if not key.is_numeric or _names_an_event(key):
+    if not key.is_numeric or roles.names_an_event(key):
         return 0
     counts_rows = max(key.finite) - min(key.finite) < len(key.counts)
     return 1 + counts_rows + (not set(key.name_parts).isdisjoint(_OWN_WORDS.split()))

@@ -16,7 +16,8 @@ _TOLERATED_SHARE = 0.02
 def find_leak(column: ColumnProfile, labels: Sequence[int | None]) -> str | None:
     """How the column gives the label away, in words for a warning, or None if it does not."""
     classes = Counter(label for label in labels if label is not None)
-    if len(classes) < 2 or min(classes.values()) < _MIN_EXAMPLES:
+    # What is in a basket is known beforehand, however well it predicts.
+    if column.is_list or len(classes) < 2 or min(classes.values()) < _MIN_EXAMPLES:
         return None
     rare = min(classes, key=classes.__getitem__)
     rows = [row for row, label in enumerate(labels) if label is not None]

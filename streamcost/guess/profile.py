@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 
+import numpy as np
+
+from streamcost.events.features import Mask
 from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.times import AmbiguousDate, read_time
 from streamcost.guess.zones import without_zone
@@ -91,6 +94,14 @@ class ColumnProfile:
             return False
         strings = [value for value in self.values[:_TEXT_SAMPLE_VALUES] if isinstance(value, str)]
         return sum(map(_word_count, strings)) > _MAX_NAME_WORDS * len(strings)
+
+    @cached_property
+    def is_list(self) -> bool:
+        return any(isinstance(value, list) for value in self.values[:_TYPE_SAMPLE_VALUES])
+
+    @cached_property
+    def is_filled(self) -> Mask:
+        return np.fromiter(map(bool, self.texts), bool, len(self.texts))
 
     @property
     def filled_share(self) -> float:

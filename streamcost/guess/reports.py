@@ -62,7 +62,7 @@ def reports_in_file(rows: FileSample, key: ColumnProfile | None, envelope: Envel
     if label is None or (set(label.values()) == {1} and not label.positive):
         return LabelSourceGuess(rows, key, None, None, tells_both=False, columns=columns)
     if label.clears() > label.values().count(1):
-        where = is_filled(label.column) if label.column.filled_share < 1 else None
+        where = _is_known(label) if None in label.values() else None
         return LabelSourceGuess(rows, key, where, label, tells_both=True, columns=columns)
     where = one_of(label.column.name, label.positive_texts())
     return LabelSourceGuess(rows, key, where, label, tells_both=False, columns=columns)
@@ -80,7 +80,7 @@ def reports_in_later_rows(mixed: MixedRows, envelope: Envelope) -> LabelSourceGu
     # A no that the event had already is a default, not a verdict.
     at_first = mixed.events.column(label.column.name)
     tells_both = bool(label.clears()) and not (at_first and at_first.counts)
-    where = is_filled(label.column) if tells_both else one_of(label.column.name, label.positive_texts())
+    where = _is_known(label) if tells_both else one_of(label.column.name, label.positive_texts())
     if label.column is not kind:
         where = f"{mixed.later_condition} and {where}"
     return LabelSourceGuess(later, later.column(mixed.key[1]), where, label, tells_both)
@@ -115,10 +115,20 @@ def _label_of(columns: Sequence[ColumnProfile]) -> LabelGuess | None:
     Among reports, a column such as "status" tells how a case is going, not whether there is one.
     """
     label = guess_label(columns)
-    if label is None or not can_be_in_formula(label.column.name, label.positive):
+    if label is None or not can_be_in_formula(label.column.name, [*label.positive, *label.negative]):
         return None
     is_clear = label.evidence <= Evidence.TOPIC_IN_VALUES
     return label if is_clear or (label.evidence < Evidence.TWO_VALUES and label.clears()) else None
+
+
+def _is_known(label: LabelGuess) -> str:
+    """The condition that a record's label is one of the two classes."""
+    if not label.unlabelled:
+        return is_filled(label.column)
+    known = (
+        text for text, value in zip(label.column.texts, label.values(), strict=True) if value is not None
+    )
+    return one_of(label.column.name, list(dict.fromkeys(known)))
 
 
 def _is_named(column: ColumnProfile, stems: str) -> bool:

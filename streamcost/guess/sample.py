@@ -10,7 +10,7 @@ from streamcost.config import Config, parse_config
 from streamcost.errors import InputError
 from streamcost.events.parse import BadRecord, parse
 from streamcost.events.personal import without_code
-from streamcost.events.records import Fields
+from streamcost.events.records import Fields, Record
 from streamcost.files import open_records
 from streamcost.files.cells import AmbiguousNumber
 from streamcost.files.source import display_name
@@ -37,10 +37,17 @@ class FileSample:
     is_whole_file: bool = True
     decimal_warning: str | None = None
     """Set if nothing in the file shows which decimal mark it uses."""
+    records: Sequence[Record] = ()
+    """Each row as it was read."""
 
     @property
     def size(self) -> int:
         return len(self.columns[0].values) if self.columns else 0
+
+    @property
+    def topic(self) -> str:
+        """The part of the file's name before a dot, by which `replay --labels` picks its source."""
+        return self.name.split(".")[0] or self.name
 
     def column(self, name: str) -> ColumnProfile | None:
         return next((column for column in self.columns if column.name == name), None)
@@ -48,7 +55,8 @@ class FileSample:
     def only(self, rows: Sequence[int]) -> "FileSample":
         """The sample cut down to these rows, and to the columns that have a value in any of them."""
         columns = (replace(column, values=[column.values[row] for row in rows]) for column in self.columns)
-        return replace(self, columns=[c for c in columns if any(value is not None for value in c.values)])
+        filled = [column for column in columns if any(value is not None for value in column.values)]
+        return replace(self, columns=filled, records=[self.records[row] for row in rows])
 
 
 def read_sample(path: Path, max_records: int = MAX_RECORDS) -> FileSample:
@@ -65,6 +73,7 @@ def read_sample(path: Path, max_records: int = MAX_RECORDS) -> FileSample:
 
 def _read(path: Path, config: Config, max_records: int) -> FileSample:
     rows: list[Fields] = []
+    readable: list[Record] = []
     field_counts: Counter[str] = Counter()
     faults: list[str] = []
     characters = 0
@@ -76,6 +85,7 @@ def _read(path: Path, config: Config, max_records: int) -> FileSample:
             except BadRecord as fault:
                 faults.append(f"{record.position}: {fault}")
                 continue
+            readable.append(record)
             field_counts.update(rows[-1].keys())
             characters += len(record.value) if isinstance(record.value, bytes) else _characters(rows[-1])
             if len(rows) * len(field_counts) > _MAX_CELLS or characters > _MAX_CHARACTERS:
@@ -87,7 +97,7 @@ def _read(path: Path, config: Config, max_records: int) -> FileSample:
         raise InputError(f"no record can be read; {faults[0]}" if faults else f"{path} holds no records")
     if faults:
         notes.append(f"records that cannot be read: {len(faults):,}; the first is {faults[0]}")
-    return FileSample(display_name(path), columns, notes, detected, is_whole_file)
+    return FileSample(display_name(path), columns, notes, detected, is_whole_file, records=readable)
 
 
 def _column(name: str, rows: list[Fields]) -> ColumnProfile:

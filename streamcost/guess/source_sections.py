@@ -3,7 +3,8 @@
 from streamcost.config.names import canonical
 from streamcost.events.values import read_number
 from streamcost.guess.analysis import SampleAnalysis
-from streamcost.guess.label import LabelGuess, yes_or_no
+from streamcost.guess.classes import yes_or_no
+from streamcost.guess.label import LabelGuess
 from streamcost.guess.reports import LabelSourceGuess
 from streamcost.guess.sections import time_setting
 from streamcost.guess.sources import LateLabels
@@ -61,11 +62,11 @@ class SourceSections:
     def _section(self, late: LateLabels, where: str | None) -> TomlSection:
         section, source = TomlSection("[[labels.sources]]"), late.source
         self.sections.append(section)
-        # `replay --labels` picks a source by the part of the file's name before a dot.
-        topic = source.rows.name.split(".")[0] or source.rows.name
         is_among_events = self._is_among_events(source)
         section.set(
-            "topic", topic, "the events' own topic" if is_among_events else "in a replay, the file's name"
+            "topic",
+            source.rows.topic,
+            "the events' own topic" if is_among_events else "in a replay, the file's name",
         )
         section.set("kind", source.kind, f"guess: {source.why}")
         if where:

@@ -17,14 +17,30 @@ from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.zones import USUAL_OFFSETS, unstated_zones, without_zone
 
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?(?: ?[-+a-z][a-z0-9:]*)?", re.I)
-_TIME_WORDS = frozenset({"time", "uhrzeit", "zeit", "heure", "hora", "ora", "tijd"})
+_TIME_WORDS = frozenset({"time", "clock", "hour", "uhrzeit", "zeit", "heure", "hora", "ora", "tijd"})
 _LOCAL_TIME = re.compile(r"[ T]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?$")
 _ZONE_NAMES = ("timezone", "tz", "zeitzone")
 _ZONE = re.compile(r"[A-Z]{2,5}|(?:UTC|GMT)?[-+]\d\d:?\d\d", re.I)
 # The last word of the name of a count of time, and its unit. In PaySim and its likes, a step is an hour.
 _UNITS = {"step": "1h", "hour": "1h", "day": "1d", "minute": "1m", "week": "1w"}
+_CALENDAR = {
+    "year": "year yr yyyy jahr année annee año ano anno jaar",
+    "month": "month mon mo mm monat mois mes mês mese maand",
+    "day": "day dd dom tag jour día dia giorno dag",
+    "hour": "hour hr hh stunde heure hora ora uur",
+    "minute": "minute min minuto minuut",
+    "second": "second sec ss sekunde seconde segundo",
+}
+_CALENDAR_WORDS = frozenset(" ".join(["date time of", *_CALENDAR.values()]).split())
+_DAY = 86_400
+_OTHER_DATES = frozenset({"birth", "dob", "born", "exp", "expiry", "expiration"})
 _MIN_EPOCH_SECONDS = 1e7
 _MIN_FILLED = 0.9
+_DATES = "date at since created opened registered signup birth dob"
+_DATES_COMPARED = 300
+# A few dates may be later than their event, by a time zone or a clock. Many mean that the field is a leak.
+_MIN_PAST_SHARE = 0.9
+_EARLIEST_EPOCH_DATE = 1e8
 
 
 class _JoinedSerialDates(ColumnProfile):
@@ -68,9 +84,79 @@ class TimeParser:
         return math.nan
 
 
+def guess_dates(
+    columns: Sequence[ColumnProfile], time: ColumnProfile | None, clock: TimeParser
+) -> list[ColumnProfile]:
+    """The columns that hold dates from before the event, such as an account's first day."""
+    return [c for c in columns if time and _may_hold_dates(c) and _is_past(c, time, clock)]
+
+
+def _may_hold_dates(column: ColumnProfile) -> bool:
+    is_named = not set(column.name_parts).isdisjoint(_DATES.split())
+    return column.is_date or (is_named and column.is_numeric and min(column.finite) > _EARLIEST_EPOCH_DATE)
+
+
+def _is_past(column: ColumnProfile, time: ColumnProfile, clock: TimeParser) -> bool:
+    rows = [row for row, text in enumerate(column.texts) if text and time.texts[row]][:_DATES_COMPARED]
+    past = sum(clock.seconds(column.values[row]) <= clock.seconds(time.values[row]) for row in rows)
+    return past > _MIN_PAST_SHARE * len(rows)
+
+
 def guess_event_time(columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
-    time = roles.guess_time(columns) or next(filter(_counts_time, columns), None)
+    time, in_parts = roles.guess_time(columns), _date_from_parts(columns)
+    if in_parts and not (time and time.is_date and _is_better_date(time, in_parts)):
+        time = in_parts
+    time = time or next(filter(_counts_time, columns), None)
     return time and completed(time, columns)
+
+
+def _is_better_date(date: ColumnProfile, in_parts: ColumnProfile) -> bool:
+    """Whether the parts were only made from this date, or are named after something else than the event."""
+    if not set(in_parts.name_parts) <= _CALENDAR_WORDS and not roles.names_an_event(in_parts):
+        return True
+    one, other = (list(map(TimeParser([c]).seconds, c.values[:_DATES_COMPARED])) for c in (date, in_parts))
+    same_days = sum(-_DAY < a - b < _DAY for a, b in zip(one, other, strict=True))
+    return same_days > _MIN_PAST_SHARE * len(one)
+
+
+def _date_from_parts(columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
+    """A date that is joined from a year, a month and a day, whose names are alike but for those words."""
+    for year in columns:
+        rest = _rest_of_name(year, "year")
+        if rest is None or not rest.isdisjoint(_OTHER_DATES):
+            continue
+        month, day = (_calendar_part(columns, unit, rest) for unit in ("month", "day"))
+        if month and day and (date := _joined([year, month, day])).is_date:
+            return date
+    return None
+
+
+def _calendar_part(columns: Sequence[ColumnProfile], unit: str, rest: set[str]) -> ColumnProfile | None:
+    """The column that is named after this unit, and otherwise with the words in `rest`."""
+    filled = (column for column in columns if column.filled_share > _MIN_FILLED)
+    return next((column for column in filled if _rest_of_name(column, unit) == rest), None)
+
+
+def _rest_of_name(column: ColumnProfile, unit: str) -> set[str] | None:
+    """A name's words besides the unit; None if it does not name that unit."""
+    words = set(" ".join(column.name_parts).replace("of month", "").replace("of day", "").split())
+    names = set(_CALENDAR[unit].split())
+    return words - names - {"date", "time"} if words & names else None
+
+
+def _clock(time: ColumnProfile, columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
+    """The column of a date's time of day, or those of its hour, minute and second."""
+    clocks = list(filter(_holds_times_of_day, columns))
+    if clocks:  # Of "Order Time" and "Ship Time", the one that goes with "Order Date".
+        return [max(clocks, key=lambda clock: len(set(clock.name_parts) & set(time.name_parts)))]
+    rest = set(time.name_parts) - _CALENDAR_WORDS
+    parts = []
+    for unit, limit in (("hour", 24), ("minute", 60), ("second", 60)):
+        part = _calendar_part(columns, unit, rest)
+        if not (part and part.is_whole and min(part.finite) >= 0 and max(part.finite) < limit):
+            break
+        parts.append(part)
+    return parts
 
 
 def completed(time: ColumnProfile, columns: Sequence[ColumnProfile]) -> ColumnProfile:
@@ -78,11 +164,9 @@ def completed(time: ColumnProfile, columns: Sequence[ColumnProfile]) -> ColumnPr
     is_serial = time.is_numeric and all(map(may_be_spreadsheet_days, time.counts))
     if not (is_serial or (time.is_date and isinstance(next(filter(None, time.values)), str))):
         return time
-    parts = [time]
+    parts = [next(c for c in columns if c.name == name) for name in time.joined_from] or [time]
     if time.is_whole if is_serial else not any(":" in text for text in _examples(time)):
-        clocks = list(filter(_holds_times_of_day, columns))
-        # Of "Order Time" and "Ship Time", the one that goes with "Order Date".
-        parts += sorted(clocks, key=lambda clock: -len(set(clock.name_parts) & set(time.name_parts)))[:1]
+        parts += _clock(time, columns)
     if is_serial or all(map(_LOCAL_TIME.search, _examples(_joined(parts)))):
         parts += list(filter(_holds_zones, columns))[:1]
     joined = _joined(parts, is_serial=is_serial)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from streamcost.guess.profile import ColumnProfile
 
@@ -30,6 +30,8 @@ class TomlSection:
 
 def toml(value: object) -> str:
     """A value as TOML. JSON will do, once the control characters that it allows are escaped too."""
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
         return f"'{value}'"
     text = json.dumps(value, ensure_ascii=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from streamcost.events.features import Mask
 from streamcost.guess import wording
+from streamcost.guess.classes import yes_or_no
 from streamcost.guess.evidence import MAX_OPTIONS, mask_of, quantities, separation
-from streamcost.guess.label import yes_or_no
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.toml_text import can_be_in_formula
 

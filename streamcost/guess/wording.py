@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from streamcost.guess.label import tells_of_a_case
+from streamcost.guess.classes import tells_of_a_case
 from streamcost.masking.names import words_of
 
 # Stems without accents. One of up to three letters has to be the whole word.

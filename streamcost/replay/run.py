@@ -17,9 +17,11 @@ from streamcost.events.batch import EMPTY, Batch
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import DeadLetter
 from streamcost.files import RecordFile, open_records
+from streamcost.files.source import display_name
 from streamcost.monitor.labels import ONLY_POSITIVES
 from streamcost.replay.delays import LabelDelays, described_delay, ending_in_events
 from streamcost.replay.label_file import SortedLabels
+from streamcost.replay.label_order import LabelOrder
 from streamcost.replay.resume import unread
 from streamcost.report.summary import RunRemarks
 from streamcost.serve.loop import Loop
@@ -130,17 +132,19 @@ class _Files(Transport):
                 yield self._sorted_labels.add(self._previewed(batch))
         delays = LabelDelays(self._config, self._sorted_labels, with_label_rows=self._has_label_rows)
         start = _StartCheck(self._config, self._path, self._resumed)
+        order = LabelOrder(is_blank_negative=self._config.labels.silence == "negative")
         batches = self._decoded(self._events)
         for batch in ending_in_events(batches) if self._has_label_rows else batches:
             if delays.takes_labels_off or self._has_label_rows:
                 self._previewed(batch)
             yield from delays.merge(batch)
             start.observe(batch)
+            order.observe(batch)
         start.finish()
         yield from delays.remaining()
         self._notes += [note for file in (self._events, *self._labels) for note in file.notes]
         self._notes += sorted(delays.notes | self._sorted_labels.notes)
-        self._warnings += delays.warnings()
+        self._warnings += delays.warnings() + order.warnings(display_name(self._path))
 
     def _decoded(self, file: RecordFile) -> Iterator[Batch]:
         return map(self._decoder_for(file.traits).decode, unread(file, self._positions, self._notes))

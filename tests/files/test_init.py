@@ -68,7 +68,7 @@ def test_every_role_is_found(guess):
     event = config.event
     assert (event.id, event.time, event.time_format) == ("Order No", "Placed On", "%d/%m/%Y")
     assert (event.label, event.positive, event.negative) == ("Verdict", ("Fraud",), ("Genuine",))
-    assert (event.text, event.categories, event.ignore) == (("Comment",), ("Zip",), ("Customer Email",))
+    assert (event.text, event.categories, event.ignore) == (("Comment",), ("Zip",), ())
     assert config.costs.false_negative.fields == {"order_total"}
     assert (event.outcome, "gives the label away" in warnings) == ((), False)
 
