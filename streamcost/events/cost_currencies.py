@@ -16,7 +16,7 @@ from streamcost.events.parse import BadRecord, Faults
 
 CURRENCY_PART = ".currency"
 """As `amount.currency`, the config can name the currency that is written in the field `amount`."""
-_MIXED_SHARE = 0.1
+MIXED_SHARE = 0.1
 """With this share in other currencies, a column holds several. Fewer are strays."""
 _NAMES_A_CONVERSION = re.compile(r"curr|ccy|währung|devise|moneda|exchange|(?<![a-z])(?:fx|rates?)(?![a-z])")
 
@@ -49,7 +49,7 @@ def usual_currency(field: str, counts: Counter[str]) -> str:
     """The currency of a cost's field, from a sample's counts. Raises ConfigError if it holds several."""
     [(usual, _)] = counts.most_common(1)
     strays = sum(count for currency, count in counts.items() if not may_be_same(currency, usual))
-    if strays >= min(2, counts[usual]) and strays >= _MIXED_SHARE * counts.total():
+    if strays >= min(2, counts[usual]) and strays >= MIXED_SHARE * counts.total():
         currencies = [currency for currency, _ in counts.most_common()]
         raise ConfigError(
             f"the cost field {field!r} holds several currencies: {', '.join(currencies)}; "

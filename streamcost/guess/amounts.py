@@ -31,6 +31,8 @@ _MIN_NONZERO_SHARE = 0.5
 # So many values, such as "10-50", are ranges that stand for categories.
 _MAX_AMOUNT_BANDS = 10
 _MAX_CURRENCIES = 200
+# A larger cost is a dead letter.
+_MAX_AMOUNT = 1e18
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def is_named_like_an_amount(column: ColumnProfile) -> bool:
 
 
 def typical_size(numbers: Iterable[float]) -> float:
-    return statistics.median([abs(number) for number in numbers if abs(number) > 0] or [1])
+    return statistics.median([abs(number) for number in numbers if 0 < abs(number) <= _MAX_AMOUNT] or [1])
 
 
 def _doubts(column: ColumnProfile, event_id: ColumnProfile | None) -> _Doubts:
@@ -129,7 +131,7 @@ def _doubts(column: ColumnProfile, event_id: ColumnProfile | None) -> _Doubts:
 
 
 def _currency_of(amount: ColumnProfile, columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
-    """The column of the amount's currency, if that varies: of several, the one that is named most alike."""
+    """The amount's currency, if that varies: the column that is named most alike, or else its own signs."""
     named = (c for c in columns if _has_word(c, _CURRENCY) and "`" not in c.name and not _is_a_flag(c))
     codes = [c for c in named if len(c.counts) <= _MAX_CURRENCIES and (c.is_whole or not c.is_numeric)]
     place = columns.index(amount)
@@ -138,6 +140,7 @@ def _currency_of(amount: ColumnProfile, columns: Sequence[ColumnProfile]) -> Col
         key=lambda c: (-len(set(c.name_parts) & set(amount.name_parts)), abs(columns.index(c) - place - 0.5)),
         default=None,
     )
+    best = best or amount.written_currencies
     return best if best and len({code.casefold() for code in best.counts}) > 1 else None
 
 

@@ -15,14 +15,14 @@ from streamcost.guess.amounts import AmountGuess, guess_amount, is_named_like_an
 from streamcost.guess.analysis import SampleAnalysis
 from streamcost.guess.costs import CostsGuess, has_own_costs
 from streamcost.guess.envelope import holds_base64
+from streamcost.guess.event_section import EventSection
 from streamcost.guess.history import HistoryGuess
 from streamcost.guess.label import LabelGuess, comes_with_the_outcome
-from streamcost.guess.leaks import find_leak
-from streamcost.guess.other_answers import other_answers
+from streamcost.guess.outcomes import OutcomeFields
 from streamcost.guess.personal import is_personal
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.sample import FileSample, read_sample
-from streamcost.guess.sections import input_section, labels_section, time_setting
+from streamcost.guess.sections import input_section, labels_section
 from streamcost.guess.source_sections import SourceSections
 from streamcost.guess.times import guess_dates
 from streamcost.guess.toml_text import TomlSection, in_formula, listed, toml
@@ -35,30 +35,29 @@ _MAX_LABEL_RECORDS = 300_000
 
 
 class ConfigDraft:
-    """A guessed config as TOML `text`, and `warnings` for the user. A column gets one role at most."""
+    """A guessed config as TOML `text`, and `warnings` for the user."""
 
     def __init__(self, sample: FileSample, label_files: Sequence[FileSample] = ()) -> None:
         found = self._found = SampleAnalysis(sample, label_files)
         self.warnings = [note for file in (sample, *label_files) for note in file.notes] + found.warnings
-        self._unassigned = list(found.columns)
         self._labels, self._sources = found.labels(), SourceSections(found)
-        self._event, self._fields = TomlSection("[event]"), TomlSection("[fields]")
+        self._event, self._fields = EventSection(found), TomlSection("[fields]")
 
         for name, formula in found.decimals.items():
             self._fields.set(toml(name), formula, "from base64, with the scale that the records give")
         self._id_and_time()
         self._label()
         baselines = self._blocked()
-        late = [column for column in self._unassigned if self._is_filled_in_later(column)]
-        self._take(late)
-        late += self._other_answers()
-        amount = guess_amount(self._unassigned, found.id)
+        outcomes = OutcomeFields(found, self._event, self.warnings)
+        amount = guess_amount(self._event.unassigned, found.id)
         useless = self._unreadable_amounts(amount)
         costs = CostsGuess(found.columns, amount, self._labels, self.warnings)
         if amount and costs.amount_field and costs.conversion:
             self._fields.set(costs.amount_field, costs.conversion, "guess: the amount in one currency")
-        self._outcomes(late)
-        is_amount_early = amount is not None and amount.column in self._unassigned and not amount.is_aside
+        outcomes.assign()
+        is_amount_early = (
+            amount is not None and amount.column in self._event.unassigned and not amount.is_aside
+        )
         history = self._features(amount, useless)
         self._private([column for file in (sample, *label_files) for column in file.columns])
         sections = [
@@ -88,9 +87,11 @@ class ConfigDraft:
             self._event.set("where", orders.condition, "guess: the other records are further line items")
         elif orders:
             why = "an order's further line items repeat it, and count once"
-        self._assign("id", found.id, why, "events are numbered by position")
-        self._assign("time", found.time, "when the event happened", "the file's order is taken as it is")
-        if found.time and (rivals := roles.rival_times(found.time, self._unassigned)):
+        self._event.assign("id", found.id, why, "events are numbered by position")
+        self._event.assign(
+            "time", found.time, "when the event happened", "the file's order is taken as it is"
+        )
+        if found.time and (rivals := roles.rival_times(found.time, self._event.unassigned)):
             self.warnings.append(
                 f"{toml(found.time.name)} was taken for the time; check event.time. "
                 f"Other candidates: {listed(rivals)}"
@@ -104,14 +105,14 @@ class ConfigDraft:
     def _label(self) -> None:
         found, label = self._found, self._found.label
         if label is None and found.late:
-            self._assign("label", None, "", "the labels come from labels.sources")
+            self._event.assign("label", None, "", "the labels come from labels.sources")
             if self._sources.positive:
                 self._event.set("positive", self._sources.positive, "guess: what should be flagged")
             if self._sources.negative:
                 self._event.set("negative", self._sources.negative)
         elif label is None:
-            self._assign("label", None, "", "set this to the column that holds the outcome")
-            about = list(filter(comes_with_the_outcome, self._unassigned))
+            self._event.assign("label", None, "", "set this to the column that holds the outcome")
+            about = list(filter(comes_with_the_outcome, self._event.unassigned))
             self.warnings.append(
                 "no column looks like a label; nothing is learned until event.label is set"
                 + (f". One may be made in [fields] from {listed(about)}" if about else "")
@@ -119,10 +120,10 @@ class ConfigDraft:
         else:
             classes = Counter(self._labels)
             known = classes[0] + classes[1]
-            self._assign("label", label.column, f"{classes[1]:,} of {known:,} are to be flagged", "")
+            self._event.assign("label", label.column, f"{classes[1]:,} of {known:,} are to be flagged", "")
             self._classes(label)
             if found.label_time and not found.label_time.joined_from:
-                self._assign("label_time", found.label_time, "a replay gets each label only then", "")
+                self._event.assign("label_time", found.label_time, "a replay gets each label only then", "")
             self._tell_doubts(label)
 
     def _blocked(self) -> TomlSection:
@@ -175,18 +176,9 @@ class ConfigDraft:
                 f"{name} hardly changes in the sample; if the file is sorted by it, sort it by time instead"
             )
 
-    def _is_filled_in_later(self, column: ColumnProfile) -> bool:
-        found = self._found
-        if found.blocked and column is found.blocked.column:
-            return False
-        if comes_with_the_outcome(column) or (found.late and canonical(column.name) == "label"):
-            return True
-        labels = {late.source.label.column.name for late in found.late if late.source.label}
-        return column.name in labels and not (found.mixed and found.mixed.kind == column.name)
-
     def _unreadable_amounts(self, amount: AmountGuess | None) -> list[ColumnProfile]:
         """Find, and warn of, a column that is named like the amount but does not hold numbers."""
-        column = unreadable_amount(self._unassigned, amount)
+        column = unreadable_amount(self._event.unassigned, amount)
         if column is None or has_own_costs(self._found.columns):
             return []
         if holds_base64(column):
@@ -197,88 +189,36 @@ class ConfigDraft:
         else:
             problem = "is named like an amount, but does not hold numbers; make one in [fields]"
         self.warnings.append(f"{toml(column.name)} {problem}, and use it in costs.false_negative")
-        self._take([column])
+        self._event.take([column])
         return [column]
-
-    def _suspects(self) -> list[ColumnProfile]:
-        """The columns that may yet turn out to give the label away."""
-        blocked = self._found.blocked
-        return [
-            column
-            for column in self._unassigned
-            if not (blocked and column is blocked.column)
-            and canonical(column.name) not in DEFAULT_COST_FIELDS
-        ]
-
-    def _other_answers(self) -> list[ColumnProfile]:
-        label, suspects = self._found.label, self._suspects()
-        if label is None:
-            return []
-        answers = other_answers([c for c in self._found.columns if c in suspects or c is label.column], label)
-        if answers:
-            self.warnings.append(
-                "votes and other answers that come with the label give it away, so these are kept from the "
-                f"model: {listed(answers)}; take out of event.outcome any that is known earlier"
-            )
-        self._take(answers)
-        return answers
-
-    def _outcomes(self, late: list[ColumnProfile]) -> None:
-        leaks = {column: how for column in self._suspects() if (how := find_leak(column, self._labels))}
-        for column, how in leaks.items():
-            self.warnings.append(
-                f"{toml(column.name)} gives the label away: {how}. It is kept from the model; "
-                "take it out of event.outcome only if it is known before the outcome is"
-            )
-        outcomes = [*late, *leaks]
-        self._assign_all("outcome", outcomes, "known only with the label, so never used for scoring")
 
     def _features(self, amount: AmountGuess | None, unreadable: list[ColumnProfile]) -> HistoryGuess:
         found = self._found
-        dates = guess_dates(self._unassigned, found.time, found.clock)
-        self._take(dates)
-        self._take([c for c in self._unassigned if canonical(c.name) in DEFAULT_COST_FIELDS])
-        self._take([amount.column] if amount else [])
-        history = HistoryGuess(self._unassigned, self._labels)
-        texts = [column for column in self._unassigned if column.is_text and column not in history.keys]
-        self._assign_all("text", texts, "read as words")
-        self._assign_all("dates", dates, "each counts as its age at the event")
-        useless = [*unreadable, *filter(roles.never_recurs, self._unassigned)]
-        self._take(useless)
+        dates = guess_dates(self._event.unassigned, found.time, found.clock)
+        self._event.take(dates)
+        self._event.take([c for c in self._event.unassigned if canonical(c.name) in DEFAULT_COST_FIELDS])
+        self._event.take([amount.column] if amount else [])
+        history = HistoryGuess(self._event.unassigned, self._labels)
+        texts = [column for column in self._event.unassigned if column.is_text and column not in history.keys]
+        self._event.assign_all("text", texts, "read as words")
+        self._event.assign_all("dates", dates, "each counts as its age at the event")
+        useless = [*unreadable, *filter(roles.never_recurs, self._event.unassigned)]
+        self._event.take(useless)
         if ignored := [*found.envelope.wrapping, *(column.name for column in useless)]:
             why = "the envelope, and what cannot be learned from" if found.envelope.wrapping else ""
             self._event.set("ignore", ignored, f"guess: {why or 'later dates, or different in every row'}")
         codes = [
             column
-            for column in self._unassigned
+            for column in self._event.unassigned
             if (column in history.entities and column.is_numeric)
             or (roles.is_category(column) and not is_named_like_an_amount(column))
         ]
-        self._assign_all("categories", codes, "numbers that are names")
+        self._event.assign_all("categories", codes, "numbers that are names")
         return history
 
     def _private(self, columns: Sequence[ColumnProfile]) -> None:
         if names := list(dict.fromkeys(column.name for column in columns if is_personal(column))):
             self._event.set("private", names, "guess: personal data, to be left out of reasons and reports")
-
-    def _assign(self, key: str, column: ColumnProfile | None, why: str, otherwise: str) -> None:
-        """Set `key` to the column and say `why`. Without a column, say what happens `otherwise`."""
-        if column is not None:
-            self._take([column, *(c for c in self._unassigned if c.name in column.joined_from)])
-            self._event.set(key, time_setting(column), f"guess: {why}")
-        elif any(canonical(other.name) == key for other in self._found.events.columns):
-            # Left unset, the key would name that column, which does not fit the role.
-            self._event.set(key, f"no {key}", f"guess: the column of that name will not do, so {otherwise}")
-        else:
-            self._event.set(f"# {key}", key, f"none found: {otherwise}")
-
-    def _assign_all(self, key: str, columns: Sequence[ColumnProfile], why: str) -> None:
-        if columns:
-            self._take(columns)
-            self._event.set(key, [column.name for column in columns], f"guess: {why}")
-
-    def _take(self, columns: Sequence[ColumnProfile]) -> None:
-        self._unassigned = [column for column in self._unassigned if column not in columns]
 
 
 def draft_config(path: Path, label_paths: Sequence[Path] = ()) -> ConfigDraft:

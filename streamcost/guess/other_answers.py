@@ -38,7 +38,9 @@ def other_answers(columns: Sequence[ColumnProfile], label: LabelGuess) -> list[C
     are_documents = any(column.is_text for column in others) and not (amount and amount.is_varied)
     answers = _tags(columns, label, positive, negative) if are_documents else []
     if positive.any() and negative.any() and (~label.column.is_filled).sum() >= _MIN_EXAMPLES:
-        answers += [column for column in others if np.array_equal(column.is_filled, label.column.is_filled)]
+        alike = [column for column in others if np.array_equal(column.is_filled, label.column.is_filled)]
+        # Where most of a row is blank, that says nothing of the label.
+        answers += alike if 2 * len(alike) < len(others) else []
     for are_tallies, run in groupby(
         others, lambda column: _is_tally(column) or _is_like(column, label.column)
     ):

@@ -11,7 +11,9 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from streamcost.events.cost_currencies import CURRENCY_PART, MIXED_SHARE
 from streamcost.events.features import Mask
+from streamcost.events.numbers import currency_of
 from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.times import AmbiguousDate, read_time
 from streamcost.guess.zones import without_zone
@@ -94,6 +96,19 @@ class ColumnProfile:
             return False
         strings = [value for value in self.values[:_TEXT_SAMPLE_VALUES] if isinstance(value, str)]
         return sum(map(_word_count, strings)) > _MAX_NAME_WORDS * len(strings)
+
+    @cached_property
+    def written_currencies(self) -> "ColumnProfile | None":
+        """The currency that is written in each amount, as the config would name it, if there are several.
+
+        A CSV's reader gives the amounts in the commonest currency as plain numbers, so here that is blank.
+        """
+        if not any(map(currency_of, self.values[:_TYPE_SAMPLE_VALUES])) or not self.is_numeric:
+            return None
+        signs = list(map(currency_of, self.values))
+        counts = Counter(sign for sign, text in zip(signs, self.texts, strict=True) if text)
+        is_mixed = max(counts.values()) <= (1 - MIXED_SHARE) * counts.total()
+        return ColumnProfile(self.name + CURRENCY_PART, signs) if is_mixed else None
 
     @cached_property
     def is_list(self) -> bool:

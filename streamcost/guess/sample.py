@@ -15,6 +15,7 @@ from streamcost.files import open_records
 from streamcost.files.cells import AmbiguousNumber
 from streamcost.files.source import display_name
 from streamcost.guess.profile import ColumnProfile
+from streamcost.guess.toml_text import can_be_in_formula, in_formula, toml
 from streamcost.masking.names import Hint, hint_of
 
 # Enough records to hold a rare class, within a few seconds and a few hundred megabytes.
@@ -61,14 +62,22 @@ class FileSample:
 
 def read_sample(path: Path, max_records: int = MAX_RECORDS) -> FileSample:
     """Profile the columns of the first records of a file."""
+    can_read_again, settings, decimal_warning = path.is_file() or path.is_dir(), _KEEP_DATES, None
     try:
-        return _read(path, parse_config(_KEEP_DATES), max_records)
+        sample = _read(path, parse_config(settings), max_records)
     except AmbiguousNumber as error:
-        if not (path.is_file() or path.is_dir()):
+        if not can_read_again:
             raise
         # Either mark shows which columns hold numbers. The choice stays with the user.
-        sample = _read(path, parse_config(_KEEP_DATES + '[input]\ndecimal = "."'), max_records)
-        return replace(sample, decimal_warning=str(error))
+        settings, decimal_warning = settings + '[input]\ndecimal = "."\n', str(error)
+        sample = _read(path, parse_config(settings), max_records)
+    currencies = [signs.name for column in sample.columns if (signs := column.written_currencies)]
+    if can_read_again and (currencies := list(filter(can_be_in_formula, currencies))):
+        # Where the config asks for an amount's currency, the reader leaves that amount as it is written.
+        asking = "".join(f"currency_{n} = {toml(in_formula(name))}\n" for n, name in enumerate(currencies))
+        again = _read(path, parse_config(f"{settings}[fields]\n{asking}"), max_records)
+        sample = replace(again, detected=sample.detected)
+    return replace(sample, decimal_warning=decimal_warning)
 
 
 def _read(path: Path, config: Config, max_records: int) -> FileSample:

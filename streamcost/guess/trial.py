@@ -51,7 +51,7 @@ class DraftTrial:
         if (skipped := batch.skipped.mean()) > _MOST:
             yield f"skips {skipped:.0%} of the rows; check event.where"
         if self._amount:
-            money = np.abs(np.nan_to_num(self._amount.numbers))[_some_rows(self._sample)]
+            money = np.abs(np.nan_to_num(self._amount.numbers))[_some_rows(self._sample)] / len(batch)
             if (lost := money[~batch.usable].sum()) > _MOST * money.sum():
                 yield f"skips {lost / money.sum():.0%} of the money in {toml(self._amount.name)}"
         for file in self._label_files:

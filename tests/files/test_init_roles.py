@@ -117,6 +117,17 @@ def test_several_currencies_get_a_table_of_rates(guess):
     assert (batch.costs[:, 0, 1].max(), "costs.tables.rate" in warnings) == (106, True)
 
 
+@pytest.mark.parametrize("name", ["export.csv", "export.jsonl"])
+def test_currencies_that_are_written_in_the_amounts_get_rates_too(guess, name):
+    def row(order, _):
+        return {"Sum Paid": "¥15000" if order.number % 3 == 0 else "$100.00", "fraud": order.is_fraud}
+
+    config, warnings, batch = guess(row, name)
+    assert config.costs.tables == {"rate": {"$": 1, "¥": 0.0067}}
+    assert batch.costs[:, 0, 1] == pytest.approx([100] * len(ORDERS), rel=0.01)
+    assert "dead letters" not in warnings
+
+
 @pytest.mark.parametrize(
     ("name", "bad", "good", "unknown"),
     [
@@ -226,6 +237,16 @@ def test_flags_beside_a_label_stay_features_if_they_only_predict_it(guess):
         return {"body": prose(draw), **flags, "spam": int(order.is_fraud)}
 
     assert guess(row)[0].event.outcome == ()
+
+
+def test_what_is_filled_only_with_the_label_is_an_outcome(guess):
+    def row(order, draw):
+        judged = {"label": int(order.is_fraud), "minutes": draw.randrange(900)}
+        return {"id": order.number, "text": prose(draw), "year": 2000 + order.number % 9} | (
+            judged if order.number % 4 else dict.fromkeys(judged)
+        )
+
+    assert guess(row)[0].event.outcome == ("minutes",)
 
 
 def test_codes_are_categories_and_quantities_are_not(guess):
