@@ -32,9 +32,9 @@ def arrives(label=NO_LABEL, *, unheld=False, cohort=NO_COHORT):
     return Arrived(np.int8([label]), np.zeros(1), SOURCE, COSTS, np.array([unheld]), np.int8([cohort]))
 
 
-def label(value, at=10.0, *, refused=False, late=False, queue=NO_COHORT, source=SOURCE):
-    """`late` means after the event's cohort has passed it."""
-    masks = np.array([refused]), np.array([late])
+def label(value, at=10.0, *, refused=False, young=False, late=False, queue=NO_COHORT, source=SOURCE):
+    """`young` means before any silence has been learned, and `late` after the event's cohort has passed it."""
+    masks = np.array([refused]), np.array([not young]), np.array([late])
     return Labelled(np.int8([value]), np.array([at]), source, COSTS, np.array([1]), *masks, np.int8([queue]))
 
 
@@ -102,6 +102,16 @@ TABLE = [
     (REVIEWED, [WAITS, verdict(1), label(1), verdict(0)], 1, "store"),
     (REVIEWED, [WAITS, label(1), label(0), verdict(1)], 0, "store"),
     (REVIEWED, [WAITS, label(1), verdict(0, 20), undo(5, until=15)], 0, "store take_back"),
+    # Until some silence has been learned, a verdict goes with its cohort.
+    (REVIEWED, [WAITS, verdict(0, young=True)], 0, "store"),
+    (REVIEWED, [WAITS, verdict(1, young=True)], 1, "store report"),
+    (REVIEWED, [WAITS, verdict(1, young=True), Due()], 1, "teach"),
+    (REVIEWED, [WAITS, verdict(1, young=True), label(1), Due()], 1, "teach"),
+    (REVIEWED, [WAITS, verdict(1, young=True), wait_ends()], 1, "book teach"),
+    (REVIEWED, [WAITS, verdict(1, young=True), Due(), wait_ends(taught=True)], 1, "book"),
+    (REVIEWED, [WAITS, verdict(0, young=True), label(1, young=True)], 1, "store teach retract report"),
+    (REVIEWED, [WAITS, label(1), verdict(1, young=True), Due()], 1, ""),
+    (REVIEWED_DROP, [arrives(), verdict(1, young=True)], 1, "store book teach report"),
     # The review of a fraud that it approved costs more, so the event is booked again.
     (REVIEWED_DROP, [arrives(), label(1), verdict(0)], 1, "store withdraw book"),
     (REVIEWED_DROP, [arrives(), label(1), verdict(0, 20), undo(15)], 1, "store withdraw book"),
@@ -115,6 +125,7 @@ TABLE = [
     (DROP, [arrives(), label(1), label(1, 20), undo(15)], 1, "store"),
     (DROP, [arrives(), label(1), label(0, 20), undo(5)], NO_LABEL, "store withdraw"),
     (NEGATIVE, [WAITS, label(1), undo(5)], NO_LABEL, "store take_back"),
+    (NEGATIVE, [WAITS, label(0), label(1, 20), undo(15), Due()], 0, "teach"),
     (NEGATIVE, [WAITS, label(1), wait_ends(), undo(5, ended=True)], 0, "store withdraw book take_back"),
 ]
 BLOCKED = [

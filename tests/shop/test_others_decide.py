@@ -36,6 +36,14 @@ def test_what_a_vendor_blocked_is_neither_learned_nor_booked_and_the_vendor_is_e
     assert kinds(summary) == []
 
 
+@pytest.mark.parametrize(("seed", "median_delay"), [(0, 6), (1, 12)])
+def test_the_reviewed_events_are_not_taken_for_the_whole_before_the_first_report(seed, median_delay):
+    shop = Shop(days=3, per_day=1_000, seed=seed, day=DAY / 16, median_delay=median_delay).with_vendor()
+    shop.labels = [label for label in shop.labels if label[1] == "reviews" or label[0] > 3]
+    shop.run(shop.settings() | {"event": {"blocked": DECLINED}})
+    assert shop.flag.mean() < 0.05
+
+
 @pytest.mark.parametrize("reviews", [0.02, 0.0])
 def test_a_baseline_that_never_draws_a_report_is_taken_to_block(reviews):
     shop = shop_with_vendor(reviews=reviews)

@@ -61,6 +61,11 @@ class Cohorts(Saved):
         cohorts = COHORTS * uniforms(draws, self._seed, *_COHORT_DRAW)
         return np.where(eligible, cohorts, NO_COHORT).astype(np.int8)
 
+    @property
+    def have_begun(self) -> bool:
+        """True once any cohort has been taught, which takes a first report."""
+        return bool(self.taught_before.max() > BEFORE_ALL_TIME)
+
     def have_passed(self, events: WaitingEvents) -> Mask:
         """True where the event's cohort has been taught up to a later time than the event's."""
         cohorts = events.rows["cohort"]

@@ -308,10 +308,9 @@ class Join(Saved):
         is_refused = np.zeros(len(events), bool)
         is_refused[list(letters)] = True
         heard, origins = np.array([x.heard for x in labels]), [x.origin for x in labels]
-        passed, policy = self.cohorts.have_passed(events), moment.policy
-        cause = Labelled(
-            values, heard, origin_keys(origins), costs, counts, is_refused, passed, moment.queues_of(labels)
-        )
+        progress = np.full(len(events), self.cohorts.have_begun), self.cohorts.have_passed(events)
+        queues, policy = moment.queues_of(labels), moment.policy
+        cause = Labelled(values, heard, origin_keys(origins), costs, counts, is_refused, *progress, queues)
         change = transition(events.rows, cause, policy)
 
         after = events.with_rows(change.rows)

@@ -112,7 +112,7 @@ def upgraded_rows(rows: NDArray[Any]) -> Scored:
     if "costs" in (rows.dtype.names or ()):
         new["cost_matrix"] = rows["costs"][:, _COSTS_OF_FORMAT_2]
     if "queue" not in (rows.dtype.names or ()):
-        new["queue"] = new["cohort"]
+        new["queue"] = np.where(new["label"] == 1, NO_COHORT, new["cohort"])
     return new
 
 

@@ -7,7 +7,7 @@ means for the event's row, the ledger, the model and the history:
 |-------------|-----------------------------------|-----------------------------------------|----------------|
 | `Arrived`   | Books its own label, unless held  | Learns what is booked, and a 1          | Takes a 1      |
 | `Labelled`  | Books it, unless held. Rebooks    | Also a verdict. Retracts a wrong label  | Takes or drops |
-| `Due`       |                                   | Learns a queued report, a 0, or silence |                |
+| `Due`       |                                   | Learns a queued label, or silence       |                |
 | `WaitEnded` | Books a held label, or silence    | Learns what it has not learned yet      |                |
 | `Undone`    | Falls back on the label before    | (The trainer relearns without it)       | Takes or drops |
 
@@ -68,6 +68,8 @@ class Labelled(NamedTuple):
     """The labels' sequence numbers."""
     is_refused: Mask
     """True where the label lacks an outcome field that its cost needs, and so is a dead letter."""
+    silence_has_begun: Mask
+    """True once any silence has been learned in the event's partition."""
     cohort_has_passed: Mask
     """True where the event's cohort has been taught past it, so its silence may have been learned as 0."""
     queues: Labels
@@ -152,6 +154,7 @@ def _arrived(change: Transition, cause: Arrived, policy: LabelPolicy) -> Transit
     book = labelled & (cause.is_unheld | (not policy.holds_labels))
     report = rows["reports"] = (cause.labels == 1) & may_learn
     early_report = report & (cause.cohorts != NO_COHORT)
+    rows["queue"][early_report] = NO_COHORT
     return replace(
         change,
         store=np.ones(len(rows), bool),
@@ -204,32 +207,35 @@ def _schedule_lessons(
 ) -> Mask:
     """Move the relabelled events of cohorts to their new queues. Returns those to teach at once.
 
-    Verdicts bring both classes together, so they are taught at once. A report's 1 is too, unless the rest of
-    its delivery is on its way. A report's 0 goes with its cohort, unless that has gone without it.
+    A report's 1 is taught at once, unless the rest of its delivery is on its way. A report's 0 goes with its
+    cohort, unless that has gone without it. So does a verdict until the first silence is learned, or the
+    model would take the events that reviewers pick for the whole stream.
     """
     changed = changed & (rows["cohort"] != NO_COHORT)
     positive, has_left = cause.labels == 1, before["queue"] == NO_COHORT
-    is_queued = changed & positive & ~is_verdict & (cause.queues != NO_COHORT)
-    queues = np.where(is_queued, cause.queues, np.where(is_verdict | has_left, NO_COHORT, rows["cohort"]))
+    is_queued = positive & ~is_verdict & (cause.queues != NO_COHORT)
+    is_prompt = np.where(is_verdict, cause.silence_has_begun, positive)
+    goes_now = ~is_queued & (is_prompt | has_left | cause.cohort_has_passed)
+    queues = np.where(is_queued, cause.queues, np.where(goes_now, NO_COHORT, rows["cohort"]))
     rows["queue"][changed] = queues[changed]
     was_taught_as_0 = cause.cohort_has_passed & policy.reads_silence(before)
-    teaches_0 = (is_verdict | has_left | cause.cohort_has_passed) & ~was_taught_as_0
-    return np.asarray(changed & np.where(positive, ~is_queued, teaches_0))
+    return np.asarray(changed & goes_now & (positive | ~was_taught_as_0))
 
 
 def _due(change: Transition, policy: LabelPolicy) -> Transition:
-    """Teach queued reports, and silence as 0. That 0 is not stored, since a report may still come."""
+    """Teach queued labels, and silence as 0. That 0 is not stored, since a report may still come."""
     rows, is_report = change.rows, _is_queued_report(change.rows)
-    rows["queue"][is_report] = rows["cohort"][is_report]
     rows["label"][policy.reads_silence(rows) & (rows["flags"] & policy.suspects == 0)] = 0
-    return replace(change, store=is_report, teach=(is_report | (rows["label"] == 0)) & policy.may_learn(rows))
+    teach = (rows["queue"] != NO_COHORT) & (rows["label"] != NO_LABEL) & policy.may_learn(rows)
+    rows["queue"][is_report] = NO_COHORT
+    return replace(change, store=is_report, teach=teach)
 
 
 def _wait_ended(change: Transition, cause: WaitEnded, policy: LabelPolicy) -> Transition:
     rows, estimate = change.rows, policy.is_blocked_elsewhere(change.rows)
     rows["label"][policy.reads_silence(rows)] = 0
     unbooked = (rows["label"] != NO_LABEL) & ~is_booked(rows)
-    had_its_turn = cause.cohort_has_passed | (rows["label"] == 1) | (rows["queue"] == NO_COHORT)
+    had_its_turn = cause.cohort_has_passed | (rows["queue"] == NO_COHORT)
     was_taught = (rows["cohort"] != NO_COHORT) & had_its_turn & ~_is_queued_report(rows)
     teach = unbooked & ~was_taught & policy.may_learn(rows)
     # Only those that we flagged too are reviewed, and it was not our flag that stopped them.
@@ -248,7 +254,8 @@ def _undone(change: Transition, before: Scored, cause: Undone, policy: LabelPoli
     _copy(rows, _VERDICT, _LABEL, latest & (rows["label"] == NO_LABEL) & (rows["verdict"] != NO_LABEL))
     changed = rows["label"] != before["label"]
     rows["reversals"] += changed  # Or the same label, sent again, would pass for a repeated lesson.
-    rejoins = changed & (_is_queued_report(rows) | (rows["label"] == NO_LABEL))
+    is_unlearned = (rows["label"] == NO_LABEL) | ((rows["label"] == 0) & ~policy.is_verdict(rows["origin"]))
+    rejoins = changed & (_is_queued_report(rows) | is_unlearned)
     rows["queue"][rejoins] = rows["cohort"][rejoins]
 
     costs_differ = changed | (was_wrongly_approved(rows) != was_wrongly_approved(before))
