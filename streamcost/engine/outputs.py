@@ -118,7 +118,7 @@ class Outputs:
     booked: list[Entries] = field(default_factory=list)
     """The entries that went into the ledger."""
     estimated: list[tuple[Entries, Floats]] = field(default_factory=list)
-    """Events that another system blocked, with the probabilities by which the ledger estimated them."""
+    """Events that another system blocked, with the probabilities and bounds that the ledger booked."""
     observations: list[Observation] = field(default_factory=list)
     """What happened, in order, for the monitors."""
     findings: list[Finding] = field(default_factory=list)

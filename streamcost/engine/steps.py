@@ -69,18 +69,15 @@ class Steps(Saved):
 class StepTimer(Saved):
     """Ends the open step once one partition's records have spanned enough event time."""
 
-    SAVED = ("deadline", "recent", "labels_in_a_row")
+    SAVED = ("deadline", "recent", "labels_in_a_row", "time_of_labels")
 
     def __init__(self, wait: float) -> None:
         self._span = min(_LONGEST_SPAN, wait / _SPANS_IN_A_WAIT)
         self.deadline = math.inf
         self.recent: list[float] = []
         self.labels_in_a_row = 0
-
-    @property
-    def time_of_labels(self) -> float:
-        """The stream's time by its labels alone, while no events come. Otherwise minus infinity."""
-        return statistics.median(self.recent[-SAMPLE:]) if self.labels_in_a_row >= SAMPLE else -math.inf
+        self.time_of_labels = -math.inf
+        """The stream's time by its labels alone, if the last step ended with no events coming."""
 
     def fitting(self, times: Floats) -> int:
         """How many records with these `step_times` come before the deadline."""
@@ -97,6 +94,8 @@ class StepTimer(Saved):
         )
 
     def restart(self) -> None:
+        only_labels = self.labels_in_a_row >= SAMPLE
+        self.time_of_labels = statistics.median(self.recent[-SAMPLE:]) if only_labels else -math.inf
         if len(self.recent) > 1:
             self.deadline = sorted(self.recent)[-2] + self._span
 

@@ -7,11 +7,12 @@ from streamcost.engine.decide.recall import RecallTarget
 from streamcost.engine.decide.scorer import ScoredBatch, Scorer
 from streamcost.engine.labels.policy import LabelPolicy
 from streamcost.engine.labels.scored import BACKTEST, LIVE, STUB, Scored
-from streamcost.engine.labels.settlement import Settlement
+from streamcost.engine.labels.settlement import Settlement, label_weights
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.learn.trainer import Trainer
 from streamcost.engine.ledger.books import Books
 from streamcost.engine.ledger.coverage import Coverage
+from streamcost.engine.ledger.elsewhere import with_bounds
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import OURS, Ledger
 from streamcost.engine.undo.sweep import Sweep
@@ -86,8 +87,9 @@ class Task:
             if self.other_books and len(own) < len(entries):
                 self.other_books.book(entries.take(~is_own))
         if self.recall:
-            for teaching in settlement.teachings:
-                self.recall.observe(teaching.events.rows, teaching.weights)
+            # Stubs count too, since the sample that keeps its features favours high probabilities.
+            for rows in settlement.labelled:
+                self.recall.observe(rows, label_weights(rows, self.coverage.weights) / rows["stub_rate"])
         if due := settlement.due:
             self.books.blockers.count_due(due.rows.compress(self._are_own(due.rows)))
         for events, _ in settlement.first_reports:
@@ -97,13 +99,16 @@ class Task:
     def estimate(self, unseen: WaitingEvents) -> tuple[Entries, Floats]:
         """Book the expected outcome of events that another system blocked.
 
-        Returns the entries that went into this run's books, and their probabilities.
+        They are scored again, since the model knows more by now. Returns the entries that went into this
+        run's books, and their probabilities with bounds.
         """
         rows, is_own, entries = unseen.rows, self._are_own(unseen.rows), Entries.of(unseen)
         rescored = sigmoid(self.model.score(unseen.features(), rows["class_importances"]).log_odds)
         chances = np.where(rows["room"] == STUB, rows["probability"], rescored)
         chances[np.isnan(chances)] = self.model.balance.base_rate
-        chances = np.where(rows["label"] == NO_LABEL, chances, rows["label"])
+        chances = with_bounds(
+            np.where(rows["label"] == NO_LABEL, chances, rows["label"]), self.model.balance.age
+        )
         for books, which in ((self.books, is_own), (self.other_books, ~is_own)):
             if books and which.any():
                 books.ledger.estimate(entries.take(which), chances[which])
@@ -113,6 +118,7 @@ class Task:
         if self.recall:
             self.recall.close_step()
         self.coverage.close_step()
+        self.books.blockers.follow(self.trainer.model.balance)
         self._masks = self.books.blockers.masks()
 
     def configure(self, config: Config) -> None:
@@ -153,6 +159,8 @@ class Task:
         self.other_books, self._masks = Books.of(other) if other else None, tuple(state["masks"])
         if own:
             self.books.restore(own)
+        elif self.other_books:
+            self.books.blockers.inherit(self.other_books.blockers)
         if self.other_books:
             self.books.share_names(self.other_books)
         if self.recall and state["recall"]:

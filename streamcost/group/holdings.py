@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from streamcost.config import Config
 from streamcost.engine.assignment import EngineKind
 from streamcost.engine.decide.budget import Periods
@@ -21,6 +23,9 @@ from streamcost.group.statements import LedgerStatements
 from streamcost.model.saved import Snapshot
 from streamcost.state.store import Store
 from streamcost.state.waiting import PartitionTables
+
+_MOMENT = 1e-3
+"""Seconds, to make a time just earlier than another."""
 
 
 @dataclass
@@ -113,6 +118,7 @@ class Inheritance:
     """What a single daemon or a replay has left to the partitions, if the state was theirs."""
 
     time: float | None = None
+    """The time up to which it had ended waits. That is behind its watermark if a source held them open."""
     cohorts: Snapshot | None = None
     periods: Periods = field(default_factory=dict)
     amended: int = 0
@@ -151,6 +157,8 @@ class Holdings:
             join, time = saved["join"], saved["join"]["watermark"]["now"]
             cohorts = None if join["cohorts"]["first_offset"] is None else join["cohorts"]
             periods = self.budgets.current_periods(time)
+            if time is not None and (ending := store.waiting.next_to_end()):
+                time = float(np.fmin(time, ending.began[0] + config.labels.wait - _MOMENT))
             self.inherited = Inheritance(time, cohorts, periods, join["amended"], has_events=True)
 
     def reported(self, own: Books) -> Mapping[str, Books]:

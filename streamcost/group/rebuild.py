@@ -63,6 +63,7 @@ class Rebuild:
             reached = dict(zip(step.sources.tolist(), (step.offsets + 1).tolist(), strict=True))
             holding.mark(engine.next_count, holding.marks.positions | reached)
             if partition.now is not None:
+                engine.sources.note_time(partition.now)
                 self._join.make_room(engine.moment(partition), Counter())
             if not self.handover.is_from_worker:
                 now = partition.now if inherited_time is None else inherited_time

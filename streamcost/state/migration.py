@@ -53,10 +53,11 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         partition |= {"horizons": Horizons().snapshot(), "room": Room(seed=0).snapshot()}
         partition["outlook"], partition["cohorts"]["report_queues"] = Outlook(wait=1).snapshot(), []
         partition["watermark"] = Watermark(wait=0).snapshot() | partition["watermark"]
+        partition["timer"]["time_of_labels"] = -math.inf
     engine |= {
         "kind": "worker" if "group" in engine else "backtest" if ledger["hindsight"] else "daemon",
         "tasks": [task],
-        "sources": sources | {"pooled_delays": model["delays"]},
+        "sources": sources | {"pooled_delays": _delays(model["delays"])},
         "budgets": budgets,
         "steps": {"start": engine.pop("step_start"), "end": engine.pop("step_end")},
     }
@@ -66,6 +67,8 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
 def _monitors(engine: Snapshot) -> Snapshot:
     """Takes the monitors' states out of an engine of format 2. One that format 1 lacked is left out."""
     checkup = engine.pop("checkup")
+    if "lateness" in engine:
+        engine["lateness"]["delays"] = _delays(engine["lateness"]["delays"])
     renamed = {"lateness": "lateness", "dissent": "label_anomalies", "reliance": "feature_usage"}
     return {new: engine.pop(old) for old, new in renamed.items() if old in engine} | {
         "values": {"known": checkup["values"]["known"], "usual_fields": checkup["usual_fields"]},
@@ -73,6 +76,12 @@ def _monitors(engine: Snapshot) -> Snapshot:
         "missing_values": {"count": checkup["missing_values"]},
         "typical_costs": {"importances": checkup["typical_stakes"]},
     }
+
+
+def _delays(old: Snapshot) -> Snapshot:
+    """Format 2 took each report to have been delivered when it was made."""
+    reports = old["reports"][:, :4]
+    return old | {"reports": np.column_stack([reports, reports[:, 0] + reports[:, 1]])}
 
 
 def upgraded_model(model: Snapshot) -> Snapshot:
@@ -127,7 +136,7 @@ def _from_format_1(engine: Snapshot) -> Snapshot:
     engine["checkup"]["values"] = {"known": {}}
     engine["journal"] = {"lost_until": -math.inf}
     engine["history"] = {"events": 0, "forgotten": 0, "entities": 0, "sums": []}
-    engine["model"] |= {"delays": ReportDelays(horizon=0).snapshot(), "drifted_at": 0}
+    engine["model"] |= {"delays": ReportDelays(max_delay=0).snapshot(), "drifted_at": 0}
     engine["model"]["watch"]["foreseen"] = np.zeros((2, 2))
     if trees := engine["model"]["voters"].get("trees"):
         trees["window"] = _window(trees.pop("windows"), int(engine["model"]["balance"]["lessons"].sum()))

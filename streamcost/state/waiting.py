@@ -89,6 +89,14 @@ class WaitingTables:
     def after(self, count: int, limit: int) -> WaitingEvents:
         return self._where("WHERE count > ? ORDER BY count LIMIT ?", count, limit)
 
+    def oldest(self) -> WaitingEvents:
+        """The event that came first, or none."""
+        return self._where("ORDER BY count LIMIT 1")
+
+    def next_to_end(self) -> WaitingEvents:
+        """The event whose wait ends first, or none."""
+        return self._where("WHERE since IS NOT NULL ORDER BY since, count LIMIT 1") or self.oldest()
+
     def pop_oldest(self, limit: int) -> WaitingEvents:
         return self._pop_where("ORDER BY count LIMIT ?", limit)
 
@@ -205,14 +213,6 @@ class PartitionTables(WaitingTables):
         change_schema(
             self._database, [f"DROP TABLE IF EXISTS {table}" for table in (self._events, self._labels)]
         )
-
-    def oldest(self) -> WaitingEvents:
-        """The event that came first, or none."""
-        return self._where("ORDER BY count LIMIT 1")
-
-    def next_to_end(self) -> WaitingEvents:
-        """The event whose wait ends first, or none."""
-        return self._where("WHERE since IS NOT NULL ORDER BY since, count LIMIT 1") or self.oldest()
 
     def pop_after(self, count: int, limit: int) -> WaitingEvents:
         return self._pop_where("WHERE count > ? ORDER BY count LIMIT ?", count, limit)

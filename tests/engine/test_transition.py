@@ -33,7 +33,7 @@ def arrives(label=NO_LABEL, *, unheld=False, cohort=NO_COHORT):
 
 
 def label(value, at=10.0, *, refused=False, young=False, late=False, queue=NO_COHORT, source=SOURCE):
-    """`young` means before any silence has been learned, and `late` after the event's cohort has passed it."""
+    """`young` means before any silence is learned, and `late` after the event's cohort has passed it."""
     masks = np.array([refused]), np.array([not young]), np.array([late])
     return Labelled(np.int8([value]), np.array([at]), source, COSTS, np.array([1]), *masks, np.int8([queue]))
 

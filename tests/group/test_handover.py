@@ -195,6 +195,22 @@ def test_a_group_goes_on_with_the_waits_and_the_budget_of_a_single_daemon(new_wo
     assert 10 < sum(prediction.flag for prediction in predictions[1_440:]) <= 20
 
 
+def test_a_group_keeps_the_events_that_a_daemon_held_for_a_source_that_is_down(new_worker, tmp_path):
+    worker = new_worker(labels={"wait": "6h", "silence": "negative", "sources": [{"topic": "labels"}]})
+    events = list(payments(3_000))
+    timed = [(number, "events", unlabelled(event)) for number, event in enumerate(events)]
+    timed += [(number + 200, "labels", label_of(e)) for number, e in enumerate(events[:1_800]) if e["label"]]
+    records = in_order(timed, worker.config)
+    with open_engine(worker.config, tmp_path / "daemon") as daemon:
+        with daemon.changing() as engine:
+            engine.process(Decoder(worker.config).decode(records))
+        daemon.save({})
+    worker = worker.restart(tmp_path / "daemon")
+    worker.take_over(Handover(positions_after(records), STARTS), records)
+    assert daemon.status().events_waiting > 1_000
+    assert worker.status.events_waiting == pytest.approx(daemon.status().events_waiting, abs=60)
+
+
 def test_backdated_events_do_not_hide_what_the_present_period_has_spent(new_worker):
     first, second = (new_worker(decision={"max_flags": 20, "per": "1d"}) for _ in range(2))
     first.read(lessons_of(new_worker(), payments(500)))

@@ -55,6 +55,16 @@ def test_a_baseline_that_never_draws_a_report_is_taken_to_block(reviews):
     assert shop.flag[shop.declined & shop.fraud & shop.between(30) & (shop.amount > 20)].mean() > 0.9
 
 
+def test_a_daemon_knows_from_its_backtest_that_a_baseline_blocks(tmp_path):
+    shop = shop_with_vendor()
+    records, settings = shop.records(), shop.settings() | {"baselines": {"vendor": DECLINED}}
+    with Stream(settings, tmp_path, backtest=True) as stream:
+        stream.process(records[:12_000])
+    with Stream(settings, tmp_path, backtest=False) as stream:
+        stream.process(records[12_000:12_500])
+        assert kinds(stream.summary()) == [("flags_block", "vendor")]
+
+
 def test_our_own_flags_that_never_draw_a_report_give_no_figure_and_are_not_unlearned(tmp_path):
     shop = Shop(days=60, per_day=300, day=DAY / 16)
     records, flagged, probabilities = shop.records(), set(), {}

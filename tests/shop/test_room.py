@@ -1,5 +1,6 @@
 """More events than `labels.max_waiting` holds."""
 
+import numpy as np
 import pytest
 
 from streamcost import Stream
@@ -34,6 +35,34 @@ def test_beyond_the_room_for_stubs_the_money_is_an_estimate():
     assert summary["true_negatives"] + summary["false_positives"] == pytest.approx(
         (~shop.fraud[booked]).sum(), rel=0.05
     )
+
+
+@pytest.mark.parametrize(("before", "after"), [(6_000, 1_200), (20_000, 1_100)])
+def test_lowering_the_limit_loses_no_event_and_the_model_goes_on_learning(before, after, tmp_path):
+    shop = Shop(days=50, per_day=400, day=DAY / 16)
+    records, predictions, lessons = shop.records(), [], []
+    for most, part in (
+        (before, records[:10_000]),
+        (after, records[10_000:14_000]),
+        (after, records[14_000:]),
+    ):
+        with Stream(shop.settings(max_waiting=most), tmp_path, backtest=False) as stream:
+            predictions += stream.process(part)
+            lessons.append((summary := stream.summary())["lessons"])
+    shop.flag, shop.probability = (np.array([p[key] for p in predictions]) for key in ("flag", "probability"))
+    assert (summary["basis"], summary["dropped_events"]) == ("labels", 0)
+    assert summary["saved"] == pytest.approx(
+        shop.saved(slice(round(20_000 * (1 - summary["unlabelled_share"]))))
+    )
+    assert lessons[2] - lessons[1] > 100
+    assert 0.7 < shop.predicted_over_true(30) < 1.4
+
+
+def test_a_recall_target_holds_although_the_sample_favours_likely_frauds():
+    shop = Shop(**SIZES)
+    settings = shop.settings(max_waiting=1_500)
+    shop.run(settings | {"decision": {"reasons": 0, "min_recall": 0.9}})
+    assert shop.flag[shop.fraud & shop.between(20)].mean() > 0.87
 
 
 def test_a_report_for_an_evicted_event_reaches_the_history():

@@ -32,6 +32,23 @@ def test_a_source_that_came_once_is_forgotten(labels):
     assert list(sources.by_name) == ["bank"]
 
 
+@pytest.mark.parametrize("age", [100, 400])
+def test_one_batch_late_in_a_stream_holds_waits_for_weeks_at_most(age):
+    sources = Sources(config_of(SETTINGS))
+    for day in range(1, age + 47):
+        sources.hear(["bank"] * 30 + ["desk"] * 200 * (day == age))
+        sources.close_step(1_000 * day, DAY * day)
+    assert list(sources.by_name) == ["bank"]
+
+
+def test_an_undo_takes_out_the_delays_of_a_file_although_they_were_drawn_before_it_came():
+    delays = ReportDelays(30 * DAY)
+    delays.add(np.linspace(0, 5 * DAY, 100), np.full(100, 5 * DAY), np.ones(100))
+    delays.add_delivery(np.linspace(11 * DAY, 16 * DAY, 900), np.full(900, 10 * DAY), np.full(900, 17 * DAY))
+    delays.discard(16.9 * DAY, 17.1 * DAY)
+    assert delays.quantiles(np.array([0.1, 0.9])) == pytest.approx(5 * DAY)
+
+
 @pytest.mark.parametrize("lag", [2 * DAY, 20 * DAY])
 def test_delays_are_estimated_when_the_latest_reports_come_from_a_partition_that_lags(lag):
     delays = ReportDelays(30 * DAY)

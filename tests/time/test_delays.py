@@ -17,7 +17,7 @@ SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 def estimate(began, delays, heard_from=0.0, until=np.inf):
     """In days, from the reports that arrive in that span."""
-    learned, arrivals = ReportDelays(horizon=30), began + delays
+    learned, arrivals = ReportDelays(max_delay=30), began + delays
     order = np.argsort(arrivals)
     order = order[(heard_from <= arrivals[order]) & (arrivals[order] <= until) & (delays[order] <= 30)]
     for rows in np.array_split(order, 50):

@@ -9,10 +9,10 @@ from streamcost.events.features import Floats
 from streamcost.methods.sampling import uniforms
 from streamcost.model.saved import Saved, Snapshot
 
-_BEGAN, _DELAY, _WEIGHT, _DRAW = range(4)
+_BEGAN, _DELAY, _WEIGHT, _DRAW, _DELIVERED = range(5)
 """The columns of `ReportDelays.reports`. Part of the state format."""
 _FEWEST_KEPT, _MOST_KEPT = 500, 4_000
-_HORIZONS_KEPT = 2
+_WAITS_KEPT = 2
 """The age of an event, in waits, up to which its report is kept. By reports' own age, slow ones would win."""
 _LATEST_REPORTS = 64
 """How many last reports define the present, by their latest arrival. A group's partitions differ in time."""
@@ -24,24 +24,28 @@ class ReportDelays(Saved):
     """One source's delays, by reverse-time Kaplan-Meier (Lagakos, Barraj and De Gruttola, 1988).
 
     A young event can only have had a quick report. So each delay is compared only with the reports of events
-    that are old enough to have had it. No delay longer than `horizon` is ever seen.
+    that are old enough to have had it. No delay longer than `max_delay` is ever seen.
     """
 
     SAVED = ("reports", "first_arrival", "count")
 
-    def __init__(self, horizon: float) -> None:
-        self._horizon = horizon
-        self.reports = np.empty((0, 4))
+    def __init__(self, max_delay: float) -> None:
+        self._max_delay = max_delay
+        self.reports = np.empty((0, 5))
         self.first_arrival = math.inf
         self.count = 0
         self._estimate: tuple[Floats, Floats] | None = None
         self._knots: tuple[Floats, float] | None = None
 
-    def add(self, began: Floats, delays: Floats, weights: Floats) -> None:
-        """Add reports. `began` is when each event began to wait. A delay of NaN is no report."""
+    def add(self, began: Floats, delays: Floats, weights: Floats, delivered: Floats | None = None) -> None:
+        """Add reports. `began` is when each event began to wait. A delay of NaN is no report.
+
+        `delivered` is when they reached us, if that was later than they were made.
+        """
         if not (known := ~np.isnan(delays)).any():
             return
-        new = np.column_stack([began, delays.clip(0, self._horizon), weights, weights])[known]
+        delivered = began + delays if delivered is None else delivered
+        new = np.column_stack([began, delays.clip(0, self._max_delay), weights, weights, delivered])[known]
         new[:, _DRAW] = uniforms(self.count + np.arange(len(new)), 0)
         self.count += len(new)
         self.first_arrival = min(self.first_arrival, float((new[:, _BEGAN] + new[:, _DELAY]).min()))
@@ -50,7 +54,7 @@ class ReportDelays(Saved):
         if len(self.reports) > _FEWEST_KEPT:
             ages = abs(self._present() - self.reports[:, _BEGAN])
             youngest = np.partition(ages, _FEWEST_KEPT)[_FEWEST_KEPT]
-            self.reports = self.reports[ages <= max(_HORIZONS_KEPT * self._horizon, youngest)]
+            self.reports = self.reports[ages <= max(_WAITS_KEPT * self._max_delay, youngest)]
         if len(self.reports) > _MOST_KEPT:
             draws = self.reports[:, _DRAW]
             self.reports = self.reports[draws < np.partition(draws, _MOST_KEPT)[_MOST_KEPT]]
@@ -58,14 +62,14 @@ class ReportDelays(Saved):
     @property
     def longest_observable(self) -> float:
         """The age of the oldest event that has a report."""
-        return min(self._present() - float(self._usable()[:, _BEGAN].min()), self._horizon)
+        return min(self._present() - float(self._usable()[:, _BEGAN].min()), self._max_delay)
 
     @property
     def spare(self) -> float:
         """The seconds by which the wait exceeds the longest delay seen; 0 while that is uncertain."""
         longest = _MARGIN * float(self.reports[:, _DELAY].max(initial=0))
-        is_known = len(self.reports) and self.longest_observable >= min(2 * longest, self._horizon)
-        return max(0.0, self._horizon - longest) if is_known else 0.0
+        is_known = len(self.reports) and self.longest_observable >= min(2 * longest, self._max_delay)
+        return max(0.0, self._max_delay - longest) if is_known else 0.0
 
     def shares(self, within: ArrayLike) -> Floats:
         """The CDF at these delays, among the reports that come within `longest_observable`."""
@@ -95,7 +99,7 @@ class ReportDelays(Saved):
 
     def discard(self, since: float, until: float) -> None:
         """Take out the reports that arrived in this span, unless no others would be left."""
-        arrivals = self.reports[:, _BEGAN] + self.reports[:, _DELAY]
+        arrivals = self.reports[:, _DELIVERED]
         if (keep := (arrivals < since) | (arrivals >= until)).any():
             self.reports, self._estimate, self._knots = self.reports[keep], None, None
 
@@ -125,7 +129,7 @@ class ReportDelays(Saved):
         )
         delays = np.where(overlaps[bins] > 0, (lower[bins] + upper[bins]) / 2, longest)
         order = np.argsort(began + delays, kind="stable")
-        self.add(began[order], delays[order], np.ones(len(began)))
+        self.add(began[order], delays[order], np.ones(len(began)), arrivals[order])
         return delays
 
     def restore(self, state: Snapshot) -> None:
@@ -136,11 +140,11 @@ class ReportDelays(Saved):
         """The share of all reports that come within `longest_observable`.
 
         No data can tell this. The guess is that each doubling of the delay brings evenly fewer reports,
-        from as many as the last doubling did to none at the horizon.
+        from as many as the last doubling did to none at `max_delay`.
         """
         if (seen := self.longest_observable) <= 0:  # Below 0 if the latest reports' partition lags.
             return 1.0
-        return 1 / (1 + (1 - float(self.shares(seen / 2))) * math.log2(self._horizon / seen) / 2)
+        return 1 / (1 + (1 - float(self.shares(seen / 2))) * math.log2(self._max_delay / seen) / 2)
 
     def _present(self) -> float:
         latest = self.reports[-_LATEST_REPORTS:]
@@ -156,7 +160,7 @@ class ReportDelays(Saved):
         """The delays in rising order, and the share of reports that come within each."""
         if self._estimate is None:
             usable = self._usable()
-            began, delays, weights, _ = usable[np.argsort(usable[:, _DELAY], kind="stable")].T
+            began, delays, weights, *_ = usable[np.argsort(usable[:, _DELAY], kind="stable")].T
             ages = np.maximum(self._present() - began, delays)
             by_age = np.argsort(ages)
             too_young = np.append(0, weights[by_age].cumsum())[ages[by_age].searchsorted(delays)]

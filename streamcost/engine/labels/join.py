@@ -16,7 +16,7 @@ from streamcost.engine.labels.cohorts import Cohorts
 from streamcost.engine.labels.horizons import Completeness
 from streamcost.engine.labels.outcomes import Outcomes
 from streamcost.engine.labels.room import STUBS_PER_EVENT, Crowding, Room
-from streamcost.engine.labels.scored import WHOLE, Scored, is_booked
+from streamcost.engine.labels.scored import STUB, WHOLE, Scored, is_booked
 from streamcost.engine.labels.settlement import Arrivals, Moment, Settlement
 from streamcost.engine.labels.sources import WITH_EVENTS
 from streamcost.engine.labels.transition import (
@@ -47,6 +47,8 @@ from streamcost.model.saved import Saved
 ROWS_AT_ONCE = 4_096
 """The most waits that end in one step, so that memory stays bounded after a leap in time."""
 _MOST_PER_EVENT = 2 * STUBS_PER_EVENT
+_MOST_SAMPLED = 0.95
+"""The sample's largest share of the room. It has more after `max_waiting` has been lowered."""
 
 
 class Join(Saved):
@@ -193,14 +195,17 @@ class Join(Saved):
         A wait ends early if its event is booked already, or has no time, so that nothing else would end it.
         """
         ended, allowance, now = list[WaitingEvents](), 2 * ROWS_AT_ONCE, moment.now
+        self.room.widest = max(self.room.widest, self.max_waiting)
         while (excess := min(self.whole_count - self.max_waiting, allowance)) > 0:
-            events = self.store.after(-1 if now is None else self.room.thinned_until, excess)
             allowance -= excess
             # Time stands still, or a source does for good.
-            is_crowded = self.events_waiting > _MOST_PER_EVENT * self.max_waiting
-            if now is not None and (is_crowded or not events):
+            if now is not None and self.events_waiting > _MOST_PER_EVENT * self.room.widest:
                 self._remove(events := self.store.after(-1, excess))
                 tally.update(evicted_events=len(events), dropped_events=len(events))
+                continue
+            events = self.store.after(-1 if now is None else self.room.thinned_until, excess)
+            if not events or self.room.sampled > _MOST_SAMPLED * self.max_waiting:
+                self._shrink_sample(excess, tally)
                 continue
             ends = is_booked(events.rows) | np.isnan(events.began) | (now is None)
             is_undrawn = ~ends & (events.rows["room"] == WHOLE)  # Inherited events may have had their draw.
@@ -272,11 +277,23 @@ class Join(Saved):
 
     def _thin(self, events: WaitingEvents, crowding: Crowding, tally: Counter[str]) -> None:
         sampled, stubs, dropped = self.room.thin(events, crowding)
+        self._rewrite(events, WaitingEvents.decode(sorted([*sampled.encode(), *stubs.encode()])))
+        tally.update(evicted_events=len(stubs) + len(dropped), dropped_events=len(dropped))
+
+    def _shrink_sample(self, count: int, tally: Counter[str]) -> None:
+        """Make stubs of the oldest of the sample. The model loses both classes alike, and the ledger none."""
+        oldest = self.store.after(self.room.shrunk_until, ROWS_AT_ONCE)
+        has_features = oldest.rows["room"] != STUB
+        events = oldest.where(has_features & (has_features.cumsum() <= count))
+        self.room.shrunk_until = (events or oldest).counts[-1] if oldest else -1
+        self._rewrite(events, events.as_stubs())
+        tally["evicted_events"] += len(events)
+
+    def _rewrite(self, events: WaitingEvents, kept: WaitingEvents) -> None:
         # Rows that merely shrank would leave their pages as they are, and free no disk.
         self._remove(events)
-        self.store.add(kept := WaitingEvents.decode(sorted([*sampled.encode(), *stubs.encode()])))
+        self.store.add(kept)
         self.count_in(kept.rows)
-        tally.update(evicted_events=len(stubs) + len(dropped), dropped_events=len(dropped))
 
     def _refer_back(self, early: list[Label], repeated_keys: list[str]) -> None:
         """A hook that is told which earlier records a batch depends on: early labels and first copies."""

@@ -55,13 +55,17 @@ class Thinned(NamedTuple):
 class Room(Saved):
     """Counts one partition's waiting events by how much of them is kept, and draws the sample."""
 
-    SAVED = ("sampled", "stubs", "thinned_until", "usual_loss")
+    SAVED = ("sampled", "stubs", "widest", "thinned_until", "shrunk_until", "usual_loss")
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self.sampled = self.stubs = 0
+        self.widest = 0
+        """The highest limit that has been in force. Lowering it drops none of the events that wait."""
         self.thinned_until = -1
         """The sequence number of the last event that has had its draw."""
+        self.shrunk_until = -1
+        """The sequence number up to which a sample that was too large has been turned into stubs."""
         self.usual_loss = np.zeros(2)
         """The decayed sum of expected losses, and of the events that had them."""
 

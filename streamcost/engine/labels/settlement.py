@@ -145,7 +145,7 @@ class Settlement:
         for due, into in ((change.teach, self.teachings), (change.retract, self.corrections)):
             if due.any():
                 some = events.where(due)
-                weights = learning_weights(some.rows, moment.policy.audit_weights)
+                weights = label_weights(some.rows, moment.policy.audit_weights) / some.rows["sample_rate"]
                 weights *= 1 if factors is None else factors[due]
                 into.append(Teaching(some, weights, unpacked and unpacked.where(due)))
 
@@ -156,9 +156,9 @@ class Settlement:
             )
 
 
-def learning_weights(rows: Scored, audits: AuditWeights) -> Floats:
-    """Inverse propensity weights: an audited, let-through or sampled event also stands for the others."""
+def label_weights(rows: Scored, audits: AuditWeights) -> Floats:
+    """Inverse propensity weights: an audited or let-through event also stands for the others."""
     weights = audits.of(rows)
     if (sampled := rows["let_through"]).any():
         weights[sampled] = np.minimum(1 / rows["let_through_rate"][sampled], MAX_LET_THROUGH_WEIGHT)
-    return np.asarray(weights / rows["sample_rate"])
+    return weights

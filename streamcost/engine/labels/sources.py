@@ -260,10 +260,14 @@ class Sources:
             source.untimed = np.concatenate([source.untimed, own])[-_MOST_UNTIMED:]
             source.pace.arrived += len(own) if name == WITH_EVENTS else 0
 
+    def note_time(self, time: float) -> None:
+        """Note that the stream was running at this time, which for a worker may be before its own start."""
+        self._first_time = float(np.fmin(self._first_time, time))
+
     def close_step(self, events: int, time: float | None) -> Floats:
         """Judge each source. Returns a row for each newly timed report: its wait's start and its delay."""
         now, start, self._events = math.nan if time is None else time, self._events, events
-        self._first_time = float(np.fmin(self._first_time, now))
+        self.note_time(now)
         timed = [np.empty((0, 2))]
         for name, source in sorted(self.by_name.items()):
             timed.append(source.close_step(start, events, now))
@@ -325,7 +329,7 @@ class Sources:
         pace = source.pace
         if source.holds_waits and not source.is_regular:
             # It may be the first of some files, which covered all until then.
-            return max(DAY, 1.5 * (pace.last_time - self._first_time))
+            return 1.5 * min(max(pace.last_time - self._first_time, DAY), _LEAST_PATIENCE)
         others = (each for each in self.by_name.values() if each is not source)
         if not any(each.is_regular and not each.has_dried_up(events) for each in others):
             return math.inf

@@ -7,6 +7,7 @@ events like them, and its interval allows for the model's odds being well off.
 import math
 
 import numpy as np
+from scipy.special import expit, logit
 
 from streamcost.engine.labels.scored import Scored, is_flagged
 from streamcost.engine.ledger.entries import Entries
@@ -15,8 +16,17 @@ from streamcost.engine.ledger.totals import MAX_POLICIES, Totals
 from streamcost.events.features import Floats
 from streamcost.model.saved import Saved
 
-ODDS_ERROR = 4.0
-"""The interval holds if the model's odds on these events are within this factor of the truth."""
+_ODDS_ERROR = 4.0
+"""The interval holds if a mature model's odds on these events are within this factor of the truth."""
+_LESSONS_OF_SHRINKAGE = 120
+"""A young model is shrunk towards the base rate, and so understates the riskiest events, which these are.
+That bias falls as one over its lessons of the rarer class. At this many, it may be 1 in log-odds."""
+
+
+def with_bounds(chances: Floats, rare_lessons: int) -> Floats:
+    """Three columns: a model's probabilities of blocked events, and the least and most that they may be."""
+    error, shrinkage = math.log(_ODDS_ERROR), _LESSONS_OF_SHRINKAGE / (rare_lessons + 1)
+    return np.asarray(expit(logit(chances)[:, None] + (0.0, -error, error + shrinkage)))
 
 
 class Elsewhere(Saved):
@@ -36,8 +46,9 @@ class Elsewhere(Saved):
             [len(scored), is_flagged(scored).sum(), np.nansum(scored["probability"])]
         )
 
-    def book(self, entries: Entries, chances: Floats, policies: int, without_rules: int) -> None:
-        """Book each event's expected costs. `chances` come from today's model, which knows more by now."""
+    def book(self, entries: Entries, bounded: Floats, policies: int, without_rules: int) -> None:
+        """Book each event's expected costs, by its probability `with_bounds`."""
+        chances = bounded[:, 0]
         scored, weights = entries.scored, 1 / entries.scored["stub_rate"].astype(float)
         self.count(scored.compress(scored["blocked_elsewhere"]), -1)
         self.counts += (len(scored), is_flagged(scored).sum(), chances.sum())
@@ -47,8 +58,7 @@ class Elsewhere(Saved):
             self.totals.add(supposed, policies, without_rules)
             gains.append(supposed.cost_of_passing - supposed.spent_by(np.arange(policies)))
         stakes = (gains[1] - gains[0]) * weights
-        for errors, factor in zip(self.errors, (1 / ODDS_ERROR, ODDS_ERROR), strict=False):
-            errors[:policies] += stakes @ (chances * factor / (1 - chances + chances * factor) - chances)
+        self.errors[:2, :policies] += (stakes @ (bounded[:, 1:] - bounded[:, :1])).T
         self.errors[2, :policies] += stakes**2 @ (chances * (1 - chances))
 
     def widened(self, estimate: Estimate, policy: int) -> Estimate:

@@ -91,7 +91,7 @@ class Ledger(Saved):
             self.blocked += np.array(counts) @ entries.weights[scored["blocked"]]
 
     def estimate(self, entries: Entries, chances: Floats) -> None:
-        """Book the expectation of events that another system blocked."""
+        """Book the expectation of events that another system blocked. `chances` come `with_bounds`."""
         known = ~np.isnan(entries.costs.sum(axis=(1, 2)))
         without_rules = self.policies.find(WITHOUT_RULES) or 0
         if known.any():
