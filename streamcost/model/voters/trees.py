@@ -16,6 +16,7 @@ from streamcost.model.saved import Snapshot
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 from streamcost.model.voters.forest import MAX_LEAVES, Forest
+from streamcost.model.voters.neighbours import Neighbours, neighbours_worth_having
 from streamcost.model.voters.window import DETECTION_DELAY, Rows, Window
 
 MODELS = 2
@@ -95,8 +96,7 @@ class TreeVoter(Voter):
             self._start_refit()
 
     def frozen(self) -> FrozenVoter | None:
-        offsets = [model["offset"] for model in self.models]
-        return FrozenVoter(partial(_vote, self._forests, offsets)) if self.models else None
+        return FrozenVoter(partial(_vote, self._forests, self.models)) if self.models else None
 
     def on_drift(self) -> None:
         """Down-weight the older lessons, and refit as often as at the start of a stream."""
@@ -110,7 +110,12 @@ class TreeVoter(Voter):
         def edited(rows: Rows) -> Rows:
             return np.column_stack([rows[:, 0], edit(rows[:, 1:])])
 
+        def with_edited_quantiles(model: Snapshot) -> Snapshot:
+            kept = model.get("neighbours")
+            return model | {"neighbours": kept and kept | {"edges": edit(kept["edges"])}}
+
         self.window.rows = [list(map(edited, blocks)) for blocks in self.window.rows]
+        self.models = list(map(with_edited_quantiles, self.models))
         if self.job:
             self.job = self.job | {"classes": list(map(edited, self.job["classes"]))}
             self._result = self._executor.submit(_fit, self.job)
@@ -139,7 +144,7 @@ class TreeVoter(Voter):
         size = min(sum(map(len, classes)), int(self.seen.sum()))
         self.job = {
             "classes": classes,
-            "last": self.models[-1] if self.models else None,
+            "last": self.models[-1] | {"neighbours": None} if self.models else None,
             "unseen": self.window.counts_since(self.models[-1].get("lessons", 0) if self.models else 0),
             "lessons": self.window.lessons,
             "seed": (self._seed + self.refits) % 2**31,
@@ -148,11 +153,15 @@ class TreeVoter(Voter):
         self._result = self._executor.submit(_fit, self.job)
 
 
-def _vote(forests: list[Forest], offsets: list[float], view: View) -> Floats:
+def _vote(forests: list[Forest], models: list[Snapshot], view: View) -> Floats:
     votes = np.zeros(len(view))
-    for forest, offset in zip(forests, offsets, strict=True):
-        votes += forest.scores(view.raw) + offset
-    return votes / len(forests)
+    for forest, model in zip(forests, models, strict=True):
+        votes += forest.scores(view.raw) + model["offset"]
+    votes /= len(forests)
+    if neighbours := models[-1].get("neighbours"):
+        offset = models[-1]["offset"]
+        votes = Neighbours(**neighbours).refine(votes - offset, view.raw) + offset
+    return votes
 
 
 def load_lightgbm() -> Any:
@@ -181,11 +190,11 @@ def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
     bins = min(max(size // _LESSONS_PER_BIN, _MIN_BINS), _MAX_BINS)
     parameters = PARAMETERS | {"seed": job["seed"], "max_bin": bins}
     data = lightgbm.Dataset(table, labels, weight=np.concatenate(weights), params=parameters)
-    voting = _trees_worth_having(job)
+    voting, neighbours = _judge_last_fit(job)
     rounds = min(int(SPARE_TREES * voting), MOST_TREES)
     trees = lightgbm.train(parameters, data, rounds, keep_training_booster=True).model_to_string()
     model = {"trees": trees, "voting": voting, "offset": _offset(classes), "lessons": job.get("lessons", 0)}
-    return model, Forest(trees, voting)
+    return model | {"neighbours": neighbours and neighbours._asdict()}, Forest(trees, voting)
 
 
 def _offset(classes: list[Rows]) -> float:
@@ -193,18 +202,21 @@ def _offset(classes: list[Rows]) -> float:
     return math.log(classes[1][:, 0].mean() / classes[0][:, 0].mean())
 
 
-def _trees_worth_having(job: Snapshot) -> int:
-    """Early stopping that holds nothing out: the last fit is judged on the lessons that came after it.
+def _judge_last_fit(job: Snapshot) -> tuple[int, Neighbours | None]:
+    """The number of trees worth having, and the neighbours if they are.
 
+    This is early stopping that holds nothing out: the last fit is judged on the lessons that came after it.
     A weak signal gets few trees, and a strong one many. A fit of format 1 does not say what it has seen.
     """
     if not (last := job.get("last")) or "voting" not in last:
-        return FIRST_TREES
+        return FIRST_TREES, None
     forest, shift, losses = Forest(last["trees"]), last["offset"] - _offset(job["classes"]), np.zeros(1)
+    votes = []
     for sign, rows, unseen in zip((1, -1), job["classes"], job["unseen"], strict=True):
-        if unseen:
-            log_odds = forest.staged_scores(rows[-unseen:, 1:]) + shift
-            losses = losses + np.logaddexp(0, sign * log_odds) @ (rows[-unseen:, 0] / rows[:, 0].mean())
+        staged = forest.staged_scores(rows[-unseen:, 1:]) + shift if unseen else np.zeros((1, 0))
+        losses = losses + np.logaddexp(0, sign * staged) @ (rows[len(rows) - unseen :, 0] / rows[:, 0].mean())
+        votes.append(staged[: last["voting"]][-1])
     best = PAST_THE_BEST * (1 + int(losses.argmin()))
     # Half way, since one batch of lessons is a noisy judge.
-    return int(np.clip(math.sqrt(best * last["voting"]), FEWEST_TREES, MOST_TREES))
+    voting = int(np.clip(math.sqrt(best * last["voting"]), FEWEST_TREES, MOST_TREES))
+    return voting, neighbours_worth_having(job["classes"], votes)
