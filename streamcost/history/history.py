@@ -19,7 +19,7 @@ from streamcost.history.queries import Queries
 from streamcost.history.scan import Aggregate, Past, Visits, scan
 from streamcost.history.sightings import EVENT, LOOK, REPEAT, Sightings
 from streamcost.history.sums import DecayingSums
-from streamcost.history.table import EntityTable, Rows, row_dtype
+from streamcost.history.table import EntityTable, Rows, has_pairs, row_dtype
 from streamcost.model.saved import Snapshot
 
 _LEAST_TOLERANCE = 86_400.0
@@ -40,7 +40,9 @@ class History:
         self._settings, self._decimal = settings, decimal
         self._follow(Plan(settings, queries))
         self.queries = Queries(self.plan)
-        self.table = EntityTable(np.zeros(0, self._dtype_of(self._layout())))
+        self.table = EntityTable(
+            np.zeros(0, _dtype_of(self._layout(), has_pairs=bool(self.plan.is_pair.any())))
+        )
         self.events = 0
         self.forgotten = 0
         """How many entities have been evicted for want of room."""
@@ -135,11 +137,8 @@ class History:
             track.shrink(now, self._settings.max_entities)
 
     def snapshot(self) -> Snapshot:
-        return {
-            "events": self.events,
-            "forgotten": self.forgotten,
-            "entities": len(self.table),
-        } | self._layout()
+        counts = {"events": self.events, "forgotten": self.forgotten, "entities": len(self.table)}
+        return counts | self._layout() | {"has_pairs": has_pairs(self.table.rows)}
 
     def restore(self, state: Snapshot) -> None:
         self.events, self.forgotten = state["events"], state["forgotten"]
@@ -147,7 +146,9 @@ class History:
     def adopt(self, load: Callable[[np.dtype[Any]], Rows], state: Snapshot) -> None:
         """Load the rows of a snapshot. What the config has dropped goes, and what it has added is empty."""
         stored: Snapshot = {column: state[column] for column in ("sums", "places") if column in state}
-        rows, is_reshaped = load(self._dtype_of(stored)), stored != self._layout()
+        had_pairs = state.get("has_pairs", True)  # Format 2 always had their column.
+        rows = load(_dtype_of(stored, has_pairs=had_pairs))
+        is_reshaped = stored != self._layout() or (has_pairs(self.table.rows) and not had_pairs)
         self.table = EntityTable(self._reshaped(rows, stored) if is_reshaped else rows)
         self.table.changed[:] = is_reshaped
         self._drop_unknown_kinds()
@@ -155,13 +156,9 @@ class History:
     def _layout(self) -> Snapshot:
         return {each.column: each.parts for each in self._aggregates}
 
-    @staticmethod
-    def _dtype_of(layout: Snapshot) -> np.dtype[Any]:
-        return row_dtype(**{column: len(parts) for column, parts in layout.items()})
-
     def _reshaped(self, rows: Rows, stored: Snapshot) -> Rows:
-        reshaped = np.zeros(len(rows), self._dtype_of(self._layout()))
-        for name in set(rows.dtype.names or ()) - stored.keys():
+        reshaped = np.zeros(len(rows), self.table.rows.dtype)
+        for name in set(rows.dtype.names or ()).intersection(reshaped.dtype.names or ()) - stored.keys():
             reshaped[name] = rows[name]
         for column, parts in self._layout().items():
             for place, part in enumerate(parts):
@@ -170,11 +167,17 @@ class History:
         return reshaped
 
     def _drop_unknown_kinds(self) -> None:
-        rows = self.table.rows
-        self.table.remove((rows["entity"] != 0) & ~np.isin(rows["kind"], self.plan.kind_keys))
+        rows, is_known = self.table.rows, np.zeros(len(self.table.rows), bool)
+        for key in self.plan.kind_keys:  # Unlike `np.isin`, this copies no column.
+            is_known |= rows["kind"] == key
+        self.table.remove((rows["entity"] != 0) & ~is_known)
 
     def _mend_dates(self, rows: Rows, now: float | None) -> None:
         """Pull dates far in the future back to `now`, or such an entity would never decay."""
         if now is not None and not self.plan.counts_events:
             ahead = rows["last"] > now + max(self.plan.spans[-1], _LEAST_TOLERANCE)
             rows["last"][ahead], rows["first"][ahead] = now, rows["first"][ahead].clip(max=now)
+
+
+def _dtype_of(layout: Snapshot, *, has_pairs: bool) -> np.dtype[Any]:
+    return row_dtype(**{column: len(parts) for column, parts in layout.items()}, has_pairs=has_pairs)

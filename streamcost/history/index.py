@@ -1,13 +1,16 @@
 """A hash index over a column of 64-bit hashes, which takes a few bytes for each and works on arrays."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamcost.events.features import Hashes, Indices
 
 UNKNOWN = -1
-_FEWEST_CELLS = 1_024
-_CELLS_FOR_EACH = (2, 3)
-"""Cells per entry. The index is rebuilt below the first number, with at least the second."""
+_FEWEST_CELLS, _MANY_CELLS = 1_024, 2**22
+_SPARSE, _DENSE = (0.15, 0.25), (0.625, 0.8)
+"""The share of cells in use when the index is built, at most, and when it has to be built again.
+
+A sparse index takes fewer probes. From `_MANY_CELLS` on, its memory matters more."""
 _ADDED_AT_ONCE = 2**18
 """Bounds the memory that building the index takes."""
 
@@ -22,41 +25,47 @@ class HashIndex:
 
     def __init__(self, column: Hashes) -> None:
         """Rows whose hash is 0 are left out."""
-        rows = np.flatnonzero(column)
-        self._cells = np.full(
-            1 << (max(_FEWEST_CELLS, _CELLS_FOR_EACH[1] * len(rows)) - 1).bit_length(), UNKNOWN, np.int32
-        )
-        self._used = 0
-        for start in range(0, len(rows), _ADDED_AT_ONCE):
-            some = rows[start : start + _ADDED_AT_ONCE]
-            self.add(column[some], some)
-
-    def has_room(self, count: int) -> bool:
-        return _CELLS_FOR_EACH[0] * (self._used + count) <= len(self._cells)
+        self._build(column)
 
     def find(self, hashes: Hashes, column: Hashes) -> Indices:
         """The row of each hash, or UNKNOWN."""
-        found, pending = np.full(len(hashes), UNKNOWN), np.arange(len(hashes))
         places, strides = self._first_places(hashes)
-        while len(pending):
-            rows = self._cells[places[pending]]
-            pending, rows = pending[rows != UNKNOWN], rows[rows != UNKNOWN]
-            matches = column[rows] == hashes[pending]
-            found[pending[matches]] = rows[matches]
-            pending = pending[~matches]
-            places[pending] = (places[pending] + strides[pending]) % len(self._cells)
+        found = self._cells[places].astype(np.int64)
+        pending = np.flatnonzero(found != UNKNOWN)
+        while len(pending := pending[column[found[pending]] != hashes[pending]]):
+            places[pending] = further = (places[pending] + strides[pending]) & len(self._cells) - 1
+            found[pending] = rows = self._cells[further]
+            pending = pending[rows != UNKNOWN]
         return found
 
-    def add(self, hashes: Hashes, rows: Indices) -> None:
-        self._used += len(rows)
+    def add(self, rows: Indices, column: Hashes) -> None:
+        """Index rows that have just got their hashes."""
+        if len(rows) > self._room:
+            self._build(column)
+        else:
+            self._insert(column[rows], rows)
+
+    def _build(self, column: Hashes) -> None:
+        count = np.count_nonzero(column)
+        at_first, at_most = _SPARSE if count <= _SPARSE[0] * _MANY_CELLS else _DENSE
+        size = 1 << (max(_FEWEST_CELLS, int(count / at_first)) - 1).bit_length()
+        self._cells: NDArray[np.int32] = np.empty(size, np.int32)
+        self._cells.fill(UNKNOWN)  # Only now that the old cells are freed.
+        self._room = int(at_most * size)
+        for start in range(0, len(column), _ADDED_AT_ONCE):
+            rows = start + np.flatnonzero(column[start : start + _ADDED_AT_ONCE])
+            self._insert(column[rows], rows)
+
+    def _insert(self, hashes: Hashes, rows: Indices) -> None:
+        self._room -= len(rows)
         places, strides = self._first_places(hashes)
         while len(rows):
             empty = self._cells[places] == UNKNOWN
             self._cells[places[empty]] = rows[empty]
             pending = self._cells[places] != rows  # Of several that want one cell, one gets it.
             rows, strides = rows[pending], strides[pending]
-            places = (places[pending] + strides) % len(self._cells)
+            places = (places[pending] + strides) & len(self._cells) - 1
 
     def _first_places(self, hashes: Hashes) -> tuple[Indices, Indices]:
         """Each hash's first cell, and its stride, which is odd so that it reaches every cell."""
-        return (hashes % len(self._cells)).astype(np.int64), (hashes >> 33 | 1).astype(np.int64)
+        return (hashes & len(self._cells) - 1).view(np.int64), (hashes >> 33 | 1).view(np.int64)

@@ -11,19 +11,19 @@ from streamcost.history.index import UNKNOWN, HashIndex
 Rows = NDArray[Any]
 """An array of the dtype that `row_dtype` gives."""
 
-_GROWTH, _FEWEST_ROWS = 1.125, 1_024
+_GROWTH, _FEWEST_ROWS = 1 + 1 / 64, 1_024
 _SHARE_FORGOTTEN_AT_ONCE = 1 / 64
 """The share evicted at once. Finding the longest idle takes a pass over all rows, so many go together."""
 _PLACE = np.dtype([("time", "<f8"), ("point", "<f4", (3,))])
 """An entity's last place, on the unit sphere. The centre stands for none."""
 
 
-def row_dtype(sums: int, places: int = 0) -> np.dtype[Any]:
+def row_dtype(sums: int, places: int = 0, *, has_pairs: bool = False) -> np.dtype[Any]:
     """The dtype of an entity's row, given the length of each aggregate. Part of the state format."""
     return np.dtype(
         [
             ("entity", "<u8"),  # 0 in a row that is free.
-            ("first_member", "<u8"),  # Of a pair; see `Plan.entities`.
+            *([("first_member", "<u8")] if has_pairs else []),  # See `Plan.entities`.
             ("first", "<f8"),  # The earliest and latest time of its events. The sums are as of the latest.
             ("last", "<f8"),
             ("touched", "<i8"),  # The history's count of events at its last one.
@@ -32,6 +32,11 @@ def row_dtype(sums: int, places: int = 0) -> np.dtype[Any]:
             *([("places", _PLACE, (places,))] if places else []),
         ]
     )
+
+
+def has_pairs(rows: Rows) -> bool:
+    """Whether the rows have the column that only pairs need."""
+    return "first_member" in (rows.dtype.names or ())
 
 
 class EntityTable:
@@ -44,6 +49,8 @@ class EntityTable:
         """For each row, whether it differs from what is stored."""
         self._free = np.flatnonzero(rows["entity"] == 0)
         self._index = HashIndex(rows["entity"])
+        self._blank = np.zeros(1, rows.dtype)
+        self._blank["first"], self._blank["last"] = np.inf, -np.inf
 
     def __len__(self) -> int:
         return len(self.rows) - len(self._free)
@@ -51,20 +58,18 @@ class EntityTable:
     def get(self, entities: Hashes) -> tuple[Indices, Rows]:
         """The places of distinct entities, and copies of their rows. An unknown one gets a blank row."""
         places = self._index.find(entities, self.rows["entity"])
-        rows, known = np.zeros(len(entities), self.rows.dtype), places != UNKNOWN
-        rows["entity"], rows["first"], rows["last"] = entities, np.inf, -np.inf
-        rows.put(np.flatnonzero(known), self.rows.take(places[known]))
+        rows = self.rows.take(places) if len(self.rows) else np.zeros(len(entities), self.rows.dtype)
+        rows.put(np.flatnonzero(places == UNKNOWN), self._blank)
+        rows["entity"] = entities
         return places, rows
 
     def put(self, places: Indices, rows: Rows) -> None:
-        new = places == UNKNOWN
-        places[new] = self._take_free(int(new.sum()))
+        new = np.flatnonzero(places == UNKNOWN)
+        places[new] = self._take_free(len(new))
         self.rows.put(places, rows)
         self.changed[places] = True
-        if self._index.has_room(int(new.sum())):
-            self._index.add(rows["entity"][new], places[new])
-        else:
-            self._index = HashIndex(self.rows["entity"])
+        if len(new):
+            self._index.add(places[new], self.rows["entity"])
 
     def shrink_to(self, most: int) -> int:
         """If there are more entities than that, forget the longest idle. Returns how many."""
@@ -83,7 +88,7 @@ class EntityTable:
     def _take_free(self, count: int) -> Indices:
         if count > len(self._free):
             size = len(self.rows)
-            larger = max(int(_GROWTH * size), size + count, _FEWEST_ROWS)
+            larger = max(int(_GROWTH * size), size + count, size + _FEWEST_ROWS)
             # In place, since a copy would double the memory. No view of either array outlives a call.
             self.rows.resize(larger, refcheck=False)
             self.changed.resize(larger, refcheck=False)

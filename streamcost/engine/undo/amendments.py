@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from streamcost.events.features import Bag, Floats, Hashes, Indices, Keys, Mask, key_of, mixed_wide
 from streamcost.history.sightings import entities_in
-from streamcost.history.table import Rows
+from streamcost.history.table import Rows, has_pairs
 from streamcost.model.lessons import Lessons
 
 _DIGEST_SEED = np.uint64(0x5EED)
@@ -69,7 +69,7 @@ class Erasure(_Amendment, frozen=True):
 
     def names_entities(self, rows: Rows) -> Mask:
         """Mask of the history's rows for a named entity, or for a pair that one is in."""
-        entities, firsts = rows["entity"], rows["first_member"]
+        entities, firsts = rows["entity"], rows["first_member" if has_pairs(rows) else "entity"]
         return np.asarray((entities != 0) & (self.names(firsts) | self.names(entities ^ firsts)))
 
     def concerns(
