@@ -64,6 +64,8 @@ class _Column(NamedTuple):
     value: str = ""
     roles: tuple[Role, ...] = (Role.KEY,)
     """The kinds that have this feature."""
+    needs_roles: bool = False
+    """Whether only the keys of `history.same` have it."""
 
 
 _EVERY_ROLE = tuple(Role)
@@ -76,6 +78,9 @@ class FeatureMaker:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        keys = (kind.fields[0] for kind in plan.kinds if kind.role is Role.KEY)
+        self._roles = {roles[0]: roles for roles in map(plan.roles_of, keys) if len(roles) > 1}
+        """For the kind of each key in `history.same`: the kinds for its value in every role."""
         kinds = len(plan.kinds)
         found = {
             "sums": np.empty((0, kinds, len(plan.sums))),
@@ -86,10 +91,10 @@ class FeatureMaker:
             (c, k)
             for k, kind in enumerate(plan.kinds[: plan.modelled])
             for c, column in enumerate(columns)
-            if kind.role in column.roles
+            if kind.role in column.roles and (k in self._roles or not column.needs_roles)
         ]
         self._wanted = np.array(wanted, np.int64).reshape(-1, 2).T
-        self.features = [Feature(plan.kinds[kind], *columns[column][1:-1]) for column, kind in wanted]
+        self.features = [Feature(plan.kinds[kind], *columns[column][1:5]) for column, kind in wanted]
         """The features, in the order of each event's entries."""
         pairs = list(itertools.combinations(range(len(plan.places)), 2))
         self._place_pairs = np.array(pairs, np.int64).reshape(-1, 2).T
@@ -130,6 +135,8 @@ class FeatureMaker:
         is_reported = sums[plan.columns("positives", "one")][-1] > 0
         sums[plan.is_over_positives] = np.where(is_reported, sums[plan.is_over_positives], np.float32(0))
         yield from self._reports(sums, events)
+        if self._roles:
+            yield from self._reports_in_any_role(sums, events)
         for value, log in zip(plan.values, logs(values[:, : len(plan.values)]).T, strict=True):
             yield from self._against_its_past(sums, value, log[:, None])
             if plan.only_read:
@@ -163,6 +170,18 @@ class FeatureMaker:
             halvings = np.log2(positives[span + 1] / positives[span]).clip(0)
             age = halvings / (1 / half_lives[span] - 1 / half_lives[span + 1])
             yield _Column(age / _DAY, FeatureGroup.REPORTS, "age", half_lives[span])
+
+    def _reports_in_any_role(self, sums: Sums, events: Sums) -> Iterator[_Column]:
+        counts = np.array([sums[self._plan.columns("positives", "one")].clip(0), events])
+        positives, events = together = np.zeros_like(counts)
+        for kind, roles in self._roles.items():
+            together[..., kind] = sum(counts[..., role] for role in roles)
+        shares = _SHARE_SCALE * positives / (events + 1)
+        for half_life, reported, share in zip(self._plan.half_lives, positives, shares, strict=True):
+            yield _Column(
+                reported, FeatureGroup.REPORTS, "positives in any role", half_life, needs_roles=True
+            )
+            yield _Column(share, FeatureGroup.REPORTS, "share in any role", half_life, needs_roles=True)
 
     def _against_its_past(self, sums: Sums, value: str, log: Sums) -> Iterator[_Column]:
         """Features that compare a value with the entity's usual one, which leaves out reported events."""

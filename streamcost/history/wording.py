@@ -51,10 +51,7 @@ class Wording(NamedTuple):
                 apart = "no known distance" if math.isnan(km) else _kilometres(km)
                 return entity, f"{_place(entity)}: {apart} from {_place(value)}"
             case FeatureGroup.REPORTS:
-                return (
-                    entity,
-                    f"{_subject(kind)}: {self._reports(by_name['positives'], by_name.get('age', {}))}",
-                )
+                return entity, f"{_subject(kind)}: {self._reports(by_name)}"
             case _:
                 return entity, f"{_subject(kind)}: {self._pace(kind, by_name)}"
 
@@ -86,7 +83,10 @@ class Wording(NamedTuple):
         total = f"this {_noun(entity)}'s total as {_noun(role)} in about {self._half_life(half_life)}"
         return f"far more than {total}" if log_ratio > _FAR_MORE else f"{_ratio(log_ratio)} times {total}"
 
-    def _reports(self, counts: Mapping[float, float], ages: Mapping[float, float]) -> str:
+    def _reports(self, by_name: Mapping[str, Mapping[float, float]]) -> str:
+        counts, ages = by_name["positives"], by_name.get("age", {})
+        if (in_any_role := by_name.get("positives in any role", counts)[FOREVER]) > counts[FOREVER]:
+            return f"{_counted(in_any_role, self.positive)} reported in any role"
         if not counts[FOREVER] > 0:
             return f"no {self.positive} reported"
         said = f"{_counted(counts[FOREVER], self.positive)} reported"

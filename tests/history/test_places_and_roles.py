@@ -120,7 +120,12 @@ def test_a_sender_is_told_what_it_has_received():
         as_receiver = in_role(driver, event, Role.OTHER, "sender", "receiver")
         assert [as_receiver[name, EVER] for name in ("events", "positives")] == [2, 1]
         assert as_receiver["against sum", 1] == pytest.approx(0, abs=1e-5)
-        assert in_role(driver, event, Role.KEY, "sender")["events", EVER] == 0
+        as_sender = in_role(driver, event, Role.KEY, "sender")
+        assert [as_sender[name, EVER] for name in ("events", "positives", "positives in any role")] == [
+            0,
+            0,
+            1,
+        ]
         assert in_role(driver, event, Role.OTHER, "receiver", "sender")["positives", EVER] == 1
         assert in_role(driver, event, Role.REVERSE, "sender", "receiver")["since last", 0] == HOUR
         again = in_role(driver, transfer("next", 1, "X", "M"), Role.REVERSE, "sender", "receiver")
