@@ -1,8 +1,8 @@
 """Nearest neighbours, for streams in which events come as near copies of each other.
 
 An applicant tries again with a few figures changed, or a ring reuses one template. Small trees need many
-examples to carve out each such cluster, where the nearest lesson of each class needs one. That takes time, and
-tells nothing on most streams. So it joins the trees' vote only while it proves itself on later lessons.
+examples to carve out each such cluster, where the nearest lesson of each class needs one. That takes time,
+and tells nothing on most streams. So it joins the trees' vote only while it proves itself on later lessons.
 """
 
 from typing import NamedTuple
