@@ -18,7 +18,7 @@ ENCODED = "(withheld: JSON in base64)"
 _WRAPPERS = re.compile(r"^(?:(?:payload|after|before|data)\.)+")
 """Where Kafka Connect, Debezium and CloudEvents put a record's own fields."""
 _JSON_IN_BASE64 = re.compile(r"\s*(?:eyJ|eyAi|ewo|ew0K|W3si)[\w+/=.-]{12,}\s*")
-_NAMING_KEYS = ("name", "key", "field")
+NAMING_KEYS = ("name", "key", "field")
 """Beside a "value", as in {"name": "cvv", "value": "123"}, each of these says what that is."""
 
 
@@ -79,7 +79,7 @@ class Privacy:
         prefix = f"{field}." if field else ""
         paths = {name: f"{prefix}{name}" for name in fields}
         if "value" in fields:
-            names = (fields[key] for key in _NAMING_KEYS if isinstance(fields.get(key), str))
+            names = (fields[key] for key in NAMING_KEYS if isinstance(fields.get(key), str))
             paths["value"] = prefix + next(names, "value")
         return {masked(str(name)): self.shown(paths[name], item) for name, item in fields.items()}
 

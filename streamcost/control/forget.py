@@ -11,14 +11,14 @@ from streamcost.engine import Engine
 from streamcost.engine.decide.answers import Answer, value_hashes
 from streamcost.engine.undo.amendments import Erasure, Removal, digests_of, event_hashes
 from streamcost.engine.undo.sweep import Sweep
-from streamcost.events.derived import part_keys
 from streamcost.events.entities import key_hash
 from streamcost.events.extract import category_key
 from streamcost.events.features import Mask, key_of, mixed
+from streamcost.events.parts import packed_parts
 from streamcost.events.scalars import spelled_id, spelled_out
 from streamcost.history.plan import Plan
 from streamcost.history.recent import Operand
-from streamcost.masking.text import visible_part
+from streamcost.masking.names import hint_of
 from streamcost.model.categories import PART_OF_A_VALUE
 from streamcost.monitor.lateness import hashed_keys
 from streamcost.state.stored_engine import StoredEngine
@@ -39,9 +39,8 @@ def erasure_of(subjects: Iterable[tuple[str, str]], config: Config) -> Erasure:
         marks = Operand(canonical(field), is_marked=True).read([value])
         hashes += marks[~np.isnan(marks)].view(np.uint64).tolist()
         hashes += [field_key << 32 | category, int(mixed([field_key], category)[0])]
-        if part := visible_part(spelled_out(value)):
-            part_key = mixed(part_keys(np.array([field_key], np.uint32)), category_key(part))
-            hashes.append(PART_OF_A_VALUE | int(part_key[0]))
+        parts = np.frombuffer(packed_parts(spelled_out(value), hint_of(field)), np.uint32)
+        hashes += [PART_OF_A_VALUE | part for part in mixed(field_key, parts).tolist()]
         hashes += value_hashes([(field, value)]).tolist()
     return Erasure(digests=_digests(hashes), numbers=_digests(numbers))
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamcost.config import Config
+from streamcost.config.names import canonical
 from streamcost.config.settings import LabelSource
 from streamcost.events.connect import Unwrapper, is_tombstone
 from streamcost.events.features import Mask
 from streamcost.events.framing import foreign_framing
 from streamcost.events.kafka_parts import KafkaParts
 from streamcost.events.layout import ABSENT, Layout, Layouts
+from streamcost.events.lists import item_fields, may_hold_objects
 from streamcost.events.parse import CONTAINERS, BadRecord, Faults, parse
 from streamcost.events.records import LABEL_SOURCE, OWN_LAYOUT, Fields, Record
 from streamcost.events.table import Column, TableRecords, python_value, python_values
@@ -78,6 +80,34 @@ class BlockParser:
         """The template of the commonest recent layout, for the events and for each source of labels."""
 
     def parse(self, records: Sequence[Record]) -> Parsed:
+        blocks, faults = self._parse(records)
+        return Parsed(list(chain.from_iterable(map(self._with_item_fields, blocks))), faults)
+
+    def _with_item_fields(self, block: Block) -> list[Block]:
+        """Add the fields of the objects in lists. The block is split by which of those its records have."""
+        layout = block.layout
+        if not (places := [place for place in layout.with_items if may_hold_objects(block.columns[place])]):
+            return [block]
+        added: dict[int, Fields] = defaultdict(dict)
+        for place in places:
+            for row, fields in enumerate(map(item_fields, block.columns[place])):
+                for end, values in fields.items():
+                    added[row][layout.names[place] + end] = values
+        if not added:
+            return [block]
+        rows_by_names: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row in range(len(block.rows)):
+            rows_by_names[tuple(added[row])].append(row)
+        blocks = []
+        for names, rows in rows_by_names.items():
+            new = [name for name in names if canonical(name) not in layout.places]
+            new = new[: max(0, self._limits.fields - len(layout.names))]
+            columns = [[python_value(column, row) for row in rows] for column in block.columns]
+            columns += [[added[row][name] for row in rows] for name in new]
+            blocks.append(Block(self._layouts.extended(layout, new), columns, [block.rows[r] for r in rows]))
+        return blocks
+
+    def _parse(self, records: Sequence[Record]) -> Parsed:
         if isinstance(records, TableRecords) and self._is_flat(records):
             columns = records.table.columns
             layout = self._layouts.of(list(columns), records.labels)

@@ -1,8 +1,10 @@
-"""Numbers that are made from other fields: the time of day and of week, and a large number's last digits."""
+"""Numbers that are made from other fields: hour and weekday, a large number's last digits, a list's total."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamcost.events.features import Bag, Floats, Keys, key_of, mixed
+from streamcost.events.features import LARGEST, Bag, Floats, Keys, key_of, mixed
 
 HOUR_OF_DAY, DAY_OF_WEEK = key_of("\0hour"), key_of("\0weekday")
 """The keys of the two time features. Part of the state format."""
@@ -15,17 +17,25 @@ _LARGE, _LEADING_BITS = 2.0**19, 16
 has beyond its leading bits is a feature of its own. Part of the state format."""
 _REMAINDER = 3
 """Mixed with a field's key to name that feature. Part of the state format."""
-_VISIBLE_PART = 4
-"""Mixed with a field's key to name an address's domain or a card's last digits. Part of the state format."""
+_SUMMARIES = (8, 9, 10)
+"""Mixed with a field's key to name the sum, least and greatest of its list. Part of the state format."""
 
 
 def remainder_keys(fields: Keys) -> Keys:
     return mixed(fields, _REMAINDER)
 
 
-def part_keys(fields: Keys) -> Keys:
-    """For each field, the key of the category that holds what masking leaves of its value."""
-    return mixed(fields, _VISIBLE_PART)
+def summary_keys(fields: Keys) -> Keys:
+    """The keys of the summaries of each field's numbers, in a row for each."""
+    return mixed(fields[:, None], _SUMMARIES)
+
+
+def list_summaries(events: int, lists: Sequence[tuple[int, int, list[float]]]) -> Bag:
+    """The sum, the least and the greatest of each list, which is given with its row and its field's key."""
+    rows, fields, numbers = zip(*lists, strict=True)
+    table = np.clip([(sum(own), min(own), max(own)) for own in numbers], -LARGEST, LARGEST).astype(np.float32)
+    keys = summary_keys(np.array(fields, np.uint32))
+    return Bag.of_unsorted(events, np.repeat(rows, len(_SUMMARIES)), keys.ravel(), table.ravel())
 
 
 def hour_and_weekday(times: Floats) -> tuple[Floats, Floats]:
@@ -50,5 +60,4 @@ def derived_numbers(times: Floats, numbers: Bag) -> Bag:
     rows = np.concatenate([timed, timed, large.rows])
     keys = np.append(np.repeat(_TIME_KEYS, len(timed)), remainder_keys(large.keys))
     values = np.concatenate([*hour_and_weekday(times[timed]), large.values - leading])
-    order = np.argsort(rows, kind="stable")
-    return Bag.of_rows(len(times), rows[order], keys[order], values[order].astype(np.float32))
+    return Bag.of_unsorted(len(times), rows, keys, values.astype(np.float32))

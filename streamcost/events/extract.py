@@ -1,50 +1,45 @@
-"""Feature extraction: turns blocks of fields into bags of numbers, categories and words."""
+"""Feature extraction: turns blocks of fields into bags of numbers, categories, parts and words."""
 
 import functools
-import itertools
 import math
+import re
 import struct
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamcost.events.ages import Ages, looks_like_date
 from streamcost.events.batch import Batch
 from streamcost.events.blocks import Block
-from streamcost.events.derived import derived_numbers
-from streamcost.events.features import LARGEST, Bag, Features, Floats, Keys, key_of
-from streamcost.events.layout import Layout
+from streamcost.events.derived import derived_numbers, list_summaries
+from streamcost.events.features import LARGEST, Bag, Features, Floats, key_of
+from streamcost.events.layout import FeatureField
+from streamcost.events.lists import scalars_in, unquoted
+from streamcost.events.parts import is_bare, packed_parts
 from streamcost.events.personal import cut_to_issuers
 from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.table import Column
 from streamcost.events.text import Text, count_words
 from streamcost.events.times import TimeReader
-from streamcost.masking.text import visible_part, without_codes
+from streamcost.masking.names import Hint
+from streamcost.masking.text import card_digits, without_codes
 
 MAX_LIST_ITEMS = 64
-"""Only so many strings of a list become categories."""
+"""Only so many items of a list become categories."""
+_MAX_LIST_PARTS = 128
 _CATEGORY_CHARACTERS = 1_000
 """A category is known by this much of its start. Part of the state format."""
 _CACHED_CHARACTERS = 100
 """What a shorter string stands for is cached, since categories repeat."""
 _CACHED_STRINGS = 32_768
+_NO_QUANTITY = re.compile(r"[+0][0-9]{7,}")
+"""Digits that are written like this are a category too, since their start may tell more than their size."""
 
-_Category = tuple[int, int, int]
-"""Row, the field's key, the value's key."""
-
-
-class _Field(NamedTuple):
-    """The key of a field, and that of its values' visible parts."""
-
-    key: int
-    part_key: int
-
-
-_Meaning = tuple[float, int | None, bool, int | None]
-"""A string's number, its key if it is a category, whether it may be a date, and its visible part's key."""
+_Meaning = tuple[float, int | None, bool]
+"""A string's number, its key if it is a category, and whether it may be a date."""
 
 
 class _Meanings(dict[str, _Meaning]):
@@ -57,26 +52,78 @@ class _Meanings(dict[str, _Meaning]):
 
     def __missing__(self, text: str) -> _Meaning:
         number, is_category = read_string(text, self._decimal)
+        is_category = is_category or _NO_QUANTITY.fullmatch(text) is not None
         key, may_be_date = (category_key(text), looks_like_date(text)) if is_category else (None, False)
-        part = _part_key(text) if is_category else None
         if len(self) + len(self.plain) >= _CACHED_STRINGS:
             self.clear()
             self.plain.clear()
         if len(text) < _CACHED_CHARACTERS:
-            if key is not None and math.isnan(number) and not may_be_date and part is None:
+            if key is not None and math.isnan(number) and not may_be_date:
                 self.plain[text] = key
             else:
-                self[text] = number, key, may_be_date, part
-        return number, key, may_be_date, part
+                self[text] = number, key, may_be_date
+        return number, key, may_be_date
 
 
 _meanings = functools.cache(_Meanings)
 
 
+class _Found:
+    """Gathers what is found beside the plain numbers: categories, their parts, and the numbers in lists."""
+
+    def __init__(self) -> None:
+        self._rows: list[int] = []
+        self._fields: list[int] = []
+        self._keys: list[int] = []
+        self._parts: list[tuple[int, int, bytes]] = []
+        self.lists: list[tuple[int, int, list[float]]] = []
+        """The row, the field's key and the numbers of each list that has any."""
+
+    def add(self, row: int, field: FeatureField, text: str, key: int) -> None:
+        self._add_keys([row], field, [key])
+        if parts := _parts(text, field):
+            self._parts.append((row, field.key, parts))
+
+    def add_column(self, start: int, field: FeatureField, texts: Sequence[str], keys: list[Any]) -> None:
+        """The same as `add` for each row, and quicker."""
+        self._add_keys(range(start, start + len(keys)), field, keys)
+        if field.is_history_key and is_bare("".join(texts)):
+            return
+        if any((of_text := {text: _parts(text, field) for text in set(texts)}).values()):
+            self._parts += [(row, field.key, of_text[text]) for row, text in enumerate(texts, start)]
+
+    def add_items(self, row: int, field: FeatureField, texts: list[str]) -> None:
+        keys = list(dict.fromkeys(map(category_key, texts)))
+        self._add_keys([row] * len(keys), field, keys)
+        if parts := b"".join(_parts(text, field) for text in texts):
+            distinct = list(dict.fromkeys(memoryview(parts).cast("I")))[:_MAX_LIST_PARTS]
+            self._parts.append((row, field.key, struct.pack(f"{len(distinct)}I", *distinct)))
+
+    def categories(self, events: int) -> Bag:
+        if not self._rows:
+            return Bag.empty(events, np.uint32)
+        fields, keys = np.array(self._fields, np.uint32), np.array(self._keys, np.uint32)
+        return Bag.of_unsorted(events, np.array(self._rows), fields, keys)
+
+    def parts(self, events: int) -> Bag:
+        if not self._parts:
+            return Bag.empty(events, np.uint32)
+        rows, fields, packed = zip(*self._parts, strict=True)
+        values = np.frombuffer(b"".join(packed), np.uint32)
+        sizes = np.array(list(map(len, packed))) // values.itemsize
+        return Bag.of_unsorted(
+            events, np.repeat(rows, sizes), np.array(fields, np.uint32).repeat(sizes), values
+        )
+
+    def _add_keys(self, rows: Sequence[int], field: FeatureField, keys: list[int]) -> None:
+        self._rows += rows
+        self._fields += [field.key] * len(keys)
+        self._keys += keys
+
+
 def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decimal: str | None) -> Features:
     """The features of every record, block after block. `times` are the records' own."""
-    numbers, keys = [], []
-    categories: list[_Category] = []
+    numbers, keys, found = [], [], _Found()
     texts: list[Text] = []
     start = 0
     for block in blocks:
@@ -85,18 +132,17 @@ def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decim
         columns = [
             ages.of(block.values(place)).tobytes()
             if place in layout.dates
-            else _numbers(block.columns[place], start, _field(layout, place), categories, ages, decimal)
+            else _numbers(block.columns[place], start, layout.fields[place], found, ages, decimal)
             for place in layout.plain
         ]
         table = np.frombuffer(b"".join(columns)).reshape(-1, count).T.copy()
         for row, place, digits in cut_to_issuers(block, table):
-            categories += _categories(start + row, _field(layout, place), digits)
+            found.add(start + row, layout.fields[place], digits, category_key(digits))
         numbers.append(table.ravel())
         keys.append(layout.plain_keys * count)
         for place in layout.categories:
-            field = _field(layout, place)
             for row, value in enumerate(block.values(place), start):
-                categories += _categories(row, field, value)
+                found.add_items(row, layout.fields[place], category_texts(value))
         for place in layout.text:
             contents = enumerate(map(as_text, block.values(place)), start)
             texts += [Text(row, layout.keys[place], content) for row, content in contents]
@@ -110,13 +156,15 @@ def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decim
     )
     present = np.isfinite(values)
     bag = bag if present.all() else bag.where(present)
+    derived = derived_numbers(times, bag)
     return Features(
         bag.with_values(bag.values.astype(np.float32)),
-        _category_bag(start, categories),
+        found.categories(start),
         count_words(start, sorted(texts, key=lambda text: text.row)),
         category_stats=Bag.empty(start),
-        derived=derived_numbers(times, bag),
+        derived=Bag.side_by_side(derived, list_summaries(start, found.lists)) if found.lists else derived,
         history=Bag.empty(start),
+        parts=found.parts(start),
     )
 
 
@@ -126,67 +174,11 @@ def texts_of(events: Batch) -> Iterator[Text]:
             yield Text(row, block.layout.keys[place], as_text(events.value(row, place)))
 
 
-def _numbers(
-    column: Column, start: int, field: _Field, categories: list[_Category], ages: Ages, decimal: str | None
-) -> bytes:
-    """A column as doubles, NaN where it holds no number. Values that are categories join `categories`."""
-    if isinstance(column, np.ndarray):
-        return column.astype(np.float64).tobytes()
-    layout = f"{len(column)}d"
-    with suppress(struct.error):
-        return struct.pack(layout, *column)  # Twice as fast as np.array, and it takes no strings.
-    meanings, numbers = _meanings(decimal), [math.nan] * len(column)
-    try:
-        plain = list(map(meanings.plain.get, column))
-    except TypeError:  # One is a list.
-        plain = [meanings.plain.get(value) if type(value) is str else None for value in column]
-    categories += [(row, field.key, key) for row, key in enumerate(plain, start) if key is not None]
-    for row in [row for row, key in enumerate(plain, start) if key is None]:
-        value, number = column[row - start], math.nan
-        if type(value) is str:
-            number, category, may_be_date, part = meanings[value]
-            if may_be_date:
-                number = ages.at(row - start, value)
-            if category is not None and (not may_be_date or math.isnan(number)):
-                categories.append((row, field.key, category))
-            if part is not None:
-                categories.append((row, field.part_key, part))
-        elif type(value) is not list:
-            number = value if type(value) is float else read_amount(value)
-        elif value and all(type(item) is str for item in value):
-            categories += _categories(row, field, value)
-        else:
-            number = len(value)
-        numbers[row - start] = number
-    return struct.pack(layout, *numbers)
-
-
 def as_text(value: object) -> str:
     """A text field's value as the model reads it, which is without any security code."""
     if isinstance(value, list):
         return " ".join(map(as_text, value))
     return without_codes(value) if isinstance(value, str) else spelled_out(value)
-
-
-def _field(layout: Layout, place: int) -> _Field:
-    return _Field(layout.keys[place], layout.part_keys[place])
-
-
-def _categories(row: int, field: _Field, value: object) -> list[_Category]:
-    if isinstance(value, list):
-        items = (spelled_out(item) if isinstance(item, list) else item for item in value[:MAX_LIST_ITEMS])
-        found = dict.fromkeys(entry for item in items for entry in _categories(row, field, item))
-        return sorted(found, key=lambda entry: entry[1] != field.key)  # One key's entries stand together.
-    if not (word := spelled_out(value)):
-        return []
-    whole, part = (row, field.key, category_key(word)), _part_key(word)
-    return [whole] if part is None else [whole, (row, field.part_key, part)]
-
-
-def _part_key(text: str) -> int | None:
-    """The key of an address's domain or a card's last digits, which recur where the whole value is new."""
-    part = visible_part(text)
-    return None if part is None else category_key(part)
 
 
 def category_key(text: str) -> int:
@@ -195,9 +187,65 @@ def category_key(text: str) -> int:
     return key_of(typed.casefold().strip().removesuffix("."))
 
 
-def _category_bag(events: int, categories: list[_Category]) -> Bag:
-    if not categories:
-        return Bag.empty(events, np.uint32)
-    entries: Keys = np.fromiter(itertools.chain.from_iterable(categories), np.uint32).reshape(-1, 3)
-    rows, fields, values = entries[np.argsort(entries[:, 0], kind="stable")].T.copy()
-    return Bag.of_rows(events, rows.astype(np.int64), fields, values)
+def category_texts(value: object) -> list[str]:
+    """A value as a category, or each item of a list but its fractions: a whole number may be a product's."""
+    value = unquoted(value)
+    items = [] if type(value) is dict else [value]
+    if type(value) is list:
+        items = [item for item in scalars_in(value) if type(item) is not float or item.is_integer()]
+    return [text for text in map(spelled_out, items[:MAX_LIST_ITEMS]) if text]
+
+
+def numbers_in(items: Iterable[object], hint: Hint, decimal: str | None) -> list[float]:
+    """The items that are finite numbers, and no card's."""
+    numbers = ((item, read_amount(item, decimal)) for item in items)
+    return [number for item, number in numbers if math.isfinite(number) and not card_digits(item, hint)]
+
+
+def _numbers(
+    column: Column, start: int, field: FeatureField, found: _Found, ages: Ages, decimal: str | None
+) -> bytes:
+    """A column as doubles, NaN where it holds no number. Whatever else it holds joins `found`."""
+    if isinstance(column, np.ndarray):
+        return column.astype(np.float64).tobytes()
+    layout = f"{len(column)}d"
+    with suppress(struct.error):
+        return struct.pack(layout, *column)  # Twice as fast as np.array, and it takes no strings.
+    meanings = _meanings(decimal)
+    try:
+        plain = list(map(meanings.plain.get, column))
+    except TypeError:  # One is a list.
+        plain = [meanings.plain.get(value) if type(value) is str else None for value in column]
+    if None not in plain:
+        found.add_column(start, field, column, plain)
+        return struct.pack("d", math.nan) * len(column)
+
+    numbers = [math.nan] * len(column)
+    for row, (value, key) in enumerate(zip(column, plain, strict=True)):
+        if key is not None:
+            found.add(start + row, field, value, key)
+        elif type(value) is float:
+            numbers[row] = value
+        elif type(content := unquoted(value)) is str:
+            numbers[row], key, may_be_date = meanings[value]
+            if may_be_date:
+                numbers[row] = ages.at(row, value)
+            if key is not None and (not may_be_date or math.isnan(numbers[row])):
+                found.add(start + row, field, value, key)
+        elif type(content) is list:
+            numbers[row] = len(content)
+            _read_list(start + row, field, content, found, decimal)
+        else:
+            numbers[row] = 1 if type(content) is dict else read_amount(value)
+    return struct.pack(layout, *numbers)
+
+
+def _read_list(row: int, field: FeatureField, items: list[Any], found: _Found, decimal: str | None) -> None:
+    found.add_items(row, field, category_texts(items))
+    plain = _meanings(decimal).plain
+    if numbers := numbers_in((item for item in scalars_in(items) if item not in plain), field.hint, decimal):
+        found.lists.append((row, field.key, numbers))
+
+
+def _parts(text: str, field: FeatureField) -> bytes:
+    return b"" if field.is_history_key and is_bare(text) else packed_parts(text, field.hint)

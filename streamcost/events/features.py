@@ -22,7 +22,7 @@ _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
 """The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
 ENTRY_BYTES = 8
 """A packed entry is a key and a value of four bytes each. Part of the state format."""
-_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32)
+_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32, np.uint32)
 """The dtype of the values in each bag of `Features`."""
 
 
@@ -73,6 +73,12 @@ class Bag:
         return cls(np.searchsorted(rows, np.arange(count + 1)), keys, values)
 
     @classmethod
+    def of_unsorted(cls, count: int, rows: Indices, keys: Keys, values: NDArray[Any]) -> "Bag":
+        """Build a bag from entries in any order of rows. Those of one event keep their order."""
+        order = np.argsort(rows, kind="stable")
+        return cls.of_rows(count, rows[order], keys[order], values[order])
+
+    @classmethod
     def of_table(cls, keys: Keys, table: NDArray[Any]) -> "Bag":
         """Build a bag from a table with a row for each event, and a column for each of the keys."""
         all_keys = np.frombuffer(bytearray(keys.data) * len(table), np.uint32)
@@ -101,8 +107,7 @@ class Bag:
         rows, keys, values = map(
             np.concatenate, zip(*((b.rows, b.keys, b.values) for b in filled), strict=True)
         )
-        order = np.argsort(rows, kind="stable")
-        return cls.of_rows(len(bags[0]), rows[order], keys[order], values[order])
+        return cls.of_unsorted(len(bags[0]), rows, keys, values)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -211,11 +216,13 @@ class Features(NamedTuple):
     words: Bag
     """The key of a word or a pair of words within its field, and how often it occurs."""
     category_stats: Bag
-    """The risk and frequency of the event's categories at scoring time, as numbers. Empty until then."""
+    """The risks and frequencies of the event's categories and parts at scoring time. Empty until then."""
     derived: Bag
     """Numbers that are made from its other fields, such as the hour of day."""
     history: Bag
     """Numbers about the past of its entities at scoring time. Empty until then."""
+    parts: Bag
+    """The key of a category's field, and one part or shape of its value."""
 
     @property
     def numeric(self) -> tuple[Bag, ...]:

@@ -4,6 +4,7 @@ import enum
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from streamcost.config import Config
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
 from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
-from streamcost.events.derived import part_keys, remainder_keys
+from streamcost.events.derived import remainder_keys, summary_keys
 from streamcost.events.features import key_of
 from streamcost.events.kafka_parts import TIMESTAMP
 from streamcost.masking.names import Hint, hint_of
@@ -33,6 +34,14 @@ class RecordKind(enum.IntEnum):
     SKIPPED = enum.auto()
 
 
+class FeatureField(NamedTuple):
+    """What extraction needs to know of a field."""
+
+    key: int
+    hint: Hint
+    is_history_key: bool
+
+
 class Roles:
     """The roles that the config gives to fields, such as text, category or date, by canonical name."""
 
@@ -42,6 +51,7 @@ class Roles:
         self.text = frozenset(map(canonical, event.text))
         self.categories = frozenset(map(canonical, event.categories))
         self.dates = frozenset(map(canonical, event.dates))
+        self.history_keys = frozenset(config.history.key_fields)
         self.baselines = [baseline.field for baseline in config.baselines.values()]
         made_codes = (name for name in lineage.formulas if hint_of(name) is Hint.CODE)
         self._code_inputs = lineage.with_inputs(made_codes) & lineage.superseded()
@@ -69,6 +79,12 @@ class Roles:
         """Whether a field is named like a card's security code, or `[fields]` renames it to such a name."""
         return hint_of(name) is Hint.CODE or canonical(name) in self._code_inputs
 
+    def has_item_fields(self, name: str) -> bool:
+        """Whether the objects in a field's list give fields of their own, such as "basket.sku"."""
+        if any(chosen.startswith(f"{name}.") for chosen in self._chosen or ()):
+            return True
+        return name not in self.text and self.is_feature(name)
+
     def is_feature(self, name: str, *, is_kafka_part: bool = False) -> bool:
         """Whether the model may use a field. Naming an object, such as "card", names every field in it."""
         path = {name, *(name[:end] for end, character in enumerate(name[:_LONGEST_PATH]) if character == ".")}
@@ -87,7 +103,7 @@ class Layout:
     def __init__(
         self, names: Sequence[str], roles: Roles, source: LabelSource | None, added: int, kind: RecordKind
     ) -> None:
-        """The last `added` names are not the record's own: they are Kafka's parts, or made fields."""
+        """The last `added` names are not the record's own, but Kafka's parts, items' fields or made ones."""
         self.names, self.source, self.added = names, source, added
         self.is_skipped, self.is_readable = kind is RecordKind.SKIPPED, kind is RecordKind.READABLE
         canonicals = list(map(canonical, names))
@@ -127,12 +143,16 @@ class Layout:
                 (self.text if known in roles.text else declared).append(place)
         self.dates = {place for place in self.plain if canonicals[place] in roles.dates}
         """The places among `plain` that the config declares to be dates."""
-        fields = np.array(list(self.keys.values()), np.uint32)
-        self.part_keys: dict[int, int] = dict(zip(self.keys, part_keys(fields).tolist(), strict=True))
-        """The key, at each place, of an address's domain or a card's last digits."""
-        subjects = [*self.part_keys.values(), *remainder_keys(fields).tolist(), *self.keys.values()]
-        self.place_of = dict(zip(subjects, [*self.keys] * 3, strict=True))
+        self.fields = {
+            place: FeatureField(key, hint_of(names[place]), canonicals[place] in roles.history_keys)
+            for place, key in self.keys.items()
+        }
+        keys = np.array(list(self.keys.values()), np.uint32)
+        subjects = np.column_stack([summary_keys(keys), remainder_keys(keys), keys]).tolist()
+        self.place_of = {key: place for place, own in zip(self.keys, subjects, strict=True) for key in own}
         """A field's place, by its key or by that of a feature derived from it."""
+        self.with_items = [p for p in range(own) if source is None and roles.has_item_fields(canonicals[p])]
+        """The fields whose objects, if they hold any, give fields of their own."""
         # A bare label has a key and a time too, so what comes from those does not make it an event.
         self.has_features = any(
             place < own

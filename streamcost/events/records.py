@@ -61,7 +61,7 @@ class Record(Struct, gc=False):
 
 
 class Cause(Struct, omit_defaults=True, gc=False):
-    """One of a flag's `reasons`: a field, or a word in one, and how far it raised the log-odds."""
+    """One of a flag's `reasons`: a field, or a word or part in one, and how far it raised the log-odds."""
 
     field: str
     effect: float

@@ -40,7 +40,6 @@ _DOMAIN = r"(?:[\w-]++\.){1,8}[^\W\d_]{2}"
 _ADDRESS = re.compile(
     rf"""(?:(?<![\w.+%\\-])\\?+{_MAILBOX}(?:['’]{_MAILBOX}){{0,2}}|"[\w .]{{1,64}}")(?={_AT}{_DOMAIN})"""
 )
-_WHOLE_ADDRESS = re.compile(rf"\s*[^\s@]++(@{_DOMAIN}[\w-]*+)\s*")
 
 _IBAN_START = re.compile(
     r"(?:(?<![A-Z0-9])|(?<=IBAN)|(?<=\\n))([A-Z]{2}) ?[0-9]{2}", re.IGNORECASE | re.ASCII
@@ -137,20 +136,6 @@ def card_digits(value: object, hint: Hint) -> str | None:
     else:
         return None
     return digits if is_card(digits, hint) else None
-
-
-def visible_part(text: str) -> str | None:
-    """What masking leaves of a text that is an e-mail address or a card number, and nothing else.
-
-    >>> [visible_part(text) for text in ("ann@example.com", "4111 1111 1111 1111", "FR")]
-    ['@example.com', '1111', None]
-    """
-    if "@" in text:
-        return match[1] if (match := _WHOLE_ADDRESS.fullmatch(text)) else None
-    if len(text) < SHORTEST_CARD:  # The quick way out, for most categories.
-        return None
-    digits = card_digits(text, Hint.NONE)
-    return digits and digits[-SHOWN_DIGITS:]
 
 
 def _replaced(

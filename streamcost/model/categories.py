@@ -1,5 +1,6 @@
 """Target and frequency encoding of categorical values, from a hash table of fixed size."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ SMOOTHING = 2.0
 COMMON_SHARE = 0.005
 """A value that occurs in more than this share of events also gets a one-hot token."""
 PART_OF_A_VALUE = 0xFFFFFFFF << 32
-"""In an erasure, this marks the key of a named value's domain or last digits. Part of the state format."""
+"""In an erasure, this marks the key of a named value's part. Part of the state format."""
 
 _ROUNDING = 1.001
 _MAX_HOLD = 8
@@ -56,10 +57,7 @@ class Categories(Saved):
         """Two numeric features for each field: its value's risk (a smoothed log-odds ratio) and frequency."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
-        events, totals = self._events(_keys(categories)), self.totals + 1.0
-        # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
-        negatives, positives = (events * (totals.min() / totals) + SMOOTHING).T
-        numbers = np.column_stack([np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)])
+        numbers = np.column_stack(self.risks_and_frequencies(categories))
         # A list's values share one column and the last write wins, so the riskiest is sorted last.
         order = np.lexsort((numbers[:, 0], categories.rows))
         keys = mixed(categories.keys[order, None], _STATISTIC_KEYS)
@@ -67,15 +65,28 @@ class Categories(Saved):
             2 * categories.offsets, keys.ravel(), numbers.take(order, axis=0).astype(np.float32).ravel()
         )
 
-    def tokens(self, categories: Bag, value: float) -> Bag:
+    def risks_and_frequencies(self, categories: Bag) -> tuple[Floats, Floats]:
+        events, totals = self.counts_of(categories), self.totals + 1.0
+        # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
+        negatives, positives = (events * (totals.min() / totals) + SMOOTHING).T
+        return np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)
+
+    def counts_of(self, categories: Bag) -> Floats:
+        """The weighted counts of negatives and positives, in a row for each entry."""
+        return self._events(_keys(categories))
+
+    def knows(self, categories: Bag) -> Mask:
+        return self._look_up(_keys(categories))[1]
+
+    def tokens(self, categories: Bag, value: float, most_share: float = math.inf) -> Bag:
         """A token of size `value` for each category that is common enough to have its own weight."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
         tokens = Bag(categories.offsets, keys := _keys(categories), np.full(len(keys), value))
-        return tokens.where(self._shares(self._events(keys)) > COMMON_SHARE)
+        shares = self._shares(self._events(keys))
+        return tokens.where((shares > COMMON_SHARE) & (shares < most_share))
 
-    def learn(self, lessons: Lessons) -> None:
-        categories = lessons.features.categories
+    def learn(self, categories: Bag, lessons: Lessons) -> None:
         if not len(categories.keys):
             return
         slots, known = self._look_up(keys := _keys(categories))
@@ -91,10 +102,12 @@ class Categories(Saved):
         np.add.at(self.events, (slots, lessons.labels[rows].astype(int)), lessons.weights[rows])
         self.totals += np.bincount(lessons.labels, lessons.weights, minlength=2)
 
-    def erase(self, slots: Mask, parts: Mask) -> None:
-        """Clear these slots. `parts` are their values' domains or last digits, which stay if shared."""
-        counts = self.events.sum(axis=1)
-        slots = slots | (parts & (counts <= _ROUNDING * counts[slots].sum()))
+    def erase_unshared(self, slots: Mask, own_events: float) -> None:
+        """Clear these slots, except those that are common, and count more than `own_events`."""
+        most = max(_ROUNDING * own_events, COMMON_SHARE * self.totals.sum())
+        self.erase(slots & (self.events.sum(axis=1) <= most))
+
+    def erase(self, slots: Mask) -> None:
         self.owners[slots] = self.holds[slots] = self.events[slots] = 0
         self._note_change()
 

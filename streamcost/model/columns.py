@@ -1,6 +1,6 @@
 """Assigns numeric fields to columns, and keeps each column's running mean and variance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,12 +103,11 @@ class Columns(Saved):
     def deviation(self) -> Floats:
         return np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
 
-    def learn(self, ordinary: Sequence[Bag], extra: Sequence[Bag]) -> None:
-        bags = [*ordinary, *extra]
+    def learn(self, bags: Sequence[Bag], extra_keys: Callable[[], Keys]) -> None:
         self.lessons += len(bags[0])
         fields = np.concatenate([bag.keys if bag.common_keys is None else bag.common_keys for bag in bags])
         if (self.find(fields) == len(self)).any():
-            self._admit(*(np.concatenate([bag.keys for bag in some]) for some in (bags, extra)))
+            self._admit(np.concatenate([bag.keys for bag in bags]), extra_keys())
         values = self.axes(self.table(*bags))
         present = ~np.isnan(values)
         added = present.sum(axis=0)

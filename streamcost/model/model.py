@@ -14,7 +14,6 @@ from streamcost.events.features import Floats, Keys, Mask
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
-from streamcost.model.categories import PART_OF_A_VALUE
 from streamcost.model.drift import DriftDetector
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.frozen import FrozenModel
@@ -127,8 +126,7 @@ class Model(Saved):
     def erase_categories(self, is_named: Callable[[NDArray[Any]], Mask]) -> None:
         """Erase the categories whose hashes are named, which then score like values never seen."""
         self._frozen = None
-        owners = self.encoder.categories.owners
-        self.encoder.categories.erase(is_named(owners), is_named(owners | np.uint64(PART_OF_A_VALUE)))
+        self.encoder.erase(is_named)
         self.salience.categories = self.salience.categories[~is_named(self.salience.categories)]
 
     def erase_numbers(self, is_named: Callable[[Keys, NDArray[np.float32]], Mask]) -> None:
@@ -155,7 +153,7 @@ class Model(Saved):
         age = self.balance.age
         self.balance.learn(lessons)
         if self.balance.age // CATEGORY_HALF_LIFE > age // CATEGORY_HALF_LIFE:
-            self.encoder.categories.forget(0.5)
+            self.encoder.forget(0.5)
         self.scale.update(lessons.labels, lessons.importances, lessons.weights)
         is_starting = 0 <= self.reported_span[1] - self.reported_span[0] < _REPORTS_BEFORE_WEEKDAYS
         view = self.encoder.learn(lessons, with_weekdays=not is_starting)
@@ -200,7 +198,7 @@ class Model(Saved):
         if self._config.model.adapt_to_drift:
             self.blend.on_drift()
             self.balance.forget(_BALANCE_KEPT_ON_DRIFT)
-            self.encoder.categories.forget(_CATEGORIES_KEPT_ON_DRIFT)
+            self.encoder.forget(_CATEGORIES_KEPT_ON_DRIFT)
             for voter in self.voters.values():
                 voter.on_drift()
 

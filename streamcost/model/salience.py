@@ -66,15 +66,23 @@ class Salience(Saved):
         Salience is the distance from that median, scaled up in fields where the classes' medians differ.
         """
         columns = self._columns
-        negative, positive = (np.append(_medians(widened(s, len(columns))), np.nan) for s in self.samples)
+        negative, positive = self._medians(0), self._medians(1)
         where, deviation = columns.find(keys), np.append(columns.deviation, 1.0)
         gap = np.fmax(np.abs(np.arcsinh(positive) - np.arcsinh(negative)) / deviation, 0)
         distance = np.abs(np.arcsinh(values) - np.arcsinh(negative[where])) / deviation[where]
         unusual = np.where(where < len(columns), np.nan_to_num(distance, nan=1.0), 0.0)
         return unusual * (_BASE_SEPARATION + gap[where]), negative[where]
 
+    def typical(self, keys: Keys) -> NDArray[np.float32]:
+        """The negatives' median in each of these columns."""
+        return self._medians(0)[self._columns.find(keys)]
+
     def of_words(self, keys: Keys) -> NDArray[np.float32]:
         return self._vocabulary.log_ratio(keys)
+
+    def _medians(self, label: int) -> NDArray[np.float32]:
+        """A class's median in each column, and then NaN for a field without one."""
+        return np.append(_medians(widened(self.samples[label], len(self._columns))), np.float32(np.nan))
 
 
 def _medians(sample: NDArray[np.float32]) -> NDArray[np.float32]:

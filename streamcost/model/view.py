@@ -1,18 +1,20 @@
 """Feature encoding: turns extracted features into the matrices and sparse tokens that voters take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.derived import DAY_OF_WEEK
-from streamcost.events.features import Bag, Features, Floats, key_of, mixed
-from streamcost.model.categories import Categories
+from streamcost.events.features import Bag, Features, Floats, Mask, key_of, mixed
+from streamcost.model.categories import PART_OF_A_VALUE, Categories
 from streamcost.model.columns import CLIP, DENSE_FIELDS, Columns
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
-from streamcost.model.saved import Saved
+from streamcost.model.parts import Parts, part_columns
+from streamcost.model.saved import Saved, Snapshot
 from streamcost.model.vocabulary import Vocabulary
 
 CATEGORY_VALUE = 0.2
@@ -63,18 +65,38 @@ class View:
 class Encoder(Saved):
     """The learned preprocessing: scaling of numbers, statistics of categories and weights of words."""
 
-    SAVED = ("columns", "categories", "vocabulary")
+    SAVED = ("columns", "categories", "parts", "vocabulary")
 
     def __init__(self) -> None:
         self.columns = Columns()
         self.categories = Categories()
+        self.parts = Parts()
         self.vocabulary = Vocabulary()
 
     def frozen(self) -> Self:
-        categories, vocabulary = self.categories.frozen(), self.vocabulary.frozen()
         return frozen_copy(
-            self, columns=frozen_copy(self.columns), categories=categories, vocabulary=vocabulary
+            self,
+            columns=frozen_copy(self.columns),
+            categories=self.categories.frozen(),
+            parts=self.parts.frozen(),
+            vocabulary=self.vocabulary.frozen(),
         )
+
+    def restore(self, state: Snapshot) -> None:
+        """Formats 1 and 2 have no parts."""
+        super().restore(state if "parts" in state else state | {"parts": Parts().snapshot()})
+
+    def forget(self, keep: float) -> None:
+        """Scale down the counts of categories and of their parts."""
+        self.categories.forget(keep)
+        self.parts.counts.forget(keep)
+
+    def erase(self, is_named: Callable[[NDArray[Any]], Mask]) -> None:
+        """Erase the named categories, and those of their parts that are not common among others."""
+        wholes, parts = self.categories, self.parts.counts
+        named = is_named(wholes.owners)
+        parts.erase_unshared(is_named(parts.owners | np.uint64(PART_OF_A_VALUE)), wholes.events[named].sum())
+        wholes.erase(named)
 
     def with_category_stats(self, features: Features) -> Features:
         """Attach the categories' current statistics to the features.
@@ -82,7 +104,10 @@ class Encoder(Saved):
         They are stored with the event, and it is learned with them. By the time a late label comes, the
         table includes the event's neighbours in time, and that leak would make voters overrate it.
         """
-        return features._replace(category_stats=self.categories.statistics(features.categories))
+        stats = self.categories.statistics(features.categories)
+        if len(features.parts.keys):
+            stats = Bag.side_by_side(stats, self.parts.statistics(features.parts))
+        return features._replace(category_stats=stats)
 
     def view(self, features: Features, class_importances: Floats) -> View:
         columns = self.columns
@@ -94,6 +119,8 @@ class Encoder(Saved):
         scaled.clip(-CLIP, CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
         tokens = [words, self.categories.tokens(features.categories, CATEGORY_VALUE), self._blank_tokens(raw)]
+        if len(features.parts.keys):
+            tokens.append(self.parts.tokens(features.parts, CATEGORY_VALUE))
         if len(columns.overflow):
             tokens.append(self._overflow_tokens(scaled))
             axes, scaled = self._folded(axes), scaled.take(columns.dense, axis=1)
@@ -105,12 +132,15 @@ class Encoder(Saved):
         derived = features.derived
         if not with_weekdays:
             derived = derived.where(derived.keys != DAY_OF_WEEK)
-        importances = Bag.of_table(_IMPORTANCE_KEYS, class_importances)
-        self.columns.learn(
-            [features.numbers, features.category_stats, derived, importances], [features.history]
+        bags = (
+            *features._replace(derived=derived).numeric,
+            Bag.of_table(_IMPORTANCE_KEYS, class_importances),
         )
+        self.columns.learn(bags, lambda: np.append(features.history.keys, part_columns(self.parts.varied)))
         view = self.view(features, class_importances)
-        self.categories.learn(lessons)
+        if len(features.parts.keys):
+            self.parts.learn(lessons, self.categories)
+        self.categories.learn(features.categories, lessons)
         self.vocabulary.learn(lessons)
         return view
 

@@ -7,7 +7,6 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.engine.outputs import EventsScored
 from streamcost.events.features import Bag
-from streamcost.events.layout import Layout
 from streamcost.monitor.base import Monitor, Seen
 from streamcost.monitor.findings import Findings
 
@@ -27,19 +26,16 @@ class MissingValues(Monitor):
         if isinstance(seen, EventsScored):
             features, blocks = seen.events.features, collections.Counter(seen.events.blocks.tolist())
             expected = sum(n * (len(b.layout.plain) + len(b.layout.categories)) for b, n in blocks.items())
-            layouts = [block.layout for block in blocks]
-            given = _count_values(features.numbers, features.categories.without_repeats(), layouts)
+            given = _count_values(features.numbers, features.categories.without_repeats())
             self.count += max(0, expected - given)
 
 
-def _count_values(numbers: Bag, categories: Bag, layouts: list[Layout]) -> int:
+def _count_values(numbers: Bag, categories: Bag) -> int:
     """How many values gave these features. One, such as "36 months" or a card number, can give several."""
     if not len(categories.keys):
         return len(numbers.keys)
-    counts = categories.key_counts()
-    parts = counts.keys() & {key for layout in layouts for key in layout.part_keys.values()}
-    features = len(numbers.keys) + len(categories.keys) - sum(counts[key] for key in parts)
-    if counts.keys().isdisjoint(numbers.key_counts()):
+    features = len(numbers.keys) + len(categories.keys)
+    if categories.key_counts().keys().isdisjoint(numbers.key_counts()):
         return features
     both = np.isin(categories.rows << 32 | categories.keys, numbers.rows << 32 | numbers.keys)
     return features - int(both.sum())

@@ -114,8 +114,8 @@ def test_a_list_of_strings_is_several_categories():
     assert savings(events, run(events).predictions) > 0.6
 
 
-def test_any_other_list_counts_by_its_length():
-    lists = with_field("items", lambda n, _: [{"sku": n}, 2, "x"][: n % 4], 100)
+def test_a_list_counts_by_its_length():
+    lists = with_field("items", lambda n, _: [{}, None, []][: n % 4], 100)
     assert probabilities(lists) == probabilities(with_field("items", lambda n, _: n % 4, 100))
 
 

@@ -14,6 +14,10 @@ def bag(keys):
     return Bag.of_table(np.array(keys, np.uint32), np.ones((3, len(keys)), np.float32))
 
 
+def learn(columns, fields, extras):
+    columns.learn([bag(fields), bag(extras)], lambda: extras)
+
+
 def dense_keys(columns):
     return columns.keys[columns.dense].tolist()
 
@@ -34,22 +38,22 @@ def test_eight_keys_leave_every_ordinary_field_dense():
 
 @pytest.mark.parametrize("fields", [5, 120, 300])
 def test_fields_that_come_after_the_history_are_dense_too_and_move_no_other(fields):
-    columns, history = Columns(), bag(range(1_000, 1_400))
-    columns.learn([bag([0])], [history])
+    columns, history = Columns(), range(1_000, 1_400)
+    learn(columns, [0], history)
     before = dense_keys(columns)
-    columns.learn([bag(range(fields))], [history])
+    learn(columns, range(fields), history)
     assert dense_keys(columns) == before + list(range(1, min(fields, DENSE_FIELDS)))
     assert len(columns.dense) <= DENSE_COLUMNS
 
 
 def test_a_wide_table_leaves_some_room_for_the_history():
     columns = Columns()
-    columns.learn([bag(range(300))], [bag(range(1_000, 1_400))])
+    learn(columns, range(300), range(1_000, 1_400))
     assert np.bincount(columns.is_extra[columns.dense]).tolist() == [DENSE_FIELDS, 32]
 
 
 def test_the_first_columns_of_an_earlier_format_stay_the_dense_ones():
     columns, restored = Columns(), Columns()
-    columns.learn([bag(range(200))], [bag([])])
+    learn(columns, range(200), [])
     restored.restore({k: v for k, v in columns.snapshot().items() if k not in ("dense", "is_extra")})
     assert (restored.dense.tolist(), restored.overflow.tolist()) == ([*range(128)], [*range(128, 200)])

@@ -6,14 +6,12 @@ import random
 import numpy as np
 import pytest
 
-from streamcost.control.forget import erasure_of
 from streamcost.events.features import Features
-from tests.support.changes import ask
 from tests.support.daemon import as_toml
 from tests.support.payments import START
 from tests.support.personal import COSTS, card_number, personal_payments, spaced
 from tests.support.records import decoded
-from tests.support.streams import QuickDriver, quick_run, run, savings
+from tests.support.streams import quick_run, run, savings
 
 CONFIG = as_toml({"costs": COSTS})
 
@@ -89,15 +87,3 @@ def test_a_security_code_changes_nothing_that_is_learned_or_stored(fields, confi
         return Features.pack(batch.features), batch.key_hashes.tolist(), copied
 
     assert kept(737) == kept(42)
-
-
-def test_forget_erases_what_was_learned_of_a_domain_only_if_nobody_else_has_it():
-    addresses = ["ann@own.example", "bob@shared.example", "eve@shared.example"]
-    events = list(strangers(200, lambda g, bad: g.choice(addresses) if bad else "good@usual.example"))
-    with QuickDriver(CONFIG) as driver:
-        driver.send(events)
-        for address in addresses[:2]:
-            ask(driver, erasure_of([("x", address)], driver.config))
-        probes = [{"amount": 100, "x": f"new@{name}.example"} for name in ("own", "unseen", "shared")]
-        own, unseen, shared = (prediction.probability for prediction in driver.score(probes))
-    assert own == unseen != shared

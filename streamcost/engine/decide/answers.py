@@ -93,6 +93,7 @@ def value_hashes(pairs: Sequence[tuple[str, object]]) -> Hashes:
 
 
 def _masked_values(events: Batch, row: int, prediction: Prediction) -> list[int]:
-    causes = ((c, events.field(row, canonical(c.field))) for c in prediction.reasons if c.word is None)
+    of_values = (cause for cause in prediction.reasons if cause.word is None or cause.value is not None)
+    causes = ((cause, events.field(row, canonical(cause.field))) for cause in of_values)
     pairs = [(cause.field, value) for cause, value in causes if value != cause.value]
     return value_hashes(pairs).tolist() if pairs else []

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from streamcost.config import Config
 from streamcost.config.names import canonical
-from streamcost.config.privacy import Privacy
+from streamcost.config.privacy import ENCODED, HIDDEN, Privacy
 from streamcost.config.settings import DEFAULT_COST_FIELDS
+from streamcost.engine.decide.tallies import telling_tally
 from streamcost.events.batch import Batch
 from streamcost.events.derived import DAY_OF_WEEK, HOUR_OF_DAY, hour_and_weekday
-from streamcost.events.extract import as_text
+from streamcost.events.extract import as_text, numbers_in
 from streamcost.events.features import key_of
 from streamcost.events.layout import ABSENT
+from streamcost.events.lists import scalars_in, unquoted
 from streamcost.events.records import Cause
 from streamcost.events.text import words_in
 from streamcost.events.times import shown_time
@@ -22,6 +24,7 @@ from streamcost.history.history import History
 from streamcost.history.wording import Wording
 from streamcost.masking.names import hint_of
 from streamcost.masking.text import STARS, masked
+from streamcost.model.view import Encoder
 
 EFFECT_DIGITS = 3
 SHOWN_CHARACTERS, _SHOWN_ITEMS = 100, 10
@@ -48,6 +51,7 @@ class Describer:
         self._rules, self._privacy = config.rules, Privacy(config)
         self._keys, self._places = config.history.key_fields, config.history.places
         self._queries = config.queries()
+        self._decimal = config.input.decimal
         formula = config.costs.false_negative or config.costs.importance
         self._cost_fields = sorted(formula.fields) if formula else [DEFAULT_COST_FIELDS[0]]
 
@@ -56,7 +60,9 @@ class Describer:
         field = masked(cause.field)  # An object's keys may be personal data too.
         if cause.field not in self._privacy:
             return replace(cause, field=field)
-        is_general = cause.text and (cause.effect == 0 or canonical(cause.field) in self._keys)
+        is_general = (
+            cause.text and not cause.word and (cause.effect == 0 or canonical(cause.field) in self._keys)
+        )
         return Cause(field, cause.effect, text=cause.text if is_general else None)
 
     def masked_again(self, cause: Cause) -> Cause:
@@ -90,7 +96,22 @@ class Describer:
         place = layout.place_of[subject]
         if word is not None:
             return Cause(layout.names[place], effect, word=self._word(events, row, place, word))
-        return Cause(layout.names[place], effect, value=self._value(events, row, place))
+        summary = self._list_summary(events, row, place)
+        return Cause(layout.names[place], effect, value=self._value(events, row, place), text=summary)
+
+    def category(self, events: Batch, row: int, subject: int, effect: float, encoder: Encoder) -> Cause:
+        """The cause for a string or a list. It has the part or item that tells most as its `word`."""
+        layout = events.blocks[row].layout
+        place = layout.place_of[subject]
+        field, value = layout.names[place], events.value(row, place)
+        shown = self._privacy.shown(field, value)
+        cause = Cause(field, effect, value=_cut(shown))
+        if shown in (HIDDEN, ENCODED) or not (
+            tally := telling_tally(encoder, layout.fields[place], value, shown)
+        ):
+            return cause
+        tally = tally._replace(text=tally.text[:SHOWN_CHARACTERS])
+        return replace(cause, word=tally.text, text=tally.sentence(masked(field), self._positive))
 
     def by_costs(self, events: Batch, row: int, false_alarm: float, miss: float) -> Cause:
         """The cause of a flag that nothing but the costs explains. Its effect is the log of their ratio."""
@@ -129,6 +150,18 @@ class Describer:
         if place == ABSENT:
             return None
         return _cut(self._privacy.shown(events.blocks[row].layout.names[place], events.value(row, place)))
+
+    def _list_summary(self, events: Batch, row: int, place: int) -> str | None:
+        """A list's length, and the total of those of its numbers that may be shown."""
+        field, value = events.blocks[row].layout.names[place], unquoted(events.value(row, place))
+        if not isinstance(value, list) or field in self._privacy:
+            return None
+        text = f"{masked(field)}: {len(value):,} item{'' if len(value) == 1 else 's'}"
+        if numbers := numbers_in(
+            scalars_in(self._privacy.shown(field, value)), hint_of(field), self._decimal
+        ):
+            text += f", from {min(numbers):,.10g} to {max(numbers):,.10g}, in all {sum(numbers):,.10g}"
+        return text
 
     def _word(self, events: Batch, row: int, place: int, word: str) -> str:
         """A word for display. It is masked unless the masked text still has it."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamcost.engine.decide.causes import EFFECT_DIGITS, SHOWN_CHARACTERS, Describer
@@ -15,6 +14,7 @@ from streamcost.events.features import Bag, Features, Floats, Indices
 from streamcost.events.records import Cause
 from streamcost.events.text import tokenize
 from streamcost.model.frozen import FrozenModel
+from streamcost.model.parts import part_columns
 
 _NUMBERS = _CATEGORIES = 12
 """How many of an event's most promising fields of each kind are tried."""
@@ -34,6 +34,7 @@ class _Trials(NamedTuple):
     """What each copy lacks: the key of a field, or of a topic of the history."""
     features: Features
     word: Callable[[int], str] | None = None
+    are_categories: bool = False
 
 
 class Explainer:
@@ -75,20 +76,20 @@ class Explainer:
         copies = self._model.encoder.with_category_stats(Features.concatenate([t.features for t in tried]))
         effects = log_odds[rows] - self._decider.log_odds(self._model.score(copies, events.importances[rows]))
 
-        found: list[list[Cause]] = [[] for _ in range(len(events))]
+        found: list[dict[object, Cause]] = [{} for _ in range(len(events))]
         each = [(trials, trial) for trials in tried for trial in range(len(trials.rows))]
         for best in _best(rows, effects - _SMALLEST_EFFECT, self._count).tolist():
-            (trials, trial), row, effect = (
-                each[best],
-                int(rows[best]),
-                round(float(effects[best]), EFFECT_DIGITS),
-            )
+            (trials, trial), row = each[best], int(rows[best])
+            subject, effect = trials.subjects[trial], round(float(effects[best]), EFFECT_DIGITS)
             word = trials.word(trial) if trials.word else None
-            cause = self._describer.cause(events, row, trials.subjects[trial], effect, word)
-            # Several features of one value, such as an address and its domain, would read the same.
-            if not any(msgspec.structs.replace(cause, effect=told.effect) == told for told in found[row]):
-                found[row].append(cause)
-        return list(map(tuple, found))
+            if trials.are_categories:
+                cause = self._describer.category(events, row, subject, effect, self._model.encoder)
+            else:
+                cause = self._describer.cause(events, row, subject, effect, word)
+            # Several features of one value, such as a list's items and their count, make one reason.
+            place = events.blocks[row].layout.place_of.get(subject, subject)
+            found[row].setdefault((place, word and cause.word), cause)
+        return [tuple(causes.values()) for causes in found]
 
     def _numbers(self, features: Features) -> _Trials | None:
         """Trials that replace a number by a typical one, since being missing can itself be a signal.
@@ -114,17 +115,40 @@ class Explainer:
         return _Trials(rows, tried.tolist(), copies._replace(numbers=entries.with_values(values)))
 
     def _categories(self, features: Features) -> _Trials | None:
-        categories = features.categories
+        """Trials that replace a field's value by the usual one, and its parts by what is typical of those."""
+        categories, encoder = features.categories, self._model.encoder
         if not len(categories.keys):
             return None
         pairs = np.unique(categories.rows << 32 | categories.keys)
-        pairs = pairs[_best(pairs >> 32, np.ones(len(pairs)), _CATEGORIES)]
+        pairs = pairs[_best(pairs >> 32, self._promise(features, pairs), _CATEGORIES)]
         rows, fields = pairs >> 32, pairs.astype(np.uint32)
         copies = features.take(rows)
         own = copies.categories
         replaced = own.keys == fields[own.rows]
         own.values[replaced] = self._salience.usual_categories(fields)[own.rows[replaced]]
-        return _Trials(rows, fields.tolist(), copies)
+        if len(encoder.parts.varied):
+            columns = part_columns(fields)
+            sizes, keys = np.full(len(rows), columns.shape[1]), columns.ravel()
+            copies = copies._replace(
+                parts=copies.parts.where(copies.parts.keys != fields[copies.parts.rows]),
+                derived=Bag.side_by_side(
+                    copies.derived, Bag.of_sizes(sizes, keys, self._salience.typical(keys))
+                ),
+            )
+        return _Trials(rows, fields.tolist(), copies, are_categories=True)
+
+    def _promise(self, features: Features, pairs: Indices) -> Floats:
+        """For each pair of a row and a field, the odds ratio of its riskiest value or part."""
+        promise, encoder = np.ones(len(pairs)), self._model.encoder
+        if np.bincount(pairs >> 32).max() <= _CATEGORIES:
+            return promise
+        tables = [(features.categories, encoder.categories)]
+        if len(encoder.parts.varied):
+            tables.append((encoder.parts.of_varied(features.parts), encoder.parts.counts))
+        for bag, counts in tables:
+            risks, _ = counts.risks_and_frequencies(bag)
+            np.maximum.at(promise, pairs.searchsorted(bag.rows << 32 | bag.keys), np.exp(risks))
+        return promise
 
     def _words(self, events: Batch) -> _Trials | None:
         features = events.features

@@ -1,0 +1,166 @@
+"""Splits any string into its parts and its shape, which recur where the whole value is new.
+
+Nothing here knows an address from a URL. What masking hides gives only its words of letters, so that no
+card or account is stored a few digits at a time. How strings are cut is part of the state format.
+"""
+
+import bisect
+import functools
+import re
+import struct
+import unicodedata
+from typing import NamedTuple
+
+from streamcost.events.features import key_of
+from streamcost.masking.names import Hint
+from streamcost.masking.text import STARS, masked_value
+
+_READ_CHARACTERS = 256
+_MOST_PIECES, _MOST_STARTS, _MOST_ENDS = 48, 4, 3
+_MOST_SEGMENTS = 4
+"""A run that alternates between letters and digits more often is random, and is not cut further."""
+_PREFIXES = range(2, 7)
+"""A long run near the start, as in a phone number without gaps, is cut after so many characters."""
+_LONG_RUN, _NEAR_THE_START = 4, 4
+_SHORTEST_SPLIT_WORD = 8
+"""A lone word of fewer letters, such as most categories are, has no structure."""
+_LONGEST_EXACT_SHAPE = 24
+_LENGTHS = (0, 4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128, 192)
+_DIGIT_COUNTS = (*range(13), 16, 20, 32)
+_FEWEST_LETTERS, _FEW_VOWELS = 6, 0.25
+"""Among so many letters, a smaller share of vowels suggests that they are random."""
+_CACHED_STRINGS = 16_384
+
+_WORD = re.compile(r"[^\W_]++(?:[._-][^\W_]++)++")
+_RUN = re.compile(r"[^\W_]+")
+_SEGMENT = re.compile(r"[^\W\d_]+|\d+")
+_LETTERS = re.compile(r"[^\W\d_]{3,}")
+_REPEATS = re.compile(r"(?<=(.))\1+")
+_BARE = re.compile(r"\w*")
+_LATIN = re.compile(r"[a-z]")
+_VOWEL = re.compile(r"[aeiouy]")
+
+_CONTAINING, _STARTING, _ENDING = "containing", "starting with", "ending in"
+WITH = "with"
+"""The relation to a trait that is put in words, such as "6 digits"."""
+SHAPE_BIT = 1
+"""This bit is set in the value of a shape, and clear in that of a part."""
+
+
+class Part(NamedTuple):
+    """One part or shape of a string."""
+
+    relation: str
+    """How the string relates to it, in words such as "starting with"."""
+    text: str
+    is_shape: bool = False
+
+    @property
+    def value(self) -> int:
+        """Its value in `Features.parts`. The gaps in a start or an end are all alike."""
+        is_span = self.relation in (_STARTING, _ENDING)
+        name = " ".join(_RUN.findall(self.text)) if is_span else self.text
+        return key_of(f"{self.relation}\0{name}") & ~SHAPE_BIT | self.is_shape
+
+
+class _Classes(dict[int, str]):
+    """A table for `str.translate`: A for a capital, a for any other letter, and 9 for a digit."""
+
+    def __missing__(self, point: int) -> str:
+        character = chr(point)
+        letter = "A" if character.isupper() else "a"
+        found = "9" if character.isdecimal() else letter if character.isalnum() else character
+        if point < 2**16:
+            self[point] = found
+        return found
+
+
+_CLASSES = _Classes()
+
+
+def parts_of(text: str, hint: Hint = Hint.NONE) -> list[Part]:
+    """The distinct parts of a string, in lower case.
+
+    >>> [part.text for part in parts_of("Ann.77@mail.example")]
+    ['mail.example', 'mail', 'example', 'ann', 'example']
+    >>> [part.text for part in parts_of("GC-12x") if part.relation == "containing"]
+    ['gc', '12x', '12', 'x']
+    """
+    # Masked before it is cut, since half a card number is not recognised.
+    typed = _typed(text)
+    visible = str(masked_value(typed, hint))[:_READ_CHARACTERS].casefold()
+    runs = list(_RUN.finditer(visible))
+    pieces = [*_WORD.findall(visible), *(run[0] for run in runs)]
+    for run in runs:
+        if 1 < len(segments := _SEGMENT.findall(run[0])) <= _MOST_SEGMENTS:
+            pieces += segments
+    if STARS in visible:
+        pieces += _LETTERS.findall(typed.casefold())
+    parts = [Part(_CONTAINING, piece) for piece in dict.fromkeys(pieces) if piece != visible][:_MOST_PIECES]
+    parts += [Part(_ENDING, visible[run.start() :]) for run in runs[1:][-_MOST_ENDS:]]
+    if not visible.startswith("*"):
+        parts += [Part(_STARTING, start) for start in _starts(visible, runs)]
+    return parts
+
+
+def shapes_of(text: str) -> list[Part]:
+    """A string's pattern of letters, digits and other characters, and its size.
+
+    >>> [shape.text for shape in shapes_of("GC-1204")]
+    ['A-9', 'AA-9999', '4 digits', '4 to 7 characters']
+    """
+    typed = _typed(text)[:_READ_CHARACTERS]
+    exact = typed.translate(_CLASSES)
+    shapes = [("shaped like", _REPEATS.sub("", exact))]
+    if len(exact) <= _LONGEST_EXACT_SHAPE:
+        shapes.append(("of the form", exact))
+    shapes.append((WITH, f"{_range_of(exact.count('9'), _DIGIT_COUNTS)} digits"))
+    shapes.append((WITH, f"{_range_of(len(exact), _LENGTHS)} characters"))
+    first = run[0].lower() if (run := _RUN.search(typed)) else ""
+    letters = len(_LATIN.findall(first))
+    if letters >= _FEWEST_LETTERS and len(_VOWEL.findall(first)) < _FEW_VOWELS * letters:
+        shapes.append((WITH, "few vowels"))
+    return [Part(*shape, is_shape=True) for shape in shapes]
+
+
+def packed_parts(text: str, hint: Hint) -> bytes:
+    """A string's values in `Features.parts`, as unsigned numbers of four bytes."""
+    return _packed_parts(text[: 2 * _READ_CHARACTERS], hint)
+
+
+def is_bare(text: str) -> bool:
+    """Whether a string is one unbroken word, such as "card_8d26". As a key of the history, it is a name."""
+    return _BARE.fullmatch(text) is not None
+
+
+@functools.lru_cache(_CACHED_STRINGS)
+def _packed_parts(text: str, hint: Hint) -> bytes:
+    if len(text) < _SHORTEST_SPLIT_WORD and text.isalpha():
+        return b""
+    values = dict.fromkeys(part.value for part in (*parts_of(text, hint), *shapes_of(text)))
+    return struct.pack(f"{len(values)}I", *values)
+
+
+def _range_of(count: int, starts: tuple[int, ...]) -> str:
+    following = bisect.bisect(starts, count)
+    low = starts[following - 1]
+    if following == len(starts):
+        return f"{low} or more"
+    return str(low) if starts[following] == low + 1 else f"{low} to {starts[following] - 1}"
+
+
+def _typed(text: str) -> str:
+    most = 2 * _READ_CHARACTERS
+    return unicodedata.normalize("NFKC", text[:most])[:most].strip()
+
+
+def _starts(text: str, runs: list[re.Match[str]]) -> list[str]:
+    starts = [text[: run.end()] for run in runs[:_MOST_STARTS]] if len(runs) > 1 else []
+    joined = ""
+    for run in runs:
+        if len(joined) >= _NEAR_THE_START:
+            break
+        joined += run[0]
+        if len(run[0]) >= _LONG_RUN:
+            starts += [joined[:length] for length in _PREFIXES if length < len(joined)]
+    return list(dict.fromkeys(starts))
