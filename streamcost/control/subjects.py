@@ -10,6 +10,7 @@ from streamcost.events.ages import looks_like_date
 from streamcost.events.features import LARGEST, key_of
 from streamcost.events.layout import Roles
 from streamcost.events.scalars import read_amount, spelled_out
+from streamcost.history.recent import Operand
 
 _EXACT_BELOW = 2**24
 """From here on, a float32 stands for several whole numbers."""
@@ -17,8 +18,10 @@ _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
 def is_identifier(field: str, config: Config) -> bool:
-    """Whether the field is the id or a key of the history, which are hashed whatever their values are."""
-    keys = [*config.history.key_fields, *(query.key for query in config.queries())]
+    """Whether the field is the id or one that the history hashes, whatever its values are."""
+    queries = config.queries()
+    keys = [*config.history.key_fields, *(query.key for query in queries)]
+    keys += [operand.field for operand in map(Operand.of, queries) if operand and operand.is_marked]
     return canonical(field) in (canonical(config.event.id), *keys)
 
 

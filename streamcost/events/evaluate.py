@@ -4,9 +4,7 @@ A result that cannot be known, as where a field is missing, is NaN. A condition 
 SQL's logic: `not` of an unknown is unknown, but `unknown or true` is true.
 """
 
-import base64
 import math
-import re
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -34,6 +32,7 @@ from streamcost.config.syntax import (
     results,
 )
 from streamcost.events import text_functions
+from streamcost.events.decimals import connect_decimal, how_to_decode, is_base64_decimal
 from streamcost.events.features import Floats, Mask
 from streamcost.events.numbers import parse_number
 from streamcost.events.operands import LACKING, Rows, compared_text, mark_of
@@ -44,10 +43,6 @@ from streamcost.events.values import LabelWords
 Problems = dict[int, str]
 """By row, a message that says why an expression gave no number."""
 
-_LONGEST_DECIMAL = 64
-"""The longest decimal, in characters of base64. The widest of a database takes about 40."""
-_NOT_BASE64 = re.compile(r"[0-9]+|Infinity|null|NULL|None")
-"""Strings that are valid base64, but not meant so: "1250" would be -2,658,700."""
 _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "+": np.add,
     "-": np.subtract,
@@ -107,7 +102,7 @@ class Evaluator:
                 return self._field(name, rows, problems)
             case Operation("decimal", (Field(name), places)):
                 scales = self._numbers(places, rows, problems).tolist()
-                read = map(partial(_connect_decimal, mark=self._decimal), rows.column(name), scales)
+                read = map(partial(connect_decimal, mark=self._decimal), rows.column(name), scales)
                 return self._explained(name, np.fromiter(read, float), rows, problems)
             case Lookup():
                 return self._lookup(node, rows, problems)
@@ -277,30 +272,6 @@ def not_a_number(name: str, value: object) -> str:
     elif isinstance(value, str) and (number := parse_number(value)) and len(set(number.values.values())) > 1:
         hint = '; input.decimal = "." or "," would say which one it is'
     return f"the cost field {name!r} holds {value!r}, which is not a number{hint}"
-
-
-def is_base64_decimal(value: object) -> bool:
-    return not math.isnan(unscaled_decimal(value))
-
-
-def how_to_decode(name: str) -> str:
-    return f"if it is a Kafka Connect decimal with 2 places, read it in [fields] as decimal({name}, 2)"
-
-
-def unscaled_decimal(value: object) -> float:
-    """Decode the digits of a Kafka Connect decimal, a big-endian integer in base64. NaN if it is none."""
-    if isinstance(value, str) and 0 < len(value) <= _LONGEST_DECIMAL:
-        with suppress(ValueError):
-            return float(int.from_bytes(base64.b64decode(value, validate=True), signed=True))
-    return math.nan
-
-
-def _connect_decimal(value: object, scale: float, mark: str | None) -> float:
-    """A decimal in any of Debezium's modes: base64 without its point, a number, or a string of digits."""
-    if isinstance(value, str) and _NOT_BASE64.fullmatch(value):
-        return read_amount(value, mark)
-    unscaled = unscaled_decimal(value)
-    return read_amount(value, mark) if math.isnan(unscaled) else float(unscaled / np.float64(10) ** scale)
 
 
 def _absent(name: str, rows: Rows, row: int, value: object = LACKING) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from streamcost.config.names import is_within
-from streamcost.events.evaluate import unscaled_decimal
+from streamcost.events.decimals import unscaled_decimal
 from streamcost.guess.profile import ColumnProfile
 from streamcost.guess.sample import FileSample
 from streamcost.guess.toml_text import can_be_in_formula, in_formula

@@ -98,15 +98,8 @@ class FeatureMaker:
         """The features, in the order of each event's entries."""
         pairs = list(itertools.combinations(range(len(plan.places)), 2))
         self._place_pairs = np.array(pairs, np.int64).reshape(-1, 2).T
-        self.features += [
-            Feature(
-                EntityKind(Role.KEY, plan.places[first]),
-                FeatureGroup.APART,
-                "km",
-                value=plan.places[second][0],
-            )
-            for first, second in pairs
-        ]
+        for first, (second, _) in itertools.combinations(plan.places, 2):
+            self.features.append(Feature(EntityKind(Role.KEY, first), FeatureGroup.APART, "km", value=second))
         self.report_keys = [feature.key for feature in self.features if feature.group is FeatureGroup.REPORTS]
         self._keys = np.array([feature.key for feature in self.features], np.uint32)
 
@@ -144,9 +137,8 @@ class FeatureMaker:
         for number, (place, _) in enumerate(plan.places):
             km, seconds = past.found["places"][:, :, number].transpose(2, 0, 1)
             yield _Column(km, FeatureGroup.TRAVEL, "km", value=place)
-            yield _Column(
-                km / np.maximum(seconds / _HOUR, LEAST_HOURS), FeatureGroup.TRAVEL, "speed", value=place
-            )
+            speed = km / np.maximum(seconds / _HOUR, LEAST_HOURS)
+            yield _Column(speed, FeatureGroup.TRAVEL, "speed", value=place)
 
     def _against_its_other_role(self, sums: Sums, value: str, log: Sums) -> Iterator[_Column]:
         """Features that compare a value with the entity's recent sum in another role, as out against in."""

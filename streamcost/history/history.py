@@ -1,5 +1,6 @@
 """The history of all entities. Unlike the model, it takes in every event and every report, in order."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -40,9 +41,8 @@ class History:
         self._settings, self._decimal = settings, decimal
         self._follow(Plan(settings, queries))
         self.queries = Queries(self.plan)
-        self.table = EntityTable(
-            np.zeros(0, _dtype_of(self._layout(), has_pairs=bool(self.plan.is_pair.any())))
-        )
+        dtype = _dtype_of(self._layout(), has_pairs=bool(self.plan.is_pair.any()))
+        self.table = EntityTable(np.zeros(0, dtype))
         self.events = 0
         self.forgotten = 0
         """How many entities have been evicted for want of room."""
@@ -81,15 +81,11 @@ class History:
         plan, keys, values = self.plan, events.key_hashes, events.history_values
         if not (plan.extra_keys or plan.operands):
             return keys, values
-        column, count = (
-            operands.Rows.picked(events.blocks.tolist(), events.block_rows).column,
-            len(plan.values),
-        )
+        column = operands.Rows.picked(events.blocks.tolist(), events.block_rows).column
         extra = [np.array(list(map(key_hash, column(key))), np.uint64) for key in plan.extra_keys]
         asked = [each.read(column(each.field), self._decimal) for each in plan.operands]
-        return np.column_stack([keys, *extra]), np.column_stack(
-            [values[:, :count], *asked, values[:, count:]]
-        )
+        stated, coordinates = np.hsplit(values, [len(plan.values)])
+        return np.column_stack([keys, *extra]), np.column_stack([stated, *asked, coordinates])
 
     def observe(self, sightings: Sightings, now: float | None = None) -> Past:
         """Take in sightings. Returns what was known of each one's entities just before it."""
@@ -116,7 +112,7 @@ class History:
         self.observe(sightings)
         if self.plan.counts_events:  # A worker that missed the start of the log has counted fewer.
             self.events = max(self.events, int(sightings.times.max(initial=0) / SECONDS_PER_EVENT))
-        self.make_room()
+        self.make_room(-math.inf)  # Its own partitions tell when windows have passed.
 
     def look_up(self, looks: Sightings, now: float | None) -> Past:
         """What each of these would find as the next event. Changes nothing."""
@@ -130,8 +126,9 @@ class History:
             return replace(past, answers=self.queries.observe(sightings, past.found["sums"]))
         return past
 
-    def make_room(self, now: float | None = None) -> None:
+    def make_room(self, now: float | None) -> None:
         """Evict the longest idle, and drop the recent events that no window from `now` on can reach."""
+        now = self.events * SECONDS_PER_EVENT if now is None else now
         self.forgotten += self.table.shrink_to(self._settings.max_entities)
         for track in self.queries.tracks.values():
             track.shrink(now, self._settings.max_entities)

@@ -22,23 +22,20 @@ class LastPlaces:
         self._plan, self.parts = plan, [[name] for name in plan.place_names]
 
     def scan(self, sightings: Sightings, visits: Visits, clock: Clock, rows: Rows) -> Floats:
-        stored, count = rows["places"], len(visits.rows)
+        stored = rows["places"]
         here = points_in(self._plan, sightings.values).astype(np.float32)[visits.rows]
         # A place cannot be later than the entity, whose date may have been mended.
         stored_times = np.minimum(stored["time"], rows["last"][:, None])
         stored_times[~stored["point"].any(axis=2)] = -np.inf
-        times = np.where(
-            (visits.what == EVENT)[:, None] & ~np.isnan(here[..., 0]), clock.times[:, None], -np.inf
-        )
+        is_there = (visits.what == EVENT)[:, None] & ~np.isnan(here[..., 0])
+        times = np.where(is_there, clock.times[:, None], -np.inf)
         before, after = visits.running(np.maximum, stored_times, times)
 
         # The points to choose from are the stored ones, and then the visits'.
         choices, places = np.concatenate([stored["point"], here]), np.arange(here.shape[1])
-        own = np.arange(len(rows), len(rows) + count)[:, None]
-        moves = np.where((times >= before) & (times > -np.inf), own, 0)
-        origins, ends = visits.running(
-            np.maximum, np.arange(len(rows))[:, None].repeat(len(places), 1), moves
-        )
+        numbers = np.arange(len(choices))[:, None].repeat(len(places), axis=1)
+        moves = np.where(is_there & (times >= before), numbers[len(rows) :], 0)
+        origins, ends = visits.running(np.maximum, numbers[: len(rows)], moves)
         stored["point"], stored["time"] = choices[ends[visits.ends], places], after[visits.ends]
 
         found = np.stack([km_between(choices[origins, places], here), abs(clock.times[:, None] - before)], 2)

@@ -118,9 +118,9 @@ class Track:
                 del slots[_slots(at, at + 1)]
                 return
 
-    def shrink(self, now: float | None, most: int) -> None:
+    def shrink(self, now: float, most: int) -> None:
         """Drop the lists that no window reaches any more, and the longest idle beyond `most`."""
-        too_old = -math.inf if now is None or self._keeps_one else now - self.reach - _LATENESS
+        too_old = -math.inf if self._keeps_one else now - self.reach - _LATENESS
         while self.lists:
             slots = next(iter(self.lists.values()))
             if len(self.lists) <= most and len(slots) > 1 and slots[-_WIDTH] > too_old:

@@ -156,6 +156,34 @@ def test_money_that_goes_straight_out_again_is_flagged_and_told():
     assert "amount: 1.0 times this sender's total as receiver in about 1h" in told
 
 
+def test_the_features_are_the_same_to_the_bit_however_the_stream_is_cut(tmp_path):
+    generator, records = random.Random(0), []
+    for number in range(300):
+        hours, accounts = number / 30 + generator.choice([0, 0, -1]), generator.choices("ABCDE", k=2)
+        places = generator.choices([PARIS, LONDON, SYDNEY, (None, None)], k=2)
+        records.append(visit(str(number), hours, *places) | transfer(str(number), hours, *accounts, number))
+        if number % 7 == 6:
+            records.append({"id": str(number - 3), "label": 1})
+    settings = config(ROLES | {"places": PLACES}, model={"learn": False})
+    with Driver(settings) as whole, Driver(settings, tmp_path) as cut:
+        whole.send(records)
+        while cut.offset < len(records):
+            cut.send(records[cut.offset : cut.offset + generator.randint(1, 9)])
+            if generator.random() < 0.05:
+                cut.restart()
+        first, second = (each.store.waiting.get(list(map(str, range(300)))) for each in (whole, cut))
+    assert len(first) == 300
+    assert first.features().history.values.tobytes() == second.features().history.values.tobytes()
+
+
+def test_a_private_place_gives_no_distance_in_a_reason():
+    with Driver(config({"places": PLACES}, event={"private": ["home_lon"]})) as driver:
+        describer = driver.engine.task.scorer.describer
+        events = driver.engine.feed.look_up(None, driver.batch([visit("a", 0, LONDON)]))
+        cause = describer.discreet(describer.cause(events, 0, describer.history_subjects[0], 1.0, None))
+    assert (cause.field, cause.value, cause.text) == ("home_lon", None, None)
+
+
 @pytest.mark.parametrize("role", ["sender", "receiver"])
 def test_an_entity_is_forgotten_in_both_roles(role):
     with Driver(config(ROLES)) as driver:

@@ -11,7 +11,8 @@ from streamcost.config import parse_config
 from streamcost.control.forget import erase_everywhere, erasure_of
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.records import Record
-from tests.support.daemon import as_toml
+from streamcost.history.recent import Operand
+from tests.support.daemon import as_toml, write_config
 from tests.support.history import HOUR, payment
 from tests.support.payments import COSTS
 from tests.support.peer import STARTS, Peer
@@ -188,6 +189,19 @@ def test_a_forgotten_card_leaves_its_own_lists_and_those_of_its_terminals(tmp_pa
         driver.restart()
         assert answers(driver, payment("next", card="ann")) == pytest.approx([0, 1, math.nan], nan_ok=True)
         assert answers(driver, payment("next", card="bob"))[0] == 1
+
+
+def test_forget_takes_a_value_that_only_a_rule_has_kept_off_the_disk(tmp_path, command):
+    path = write_config(
+        tmp_path, **settings('distinct(card, terminal, "1d") > 9', event={"ignore": ["card"]})
+    )
+    mark, state = Operand("card", is_marked=True).read(["ann"]).tobytes(), tmp_path / "state"
+    with Driver(path.read_text(), state) as driver:
+        driver.send([payment("a", card="bob"), payment("b", card="Ann")])
+        driver.save()
+    assert any(mark in file.read_bytes() for file in state.iterdir())
+    assert "1 event" in command("forget", path, "card=Ann")
+    assert not any(mark in file.read_bytes() for file in state.iterdir())
 
 
 def test_workers_count_each_others_events_across_a_reload_and_a_takeover(stack):
