@@ -7,6 +7,7 @@ import argparse
 import functools
 import json
 import tomllib
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers import PEERS
 from benchmarks.streams import Dataset, Floats, data_file
 from streamcost import Stream
-from streamcost.config import load_config
+from streamcost.config import Config, load_config
 from streamcost.config.settings import VOTERS
 
 SEEDS = 3
@@ -31,12 +32,22 @@ def peer_scores(stream: Dataset) -> dict[str, float | None]:
     return {name: max(map(stream.score, peer(stream)), default=None) for name, peer in PEERS.items()}
 
 
-def our_run(path: Path, stream: Dataset, seed: int, voters: tuple[str, ...]) -> tuple[float, Floats]:
+def with_labels_apart(table: pyarrow.Table, config: Config) -> Iterator[dict[str, Any]]:
+    """Each event without its label, and then that label as a record of its own."""
+    for event in table.to_pylist():
+        label = {config.event.id: event[config.event.id], config.event.label: event.pop(config.event.label)}
+        yield from (event, label)
+
+
+def our_run(
+    path: Path, stream: Dataset, seed: int, voters: tuple[str, ...], *, apart: bool = False
+) -> tuple[float, Floats]:
     settings = tomllib.loads(path.read_text()) | {"seed": seed}
     settings.setdefault("model", {})["voters"] = voters
     settings.setdefault("decision", {})["reasons"] = 0  # They change no decision.
+    table = pyarrow.parquet.read_table(data_file(path))
     with Stream(settings) as ours:
-        predictions = ours.process(pyarrow.parquet.read_table(data_file(path)))
+        predictions = ours.process(list(with_labels_apart(table, stream.config)) if apart else table)
     flags, probabilities = np.array([(p["flag"], p["probability"]) for p in predictions]).T
     return stream.score(flags == 1), probabilities
 
@@ -49,6 +60,7 @@ def kind_of(stream: Dataset) -> str:
 
 def measure(path: Path, known_peers: dict[str, Any], variants: dict[str, tuple[str, ...]]) -> dict[str, Any]:
     stream = Dataset.read(path)
+    seeds_apart = range(SEEDS if kind_of(stream) == "text" else 0)
     with threadpool_limits(1):
         scores, probabilities = zip(
             *(our_run(path, stream, seed, VOTERS) for seed in range(SEEDS)), strict=True
@@ -56,6 +68,7 @@ def measure(path: Path, known_peers: dict[str, Any], variants: dict[str, tuple[s
         return {
             "kind": kind_of(stream),
             "scores": scores,
+            "apart": [our_run(path, stream, seed, VOTERS, apart=True)[0] for seed in seeds_apart],
             "calibration": np.mean([stream.calibration(p) for p in probabilities], axis=0),
             "variants": {name: our_run(path, stream, 0, voters)[0] for name, voters in variants.items()},
             "peers": known_peers.get(path.stem) or peer_scores(stream),
@@ -76,6 +89,13 @@ def report(results: dict[str, dict[str, Any]]) -> None:
         rows.append([name, f"**{ours:.3f}** ±{np.ptp(result['scores']) / 2:.3f}", *theirs, f"{lead:+.3f}"])
     print_table(["Stream", "streamcost", *PEERS, "Lead"], rows)
     print("\nMean lead:", ", ".join(f"{kind} {np.mean(own):+.3f}" for kind, own in leads.items()))
+    apart = [
+        [name, f"{np.mean(r['scores']):.3f}", f"{np.mean(r['apart']):.3f}"]
+        for name, r in results.items()
+        if r["apart"]
+    ]
+    if apart:
+        print_table(["Stream", "Labels inline", "Labels apart"], apart)
     changes = [
         [name, *(f"{score - r['scores'][0]:+.3f}" for score in r["variants"].values())]
         for name, r in results.items()

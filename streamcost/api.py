@@ -229,7 +229,8 @@ def open_copy(config: Config, saved: Checkpoint | None) -> Iterator[tuple[Engine
             else WholeStream(config, store.waiting, snapshot, saved.kind if saved else "daemon")
         )
         monitors = monitors_of(config, saved)
-        yield _engine(config, assignment, DirectRoute(snapshot), store, saved, monitors, refits), monitors
+        route = DirectRoute(snapshot, has_text=bool(config.event.text))
+        yield _engine(config, assignment, route, store, saved, monitors, refits), monitors
 
 
 def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> None:
@@ -259,7 +260,8 @@ def _whole(
             snapshot = saved.engine if saved else None
             stream = WholeStream(config, store.waiting, snapshot, kind)
             given = answers if takes_requests else None
-            return _engine(config, stream, DirectRoute(snapshot), store, saved, monitors, refits, given)
+            route = DirectRoute(snapshot, has_text=bool(config.event.text))
+            return _engine(config, stream, route, store, saved, monitors, refits, given)
 
         yield StoredEngine(config, build, store, saved, answers)
 

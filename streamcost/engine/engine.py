@@ -84,8 +84,7 @@ class Engine(Saved):
         self.tasks = [self.task]
         """Every task, though there is only one so far. A waiting row holds the first task's decision."""
         self.counters, self._clock_check = Counters(), ClockCheck(config)
-        # Finding a surprise reads an event's own label, which must not be seen if the event gets blocked.
-        self.steps = Steps(self.counters, ends_at_surprises=bool(config.event.text) and not hides_blocked)
+        self.steps = Steps(self.counters, has_text=bool(config.event.text), hides_blocked=hides_blocked)
         self.journal, self.sources = Journal(given.journal, config.state.undo), Sources(config)
         self._last_served = WHOLE_STREAM
 
@@ -109,7 +108,9 @@ class Engine(Saved):
         batch, times = batch.counted_from(self.next_count), step_times(batch)
         while start < len(batch):
             partition.in_step = True
-            end, closes_step = self.steps.next_cut(batch, times, start, partition.timer, self.task.model)
+            end, closes_step = self.steps.next_cut(
+                batch, times, start, partition.timer, partition.join, self.task.model
+            )
             part = batch.take(slice(start, min(end, published) if start < published else end))
             if (safe := self.feed.rows_at_once(part, partition.join)) < len(part):
                 part = part.take(slice(safe))
@@ -169,6 +170,7 @@ class Engine(Saved):
         events, new, join = scored.events, scored.events.where(is_new), partition.join
         flagged = np.flatnonzero(scored.decisions.flags & is_new).tolist() if predictions else []
         reasons = {events.keys[row]: predictions[row].reasons for row in flagged}
+        scored.entries.scored["ordinal"] = self.counters.events + np.arange(len(events))
         settlement = join.admit(new, scored.entries.take(is_new), reasons, moment)
         if predictions:
             if not is_new.all():
@@ -326,6 +328,7 @@ class Engine(Saved):
         outputs.dead_letters += arrivals.dead_letters
         outputs.observations.append(RecordsRead(batch, arrivals))
         partition.timer.observe(batch)
+        self.steps.observe(batch)
         self.counters.count_arrivals(len(batch), arrivals)
         self.sources.hear(arrivals.heard)
 

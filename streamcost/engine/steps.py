@@ -3,6 +3,9 @@
 A step ends after a count of records or a span of their own time, whichever comes first. So a stream falls
 into the same steps however it is polled. Short steps let the model learn sooner, and long ones cost less time
 for each record.
+
+A stream of texts is sensitive to that delay, so its steps are counted in events, with room for as many other
+records. They then hold the same events whether labels come inline or as records of their own.
 """
 
 import math
@@ -11,11 +14,12 @@ import statistics
 import numpy as np
 
 from streamcost.engine.counters import Counters
+from streamcost.engine.labels.join import Join
+from streamcost.engine.surprises import first_surprise
 from streamcost.engine.watermark import SAMPLE
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import Floats
 from streamcost.model.frozen import FrozenModel
-from streamcost.model.regression import sigmoid
 from streamcost.model.saved import Saved
 
 LONGEST_STEP = 2_000
@@ -30,7 +34,7 @@ _SPARSE_STEP, _MOST_SPARSE_SPEEDUP = 400, 4
 """Where it takes more than 400 records to meet those rare labels, steps grow up to 4 times as fast."""
 _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES = 4, 32
 """With one class seen nobody votes, and tiny steps would only make a start lag. They grow with lessons."""
-_RECORDS_WATCHED, _WATCHED_AT_ONCE, _SURPRISING_ERROR = 10_000, 32, 0.1
+_EVENTS_WATCHED, _WATCHED_AT_ONCE = 10_000, 32
 """Texts come in runs of near copies, so one mistake is soon made again. In a young stream of texts, a step
 therefore ends at a surprise. Looking for one costs a second scoring, which an older stream is spared."""
 _LONGEST_SPAN, _SPANS_IN_A_WAIT = 45 * 60.0, 8
@@ -41,29 +45,50 @@ _RECENT_TIMES = 16
 class Steps(Saved):
     """Cuts the records of all partitions into steps."""
 
-    SAVED = ("start", "end")
+    SAVED = ("start", "end", "events_before", "events_left")
 
-    def __init__(self, counters: Counters, *, ends_at_surprises: bool) -> None:
-        self._counters, self._ends_at_surprises = counters, ends_at_surprises
-        self.start, self.end = 0, 1
+    def __init__(self, counters: Counters, *, has_text: bool, hides_blocked: bool) -> None:
+        self._counters, self._has_text = counters, has_text
+        # Finding a surprise reads an event's label, which must not be seen if the event gets blocked.
+        self._ends_at_surprises = has_text and not hides_blocked
+        self.start, self.end = 0, 2 if has_text else 1
         """The sequence numbers at which the open step began, and at which it is full."""
+        self.events_before, self.events_left = 0, 1
+        """In a stream of texts: the events before the open step, and how many more it takes."""
 
     def next_cut(
-        self, batch: Batch, times: Floats, start: int, timer: "StepTimer", model: FrozenModel
+        self, batch: Batch, times: Floats, start: int, timer: "StepTimer", join: Join, model: FrozenModel
     ) -> tuple[int, bool]:
         """Return the row at which the open step's records from `start` stop, and whether the step ends."""
         records = self._counters.records
-        full, watches = start + self.end - records, self._ends_at_surprises and self.start < _RECORDS_WATCHED
+        full = start + self.end - records
+        watches = self._ends_at_surprises and self.events_before < _EVENTS_WATCHED
         end = min(len(batch), full, start + _WATCHED_AT_ONCE if watches else full)
+        if self._has_text and (last := self._end_of_events(batch, slice(start, end))) is not None:
+            end = full = start + last
         first = start + (records == self.start)  # No step is empty.
         in_time = first + timer.fitting(times[first:end])
-        if watches and (row := _first_surprise(batch.take(slice(start, in_time)), model)) is not None:
+        if watches and (row := first_surprise(batch.take(slice(start, in_time)), join, model)) is not None:
             return start + row + 1, True
         return in_time, in_time < end or end == full
+
+    def observe(self, batch: Batch) -> None:
+        if self._has_text:
+            self.events_left -= int(np.count_nonzero(batch.scorable))
 
     def begin_next(self, model: FrozenModel) -> None:
         self.start = self._counters.records
         self.end = self.start + _step_length(self.start, model)
+        if self._has_text:
+            self.events_before = self._counters.events
+            self.events_left = _step_length(self.events_before, model)
+            self.end += self.events_left
+
+    def _end_of_events(self, batch: Batch, rows: slice) -> int | None:
+        """How many rows fit if the step ends in them: after its last event's label, or before one more."""
+        left = self.events_left - batch.scorable[rows].cumsum()
+        ends = (left < 0) | ((left == 0) & (batch.labels[rows] != NO_LABEL))
+        return int(ends.argmax() + (left[ends.argmax()] == 0)) if ends.any() else None
 
 
 class StepTimer(Saved):
@@ -106,16 +131,6 @@ def step_times(batch: Batch) -> Floats:
     Kafka's timestamp does not stand in for a label's time, since the events may have their own.
     """
     return np.where(batch.scorable, batch.times, np.where(batch.usable, batch.own_times, np.nan))
-
-
-def _first_surprise(batch: Batch, model: FrozenModel) -> int | None:
-    """The first event that brings a label which the model does not expect."""
-    if len(rows := np.flatnonzero(batch.scorable & (batch.labels != NO_LABEL))):
-        events = batch.take(rows)
-        scores = model.score(model.encoder.with_category_stats(events.features), events.importances)
-        if (surprises := abs(events.labels - sigmoid(scores.log_odds)) > _SURPRISING_ERROR).any():
-            return int(rows[surprises.argmax()])
-    return None
 
 
 def _step_length(records: int, model: FrozenModel) -> int:

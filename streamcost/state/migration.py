@@ -59,7 +59,12 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         "tasks": [task],
         "sources": sources | {"pooled_delays": _delays(model["delays"])},
         "budgets": budgets,
-        "steps": {"start": engine.pop("step_start"), "end": engine.pop("step_end")},
+        "steps": {
+            "start": engine.pop("step_start"),
+            "end": engine.pop("step_end"),
+            "events_before": counters["events"],
+            "events_left": 1,
+        },
     }
     return checkpoint
 

@@ -136,9 +136,12 @@ class WaitingTables:
     def known_labels(self, keys: Sequence[str]) -> set[str]:
         return {key for (key,) in select_by_key(self._database, f"SELECT key FROM {self._labels}", keys)}
 
-    def pop_labels(self, keys: Sequence[str]) -> list[Label]:
+    def get_labels(self, keys: Sequence[str]) -> list[Label]:
         rows = select_by_key(self._database, f"SELECT {_COLUMNS} FROM {self._labels}", keys)
-        self.remove_labels(labels := _as_labels(_verified(rows)))
+        return _as_labels(_verified(rows))
+
+    def pop_labels(self, keys: Sequence[str]) -> list[Label]:
+        self.remove_labels(labels := self.get_labels(keys))
         return labels
 
     def drop_labels(self, begun_by: float | None, at_least: int) -> int:

@@ -136,6 +136,11 @@ class Join(Saved):
         """The keys among these for which a label is waiting."""
         return self.store.known_labels(keys) if self.labels_waiting else set()
 
+    def early_labels(self, keys: Sequence[str]) -> dict[str, int]:
+        """The latest label that is waiting for each of these keys that has one."""
+        labels = self.store.get_labels(list(set(keys))) if self.labels_waiting else []
+        return {label.key: label.value for label in sorted(labels)}
+
     def match(self, labels: Sequence[Label], moment: Moment) -> Settlement:
         """Apply labels to their waiting events, and store the others until their event comes."""
         settlement, strays = self.match_waiting(labels, moment)

@@ -63,6 +63,7 @@ SCORED = np.dtype(
         ("books", "u1"),  # LIVE or BACKTEST; 0 from a release that did not keep those apart.
         ("gains", "<f4", (2, 2)),  # By label, what our action and the leading one save over passing.
         ("period", "<i2"),  # See outlook.py.
+        ("ordinal", "<u8"),  # How many events came before it.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""
@@ -111,6 +112,8 @@ def upgraded_rows(rows: NDArray[Any]) -> Scored:
     new = converted(rows, SCORED, ABSENT)
     if "costs" in (rows.dtype.names or ()):
         new["cost_matrix"] = rows["costs"][:, _COSTS_OF_FORMAT_2]
+    if "ordinal" not in (rows.dtype.names or ()):
+        new["ordinal"] = new["latest_record"]
     if "queue" not in (rows.dtype.names or ()):
         new["queue"] = np.where(new["label"] == 1, NO_COHORT, new["cohort"])
     return new

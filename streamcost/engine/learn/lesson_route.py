@@ -47,11 +47,13 @@ class DirectRoute:
 
     is_shared = False
 
-    def __init__(self, saved: Snapshot | None) -> None:
+    def __init__(self, saved: Snapshot | None, *, has_text: bool = False) -> None:
+        # A stream of texts draws by its events alone, so that it learns the same from labels inline or apart.
+        self._id_field = "ordinal" if has_text else "latest_record"
         self._pending = [Lessons.from_bytes(saved["lessons"])] if saved and saved["lessons"] else []
 
     def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
-        return np.asarray(teaching.events.rows["latest_record"])
+        return np.asarray(teaching.events.rows[self._id_field])
 
     def add(self, partition: int, lessons: Lessons) -> None:
         self._pending.append(lessons)
