@@ -18,6 +18,7 @@ from streamcost.events.derived import derived_numbers, list_summaries
 from streamcost.events.features import LARGEST, Bag, Features, Floats, key_of
 from streamcost.events.layout import FeatureField
 from streamcost.events.lists import scalars_in, unquoted
+from streamcost.events.mail import plain_text
 from streamcost.events.parts import is_bare, packed_parts
 from streamcost.events.personal import cut_to_issuers
 from streamcost.events.scalars import read_amount, read_string, spelled_out
@@ -175,10 +176,10 @@ def texts_of(events: Batch) -> Iterator[Text]:
 
 
 def as_text(value: object) -> str:
-    """A text field's value as the model reads it, which is without any security code."""
+    """A text field's value as the model reads it, which is without markup, encodings or security codes."""
     if isinstance(value, list):
         return " ".join(map(as_text, value))
-    return without_codes(value) if isinstance(value, str) else spelled_out(value)
+    return without_codes(plain_text(value)) if isinstance(value, str) else spelled_out(value)
 
 
 def category_key(text: str) -> int:

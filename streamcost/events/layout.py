@@ -15,6 +15,7 @@ from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
 from streamcost.events.derived import remainder_keys, summary_keys
 from streamcost.events.features import key_of
 from streamcost.events.kafka_parts import TIMESTAMP
+from streamcost.events.records import FILE, FOLDER
 from streamcost.masking.names import Hint, hint_of
 
 ABSENT = -1
@@ -136,7 +137,7 @@ class Layout:
         # Fields such as "a" and "A" side by side are different features.
         uses = Counter(canonicals)
         for known, name, place in sorted(zip(canonicals, names, itertools.count(), strict=False)):
-            is_kafka_part = place >= own and known.startswith("@")
+            is_kafka_part = (place >= own and known.startswith("@")) or known in (FILE, FOLDER)
             if source is None and self.is_readable and roles.is_feature(known, is_kafka_part=is_kafka_part):
                 self.keys[place] = key_of(known if uses[known] == 1 else name)
                 declared = self.categories if known in roles.categories else self.plain

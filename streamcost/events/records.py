@@ -22,6 +22,8 @@ ASKED = ("streamcost-asked", b"1")
 """The header of an event that came through POST /events. Part of the state format."""
 LABEL_SOURCE = "@source"
 """Among events, a record with this field is a label of the source that it names. Part of the state format."""
+FILE, FOLDER = "@file", "@folder"
+"""Where a mail was kept. That often gives its label away, so these are features only if listed as such."""
 OWN_LAYOUT = LabelSource(topic="http")
 """The source of the labels that came through POST /labels with the field names of [event]."""
 

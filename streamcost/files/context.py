@@ -1,9 +1,10 @@
 """The types that the readers of all file formats share, and the context in which they read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 from msgspec.structs import replace as replace_struct
@@ -26,6 +27,7 @@ RawRecords = Sequence[RawRecord]
 # A batch is large enough to spread the cost of scoring it, and small enough to keep memory level.
 BATCH_RECORDS = 4_000
 BATCH_BYTES = 4 << 20
+_BATCH_DOCUMENTS = 200
 # How much of an unreadable record its dead letter keeps: enough to find it in the file.
 EXCERPT_BYTES = 1_000
 # How much of a value a message quotes, so that it fits on a line.
@@ -140,6 +142,13 @@ def too_large(start: bytes, limit: int) -> Unreadable:
     return Unreadable(
         "too_large", f"the record is longer than limits.record_bytes ({limit:,})", excerpt(start)
     )
+
+
+def in_batches(records: Iterable[RawRecord]) -> Iterator[RawRecords]:
+    """Batches of documents. They are far smaller than a table's, since each record may be large."""
+    remaining = iter(records)
+    while batch := list(islice(remaining, _BATCH_DOCUMENTS)):
+        yield batch
 
 
 def excerpt(content: bytes) -> str:

@@ -86,7 +86,7 @@ def _parts_of(folder: Path) -> list[Path]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir(), key=_natural_order):
+    for path in sorted(folder.iterdir(), key=natural_order):
         if path.name.startswith(_HIDDEN) and not (path.is_dir() and "=" in path.name):
             continue
         if path.is_dir():
@@ -95,7 +95,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Path) -> tuple[list[str | int], str]:
     """A sort key that puts month=2 before month=10."""
     pieces = re.split(r"([0-9]+)", path.name)
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], path.name

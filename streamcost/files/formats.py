@@ -7,11 +7,13 @@ from streamcost.files.csv_text import CsvReader
 from streamcost.files.encoding import head_as_utf8
 from streamcost.files.json_document import document_reader, may_be_one_object
 from streamcost.files.json_text import JsonReader, is_json
+from streamcost.files.mail_records import MailReader, holds_mail
+from streamcost.files.ris import RisReader, holds_references
 from streamcost.files.source import ZIP, ByteSource
 from streamcost.schemas.extras import needing_extra
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_READ = "only CSV, JSON, spreadsheets, Avro and Parquet are read"
+_READ = "only CSV, JSON, spreadsheets, Avro, Parquet, mail and RIS are read"
 _UNREAD_BINARY = {
     rb"\(\xb5/\xfd": "is compressed with Zstandard; pipe it in with `zstd -dc`",
     rb"ARROW1\0": f"is Arrow; {_READ}",
@@ -21,16 +23,8 @@ _UNREAD_BINARY = {
 }
 """The magic numbers of formats that users may try, each with what to tell them."""
 
-_MAIL_HEADER = rb"[A-Za-z][\w-]*:[^\n]*\n(?:[ \t][^\n]*\n)*"
-_MAIL = (
-    rb"(?:%s){0,60}?(?i:from: .*@|received: (?:from|by)|message-id:|mime-version:).*\n(?:[ \t]|[\w-]+:)"
-    % _MAIL_HEADER
-)
 _UNREAD_TEXT = {
-    rb"From \S* +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun).*\n[A-Za-z][\w-]*:": "is a mailbox",
-    _MAIL: "is a mail",
-    rb"(?:[^\n]*\n){0,10}?TY  ?- \w+\s*\n[A-Z][A-Z0-9]  ?-": "is a list of references in RIS",
-    rb"PMID- \d|(?:%[^\n]*\n\s*)*@[A-Za-z]+\{[^\n]*\n": "is a list of references",
+    rb"PMID- \d|(?:%[^\n]*\n\s*)*@[A-Za-z]+\{[^\n]*\n": "is a list of references that is not in RIS",
     rb"<(?:[?!]|[A-Za-z][\w:-]*(?:/?>\s*<|>[^,;\t|]*</|\s+[\w:-]+=))|(?i:<html|<table)": "is XML or HTML",
     rb"\{\\rtf": "is a document in RTF",
 }
@@ -64,6 +58,10 @@ def _binary_reader(source: ByteSource, context: ReadContext) -> FormatReader | N
 
 def _text_reader(source: ByteSource, context: ReadContext) -> FormatReader:
     start = head_as_utf8(source, context)
+    if holds_mail(start):
+        return MailReader(source, context)
+    if holds_references(start):
+        return RisReader(source, context)
     for signature, kind in _UNREAD_TEXT.items():
         if re.match(signature, start[:_SIGNATURE_BYTES].lstrip()):
             raise context.refusal(f"{kind}, and no table; convert it to CSV or JSON Lines")

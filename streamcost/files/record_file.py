@@ -16,6 +16,7 @@ from streamcost.files.context import FormatReader, RawRecord, RawRecords, ReadCo
 from streamcost.files.dates import resolve_dates
 from streamcost.files.folder import FolderReader
 from streamcost.files.formats import reader_for
+from streamcost.files.mail_folder import MailFolderReader, is_mail_folder
 from streamcost.files.order import TimeOrder
 from streamcost.files.source import ByteSource, display_name
 from streamcost.files.traits import traits_of_file
@@ -110,11 +111,13 @@ class RecordFile:
 def open_records(path: Path, config: Config, *, labels: LabelSource | None = None) -> Iterator[RecordFile]:
     """Open a file, whose format is told by its content. The path "-" is standard input.
 
-    A folder is read as its files, one after the other.
+    A folder is read as its files, one after the other, and a folder of mail in order of time.
     """
     if path != Path("-") and path.is_dir():
         context = ReadContext(display_name(path), config, labels)
-        yield RecordFile(FolderReader(path, reader_for, context), context)
+        holds_mail = is_mail_folder(path)
+        reader = MailFolderReader(path, context) if holds_mail else FolderReader(path, reader_for, context)
+        yield RecordFile(reader, context)
         return
     with ExitStack() as stack:
         source = ByteSource(path, stack)

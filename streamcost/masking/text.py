@@ -51,6 +51,12 @@ _IBAN_LAYOUTS = {
 _SEPARATORS = re.compile(rf"{_GAP}")
 _DIGIT = re.compile(r"\d")
 
+_ENCODED_BODY = re.compile(
+    r"(content-transfer-encoding: {0,9}(?:base64|quoted-printable)).+", re.IGNORECASE | re.DOTALL
+)
+_ENCODED_WORD = re.compile(r"=\?[\w*-]{1,40}\?[bq]\?[^?\s]*+(?:\?=)?", re.IGNORECASE)
+"""No pattern finds personal data in the encoded parts of a raw mail, so those are masked whole."""
+
 _JSON_PAIR = re.compile(r"""("([^"\\]{1,200})"\s{0,9}:\s{0,9})("[^"\\]*+"|\d[\d.]*+)""")
 _CELL_LIKE_A_CODE = re.compile(
     r"""((?:^|[,;|\t[])["' ]{0,2})\d{3,4}(?=["' \r]{0,2}(?:$|[],;|\t]))""", re.MULTILINE
@@ -65,6 +71,8 @@ def masked(text: str, hint: Hint = Hint.NONE) -> str:
     >>> masked("ann@example.com paid with 4111-1111-1111-1111, CVV 123, to DE89 3704 0044 0532 0130 00")
     '***@example.com paid with ****1111, CVV ***, to DE****3000'
     """
+    if ":" in text:
+        text = _ENCODED_WORD.sub(STARS, _ENCODED_BODY.sub(rf"\1 {STARS}", text))
     if "@" in text or "＠" in text or "40" in text:
         text = _ADDRESS.sub(STARS, text)
     if not _DIGIT.search(text):

@@ -57,7 +57,6 @@ def test_avro_records_that_take_no_bytes_are_read(read, fields, text):
     assert read(content.getvalue(), name="a.avro")[0] == [text] * 3
 
 
-MAIL = "Return-Path: <a@example.com>\nReceived: by x;\n\tMon, 5 Jan\nSubject: Hi, you\n\nid,time\n1,2\n"
 PROSE = """A quiet night
 
 The shop had closed early, and nobody came to the door.
@@ -71,9 +70,6 @@ Nothing was missing after all, or so she told the owner.
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        (f"From a@example.com Mon Jan  5 09:28:00 2026\n{MAIL}" * 3, "a mailbox"),
-        (MAIL.replace("\n", "\r\n"), "a mail"),
-        ("Provider: a library\n\n" + "TY  - BOOK\nAU  - Doe, J\nER  - \n" * 3, "RIS"),
         ("@article{doe,\n  title={Tills},\n}\n", "references"),
         ('<div class="a">\n<p>one, two</p>\n</div>', "HTML"),
         ("<payments>\n<payment>1,2</payment>\n</payments>", "XML"),

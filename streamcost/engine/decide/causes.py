@@ -16,6 +16,7 @@ from streamcost.events.extract import as_text, numbers_in
 from streamcost.events.features import key_of
 from streamcost.events.layout import ABSENT
 from streamcost.events.lists import scalars_in, unquoted
+from streamcost.events.mail import plain_text
 from streamcost.events.records import Cause
 from streamcost.events.text import words_in
 from streamcost.events.times import shown_time
@@ -165,7 +166,7 @@ class Describer:
 
     def _word(self, events: Batch, row: int, place: int, word: str) -> str:
         """A word for display. It is masked unless the masked text still has it."""
-        value = events.value(row, place)
+        value = _decoded(events.value(row, place))
         shown = self._privacy.shown(events.blocks[row].layout.names[place], value)
         if shown == value or word in words_in(as_text(shown)):
             return word
@@ -185,6 +186,13 @@ class Describer:
 def _subject(feature: Feature) -> int:
     value = "" if feature.group is FeatureGroup.REPORTS else feature.value
     return key_of(f"\0{feature.kind.key}\0{feature.group.name}\0{value}")
+
+
+def _decoded(value: object) -> object:
+    """A text field's value without the markup or the encoding that would hide personal data from masking."""
+    if isinstance(value, list):
+        return list(map(_decoded, value))
+    return plain_text(value) if isinstance(value, str) else value
 
 
 def _cut(value: object) -> object:
