@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -90,8 +90,9 @@ def is_mail_folder(folder: Path) -> bool:
 
 
 def _is_mail_file(path: Path) -> bool:
-    with ExitStack() as stack:
+    with suppress(InputError), ExitStack() as stack:  # Whichever reader is chosen reports the damage.
         return _is_named_as_mail(path) or holds_mail(ByteSource(path, stack).head)
+    return False
 
 
 def _is_named_as_mail(path: Path) -> bool:

@@ -51,7 +51,8 @@ def guess_id(columns: Sequence[ColumnProfile]) -> ColumnProfile | None:
         if column.distinct_share > _MIN_ID_DISTINCT
         or (column.name_parts == ["id"] and column.distinct_share > _MIN_NAMED_ID_DISTINCT)
         if _rank(column, _ENTITY) is None  # a customer may come back later in the file
-        if not is_personal(column)  # predictions show their ids, and the state stores them
+        # Predictions show their ids, and the state stores them. A mail's id only looks like an address.
+        if not is_personal(column) or (column.name == "id" and any(c.name == "message_id" for c in columns))
     ]
     named = _best_named(unique, _ID)
     first = [column for column in unique if column is columns[0] and not column.is_numeric]

@@ -68,4 +68,4 @@ def test_a_keyword_can_be_the_label(tmp_path, replay):
     (tmp_path / "papers.ris").write_text("".join(papers))
     config = '[event]\ntext = ["title"]\nlabel = "keywords"\npositive = ["keep"]\nnegative = "*"\n'
     summary, predictions = replay(config + "[costs]\nfalse_negative = 1\nfalse_positive = 1", "papers.ris")
-    assert (len(predictions), summary["positives"]) == (8, 6)
+    assert (len(predictions), summary["true_positives"] + summary["false_negatives"]) == (8, 6)
