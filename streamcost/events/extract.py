@@ -7,6 +7,7 @@ import struct
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -80,18 +81,15 @@ class _Found:
         self.lists: list[tuple[int, int, list[float]]] = []
         """The row, the field's key and the numbers of each list that has any."""
 
-    def add(self, row: int, field: FeatureField, text: str, key: int) -> None:
-        self._add_keys([row], field, [key])
-        if parts := _parts(text, field):
-            self._parts.append((row, field.key, parts))
-
-    def add_column(self, start: int, field: FeatureField, texts: Sequence[str], keys: list[Any]) -> None:
-        """The same as `add` for each row, and quicker."""
-        self._add_keys(range(start, start + len(keys)), field, keys)
+    def add(
+        self, rows: Sequence[int], field: FeatureField, texts: Sequence[str], keys: Sequence[int]
+    ) -> None:
+        """Add one category to each of the rows."""
+        self._add_keys(rows, field, keys)
         if field.is_history_key and is_bare("".join(texts)):
             return
         if any((of_text := {text: _parts(text, field) for text in set(texts)}).values()):
-            self._parts += [(row, field.key, of_text[text]) for row, text in enumerate(texts, start)]
+            self._parts += zip(rows, repeat(field.key), map(of_text.__getitem__, texts))
 
     def add_items(self, row: int, field: FeatureField, texts: list[str]) -> None:
         keys = list(dict.fromkeys(map(category_key, texts)))
@@ -116,7 +114,7 @@ class _Found:
             events, np.repeat(rows, sizes), np.array(fields, np.uint32).repeat(sizes), values
         )
 
-    def _add_keys(self, rows: Sequence[int], field: FeatureField, keys: list[int]) -> None:
+    def _add_keys(self, rows: Sequence[int], field: FeatureField, keys: Sequence[int]) -> None:
         self._rows += rows
         self._fields += [field.key] * len(keys)
         self._keys += keys
@@ -138,7 +136,7 @@ def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decim
         ]
         table = np.frombuffer(b"".join(columns)).reshape(-1, count).T.copy()
         for row, place, digits in cut_to_issuers(block, table):
-            found.add(start + row, layout.fields[place], digits, category_key(digits))
+            found.add([start + row], layout.fields[place], [digits], [category_key(digits)])
         numbers.append(table.ravel())
         keys.append(layout.plain_keys * count)
         for place in layout.categories:
@@ -209,36 +207,33 @@ def _numbers(
     """A column as doubles, NaN where it holds no number. Whatever else it holds joins `found`."""
     if isinstance(column, np.ndarray):
         return column.astype(np.float64).tobytes()
-    layout = f"{len(column)}d"
     with suppress(struct.error):
-        return struct.pack(layout, *column)  # Twice as fast as np.array, and it takes no strings.
+        return struct.pack(f"{len(column)}d", *column)  # Twice as fast as np.array, and takes no strings.
     meanings = _meanings(decimal)
+    keys: list[Any]
     try:
-        plain = list(map(meanings.plain.get, column))
+        keys = list(map(meanings.plain.get, column))
     except TypeError:  # One is a list.
-        plain = [meanings.plain.get(value) if type(value) is str else None for value in column]
-    if None not in plain:
-        found.add_column(start, field, column, plain)
-        return struct.pack("d", math.nan) * len(column)
-
-    numbers = [math.nan] * len(column)
-    for row, (value, key) in enumerate(zip(column, plain, strict=True)):
-        if key is not None:
-            found.add(start + row, field, value, key)
-        elif type(value) is float:
+        keys = [meanings.plain.get(value) if type(value) is str else None for value in column]
+    numbers = np.full(len(column), math.nan)
+    for row in [row for row, key in enumerate(keys) if key is None]:
+        if type(value := column[row]) is float:
             numbers[row] = value
         elif type(content := unquoted(value)) is str:
-            numbers[row], key, may_be_date = meanings[value]
-            if may_be_date:
-                numbers[row] = ages.at(row, value)
-            if key is not None and (not may_be_date or math.isnan(numbers[row])):
-                found.add(start + row, field, value, key)
+            number, key, may_be_date = meanings[value]
+            numbers[row] = number = ages.at(row, value) if may_be_date else number
+            keys[row] = key if not may_be_date or math.isnan(number) else None
         elif type(content) is list:
             numbers[row] = len(content)
             _read_list(start + row, field, content, found, decimal)
         else:
             numbers[row] = 1 if type(content) is dict else read_amount(value)
-    return struct.pack(layout, *numbers)
+    rows: Sequence[int] = range(start, start + len(column))
+    if None in keys:
+        is_category = [key is not None for key in keys]
+        rows, column, keys = (list(compress(each, is_category)) for each in (rows, column, keys))
+    found.add(rows, field, column, keys)
+    return numbers.tobytes()
 
 
 def _read_list(row: int, field: FeatureField, items: list[Any], found: _Found, decimal: str | None) -> None:

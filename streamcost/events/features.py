@@ -201,9 +201,11 @@ class Bag:
 
     @classmethod
     def unpack(cls, packed: Sequence[bytes | bytearray], dtype: type) -> "Bag":
+        if not any(packed):
+            return cls.empty(len(packed), dtype)
         pairs = np.frombuffer(b"".join(packed), "<u4").reshape(-1, 2)
         keys, values = pairs.T.astype(np.uint32, order="C")
-        return cls.of_sizes([len(row) // ENTRY_BYTES for row in packed], keys, values.view(dtype))
+        return cls.of_sizes(np.fromiter(map(len, packed), np.int64) // ENTRY_BYTES, keys, values.view(dtype))
 
 
 class Features(NamedTuple):
