@@ -1,6 +1,5 @@
 """Target and frequency encoding of categorical values, from a hash table of fixed size."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -78,13 +77,12 @@ class Categories(Saved):
     def knows(self, categories: Bag) -> Mask:
         return self._look_up(_keys(categories))[1]
 
-    def tokens(self, categories: Bag, value: float, most_share: float = math.inf) -> Bag:
+    def tokens(self, categories: Bag, value: float) -> Bag:
         """A token of size `value` for each category that is common enough to have its own weight."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
         tokens = Bag(categories.offsets, keys := _keys(categories), np.full(len(keys), value))
-        shares = self._shares(self._events(keys))
-        return tokens.where((shares > COMMON_SHARE) & (shares < most_share))
+        return tokens.where(self._shares(self._events(keys)) > COMMON_SHARE)
 
     def learn(self, categories: Bag, lessons: Lessons) -> None:
         if not len(categories.keys):

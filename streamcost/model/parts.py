@@ -1,4 +1,7 @@
-"""Turns the parts and shapes of strings into columns and tokens, for the fields that have many values."""
+"""Turns the parts and shapes of strings into columns, for the fields that have many values.
+
+Parts get no tokens. One value has many that say the same, and together they would outweigh a text's words.
+"""
 
 from typing import Self
 
@@ -57,12 +60,6 @@ class Parts(Saved):
         table = np.concatenate([*extremes, familiarity]).T.astype(np.float32)
         offsets = len(_COLUMN_KEYS) * firsts.searchsorted(parts.offsets)
         return Bag(offsets, part_columns(parts.keys[firsts]).ravel(), table.ravel())
-
-    def tokens(self, parts: Bag, value: float) -> Bag:
-        """A token of size `value` for each common part or shape, unless most events have it."""
-        if not len((parts := self.of_varied(parts)).keys):
-            return Bag.empty(len(parts))
-        return self.counts.tokens(parts, value, most_share=0.5)
 
     def learn(self, lessons: Lessons, wholes: Categories) -> None:
         """Count the lessons' parts. `wholes` has the whole values, and has yet to learn these."""

@@ -119,8 +119,6 @@ class Encoder(Saved):
         scaled.clip(-CLIP, CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
         tokens = [words, self.categories.tokens(features.categories, CATEGORY_VALUE), self._blank_tokens(raw)]
-        if len(features.parts.keys):
-            tokens.append(self.parts.tokens(features.parts, CATEGORY_VALUE))
         if len(columns.overflow):
             tokens.append(self._overflow_tokens(scaled))
             axes, scaled = self._folded(axes), scaled.take(columns.dense, axis=1)
