@@ -231,7 +231,8 @@ def _numbers(
     rows: Sequence[int] = range(start, start + len(column))
     if None in keys:
         is_category = [key is not None for key in keys]
-        rows, column, keys = (list(compress(each, is_category)) for each in (rows, column, keys))
+        rows, keys = list(compress(rows, is_category)), list(compress(keys, is_category))
+        column = list(compress(column, is_category))
     found.add(rows, field, column, keys)
     return numbers.tobytes()
 

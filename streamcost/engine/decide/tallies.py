@@ -1,5 +1,6 @@
 """Finds the part of a string, or the item of a list, that has come with the most positives."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from streamcost.masking.text import STARS
 from streamcost.model.categories import Categories
 from streamcost.model.view import Encoder
 
-_FEWEST_POSITIVES = 1.5
-_LEAST_RISK = 0.2
+_LEAST_SURPRISE = 5.0
+"""A tally is told from this log-likelihood ratio on. Among a value's many parts, some are high by chance."""
 _AS_TELLING = 0.8
 """Among those with this share of the highest risk, the one that is easiest to read is told."""
 _MOST_ITEMS = 16
@@ -65,16 +66,20 @@ def telling_tally(encoder: Encoder, field: FeatureField, value: object, shown: o
 def _tallies(
     counts: Categories, field: FeatureField, parts: list[Part], keys: list[int]
 ) -> list[tuple[float, Tally]]:
-    """The risk and the tally of each part that has come with several positives, and more than is usual."""
+    """The risk and the tally of each part that has come with more positives than chance explains."""
     bag = Bag.of_sizes([len(keys)], np.full(len(keys), field.key, np.uint32), np.array(keys, np.uint32))
-    rows = zip(
-        parts, counts.risks_and_frequencies(bag)[0].tolist(), counts.counts_of(bag).tolist(), strict=True
-    )
+    risks, tallies = counts.risks_and_frequencies(bag)[0].tolist(), counts.counts_of(bag).tolist()
+    rate = (counts.totals[1] + 1) / (counts.totals.sum() + 2)
     return [
         (risk, Tally(part.relation, part.text, positives, negatives + positives))
-        for part, risk, (negatives, positives) in rows
-        if positives >= _FEWEST_POSITIVES and risk >= _LEAST_RISK
+        for part, risk, (negatives, positives) in zip(parts, risks, tallies, strict=True)
+        if _surprise(positives, rate * (negatives + positives)) >= _LEAST_SURPRISE
     ]
+
+
+def _surprise(count: float, expected: float) -> float:
+    """The Poisson log-likelihood ratio for a count that is higher than expected."""
+    return count * math.log(count / expected) - (count - expected) if count > expected else 0.0
 
 
 def _named(part: Part, text: str) -> Part:
