@@ -227,7 +227,7 @@ def _warning(name: str, source: _Source) -> str:
         return f"labels from {name} {DISAGREE}. {advice}"
     since, until = shown_time(math.floor(start)), shown_time(math.floor(end) + 1)
     span = f"since {since}" if source.is_alarmed else f"from {since} to {until}"
-    options = f"--since {since}" + f" --until {until}" * (not source.is_alarmed)
+    options = f"--since {since}" if source.is_alarmed else f"--since {since} --until {until}"
     return (
         f"labels from {name} {DISAGREE}, {span}. {advice}; if they are wrong, run: "
         f"streamcost undo CONFIG {options} --source {shlex.quote(name)}"

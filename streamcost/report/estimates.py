@@ -19,7 +19,11 @@ def sentences(summary: Summary) -> Iterator[str]:
         yield _blocked_elsewhere(blocked, currency)
     for name, figures in summary["baselines"].items():
         if estimate := figures.get("estimated_saved"):
-            yield f"{name} blocks, so it is judged by estimate: {_amount(estimate, currency)} saved."
+            line = f"{name} blocks, so it is judged by estimate: {_amount(estimate, currency)} saved."
+            if blocked and summary["saved"] is not None:
+                ours = money(summary["saved"] + blocked["estimated_saved"]["value"], currency)
+                line += f" On the same events, the blocked ones included, streamcost saves about {ours}."
+            yield line
     if backtest := summary.get("backtest"):
         yield f"Apart from all this, the backtests on this state saved {money(backtest['saved'], currency)}."
 
