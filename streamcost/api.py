@@ -22,6 +22,7 @@ from streamcost.engine.engine import Collaborators
 from streamcost.engine.learn.lesson_route import DirectRoute, LessonRoute
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.batch import Batch
+from streamcost.events.embeddings import load_embedder
 from streamcost.files.frames import numbered, read_chunks
 from streamcost.files.traits import ChunkDecoders
 from streamcost.group.core import WorkerCore
@@ -292,9 +293,12 @@ def _engine(
     answers: AnswerBook | None = None,
 ) -> Engine:
     archive, journal = store.archive(), store.journal()
+    embedder = load_embedder(config.model.embeddings) if config.model.embeddings else None
     engine = Engine(
         config,
-        Collaborators(assignment, route, monitors, archive, journal, answers, refits, time.perf_counter),
+        Collaborators(
+            assignment, route, monitors, archive, journal, answers, refits, time.perf_counter, embedder
+        ),
     )
     if saved:
         engine.restore(saved.engine)

@@ -168,6 +168,8 @@ def _history(config: Config) -> Iterator[str]:
 
 def _decision(config: Config) -> Iterator[str]:
     decision = config.decision
+    if config.model.embeddings and not (config.event.text and "vectors" in config.model.voters):
+        yield 'model.embeddings needs the fields to embed in event.text, and "vectors" in model.voters'
     if decision.policy != "blend" and decision.policy not in config.model.voters:
         yield f"decision.policy = {decision.policy!r} needs that voter in model.voters"
 

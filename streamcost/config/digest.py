@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import PurePath
 
 import msgspec
 from msgspec import UNSET
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from streamcost.config.duration import Span
 from streamcost.config.lists import ValueList
-from streamcost.config.settings import Config
+from streamcost.config.settings import VOTERS, Config
 
 DIGITS = 12
 _DECIDING = (
@@ -58,7 +59,14 @@ def _without_unset_additions(config: Config) -> Config:
     history = replace(
         config.history, same=config.history.same or UNSET, places=config.history.places or UNSET
     )
-    return replace(config, event=event, history=history, labels=replace(labels, sources=sources))
+    # A voter of vectors changes nothing without any, and where a model's folder lies never does.
+    voters, embeddings = config.model.voters, config.model.embeddings
+    model = replace(
+        config.model,
+        voters=voters[:-1] if voters == VOTERS else voters,
+        embeddings=PurePath(embeddings).name if embeddings else UNSET,
+    )
+    return replace(config, event=event, history=history, model=model, labels=replace(labels, sources=sources))
 
 
 def _digest(settings: object) -> str:

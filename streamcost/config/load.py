@@ -177,4 +177,6 @@ def _anchored(config: Config, folder: Path) -> Config:
         files = replace(files, **{key: anchor(getattr(files, key)) for key in files.__struct_fields__})
     if cafile := config.input.schema_registry_cafile:
         config = replace(config, input=replace(config.input, schema_registry_cafile=anchor(cafile)))
+    if (name := config.model.embeddings) and (local := anchor(Path(name))).is_dir():
+        config = replace(config, model=replace(config.model, embeddings=str(local.absolute())))
     return replace(config, files=files, state=replace(config.state, dir=anchor(config.state.dir)))

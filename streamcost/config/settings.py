@@ -23,7 +23,7 @@ TimeFields = Name | Annotated[tuple[Name, ...], Meta(min_length=1)]
 Word = str | int | bool
 Silence = Literal["drop", "negative"]
 Policy = Literal["blend", "costing", "bmpm"]
-VoterName = Literal["costing", "bmpm", "linear", "trees"]
+VoterName = Literal["costing", "bmpm", "linear", "trees", "vectors"]
 
 VOTERS: tuple[VoterName, ...] = get_args(VoterName)
 """The voters, in the order of a stored event's or lesson's votes. Part of the state format."""
@@ -210,6 +210,7 @@ class ModelSettings(Section, frozen=True):
     learn_from: Annotated[float, Meta(gt=0, le=1)] = 1.0
     voters: Annotated[tuple[VoterName, ...], Meta(min_length=1)] = VOTERS
     adapt_to_drift: bool = True
+    embeddings: Name | None = None
 
 
 class CostingSettings(Section, frozen=True):

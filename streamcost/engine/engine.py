@@ -9,7 +9,7 @@ import numpy as np
 
 from streamcost.config import Config
 from streamcost.engine.assignment import Assignment
-from streamcost.engine.compatibility import binding_settings, check_compatible
+from streamcost.engine.compatibility import binding_settings, check_compatible, embeddings_of, same_embeddings
 from streamcost.engine.counters import Counters
 from streamcost.engine.decide.answers import UNPLACED, Answer, AnswerStore, answers_of
 from streamcost.engine.decide.scorer import ScoredBatch
@@ -39,6 +39,7 @@ from streamcost.engine.undo.journal import Journal, JournalStore
 from streamcost.engine.undo.sweep import Erasable, Sweep
 from streamcost.engine.undo.undoing import Undoing
 from streamcost.events.batch import Batch
+from streamcost.events.embeddings import Embedder
 from streamcost.events.envelopes import envelopes_of
 from streamcost.events.features import Mask
 from streamcost.events.records import DeadLetter, Prediction
@@ -60,6 +61,7 @@ class Collaborators(NamedTuple):
     executor: Executor
     timer: Callable[[], float]
     """A stopwatch for the metrics. No result depends on it."""
+    embedder: Embedder | None = None
 
 
 class Engine(Saved):
@@ -80,7 +82,8 @@ class Engine(Saved):
         self.feed = feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
         model = Model(config, given.executor, given.timer)
         trainer = Trainer(config, model, given.archive, self.history.maker.report_keys)
-        self.task = Task(config, trainer, self.history, is_backtest=given.assignment.kind == "backtest")
+        is_backtest, self._embeddings = given.assignment.kind == "backtest", embeddings_of(given.embedder)
+        self.task = Task(config, trainer, self.history, given.embedder, is_backtest=is_backtest)
         self.tasks = [self.task]
         """Every task, though there is only one so far. A waiting row holds the first task's decision."""
         self.counters, self._clock_check = Counters(), ClockCheck(config)
@@ -310,6 +313,7 @@ class Engine(Saved):
         own = {
             "kind": self.assignment.kind,
             "settings": binding_settings(self.config),
+            "embeddings": self._embeddings,
             "tasks": [task.snapshot() for task in self.tasks],
             "budgets": self.assignment.budgets.snapshot(),
         }
@@ -318,6 +322,7 @@ class Engine(Saved):
     def restore(self, state: Snapshot) -> None:
         """Restore a snapshot, except the entries of the assignment and the route, which read their own."""
         check_compatible(self.config, state["settings"])
+        self._embeddings = same_embeddings(self._embeddings, state.get("embeddings"))
         super().restore(state)
         for task, saved in zip(self.tasks, state["tasks"], strict=True):
             task.restore(saved)

@@ -17,6 +17,7 @@ from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import OURS, Ledger
 from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.batch import NO_LABEL, Batch
+from streamcost.events.embeddings import Embedder
 from streamcost.events.features import Floats, Mask
 from streamcost.events.records import Prediction
 from streamcost.history.history import History
@@ -32,8 +33,16 @@ class Task:
     decided them, so a daemon that starts warm starts at 0.
     """
 
-    def __init__(self, config: Config, trainer: Trainer, history: History, *, is_backtest: bool) -> None:
-        self.trainer, self._history = trainer, history
+    def __init__(
+        self,
+        config: Config,
+        trainer: Trainer,
+        history: History,
+        embedder: Embedder | None,
+        *,
+        is_backtest: bool,
+    ) -> None:
+        self.trainer, self._history, self._embedder = trainer, history, embedder
         self._hides_blocked, self.books_number = (
             is_backtest and config.blocks,
             BACKTEST if is_backtest else LIVE,
@@ -123,7 +132,7 @@ class Task:
 
     def configure(self, config: Config) -> None:
         """Switch to new costs and rules. After a ConfigError, the old ones stay."""
-        self.scorer = Scorer(config, self._history, self.ledger, self.books_number)
+        self.scorer = Scorer(config, self._history, self.ledger, self.books_number, self._embedder)
         recall = RecallTarget(config.decision.min_recall) if config.decision.min_recall else None
         if recall and self.recall:
             recall.restore(self.recall.snapshot())

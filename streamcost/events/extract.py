@@ -26,6 +26,7 @@ from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.table import Column
 from streamcost.events.text import Text, count_words
 from streamcost.events.times import TimeReader
+from streamcost.events.vectors import SURE_LENGTH, Vector, vector_bag, vector_of
 from streamcost.masking.names import Hint
 from streamcost.masking.text import card_digits, without_codes
 
@@ -80,6 +81,7 @@ class _Found:
         self._parts: list[tuple[int, int, bytes]] = []
         self.lists: list[tuple[int, int, list[float]]] = []
         """The row, the field's key and the numbers of each list that has any."""
+        self.vectors: list[tuple[int, int, Vector]] = []
 
     def add(
         self, rows: Sequence[int], field: FeatureField, texts: Sequence[str], keys: Sequence[int]
@@ -164,6 +166,7 @@ def extract(blocks: Sequence[Block], times: Floats, read_time: TimeReader, decim
         derived=Bag.side_by_side(derived, list_summaries(start, found.lists)) if found.lists else derived,
         history=Bag.empty(start),
         parts=found.parts(start),
+        vectors=vector_bag(start, found.vectors),
     )
 
 
@@ -238,6 +241,10 @@ def _numbers(
 
 
 def _read_list(row: int, field: FeatureField, items: list[Any], found: _Found, decimal: str | None) -> None:
+    if (vector := vector_of(items)) is not None:
+        found.vectors.append((row, field.key, vector))
+        if len(vector) >= SURE_LENGTH:
+            return
     found.add_items(row, field, category_texts(items))
     plain = _meanings(decimal).plain
     if numbers := numbers_in((item for item in scalars_in(items) if item not in plain), field.hint, decimal):

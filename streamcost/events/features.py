@@ -22,7 +22,7 @@ _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
 """The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
 ENTRY_BYTES = 8
 """A packed entry is a key and a value of four bytes each. Part of the state format."""
-_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32, np.uint32)
+_VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32, np.uint32, np.float32)
 """The dtype of the values in each bag of `Features`."""
 
 
@@ -225,6 +225,8 @@ class Features(NamedTuple):
     """Numbers about the past of its entities at scoring time. Empty until then."""
     parts: Bag
     """The key of a category's field, and one part or shape of its value."""
+    vectors: Bag
+    """A field's key, and each number of its vector in turn. A text's embedding is added at scoring time."""
 
     @property
     def numeric(self) -> tuple[Bag, ...]:

@@ -30,6 +30,9 @@ SURGE_MEMORY = 16.0
 BURSTY_CORRELATION = 0.03
 """The lag-1 autocorrelation of the residuals above which a stream counts as bursty."""
 
+import os
+
+_NEWCOMERS_SHARE = float(os.environ.get("NS", 0.4))
 _BURSTY_Z_SCORE = 3
 """The autocorrelation must also be this many standard errors above 0, so that chance does not pass."""
 _SURGE_PRIOR_PRECISION = 2
@@ -77,6 +80,18 @@ class Blend(Saved):
 
     def frozen(self) -> Self:
         return frozen_copy(self, regression=frozen_copy(self.regression), lag_sums=self.lag_sums.copy())
+
+    def add_voter(self) -> None:
+        """Make room for one more vote, as the last. It gets a share of the others' weight."""
+        regression, place = self.regression, len(self.weights) + 1
+        weights = regression.weights.copy()
+        share = _NEWCOMERS_SHARE * weights[1:place].sum()
+        weights[1:place] *= 1 - _NEWCOMERS_SHARE
+        regression.weights = np.insert(weights, place, share)
+        regression.covariance = np.insert(
+            np.insert(regression.covariance, place, 0, axis=0), place, 0, axis=1
+        )
+        regression.covariance[place, place] = PRIOR_VARIANCE / 2
 
     def log_odds(self, votes: Floats, surges: Floats | float) -> Floats:
         """The blended log-odds of each event; NaN where no voter voted."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.config.settings import VOTERS
+from streamcost.config.settings import VOTERS, VoterName
 from streamcost.events.features import Floats, Keys, Mask
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
@@ -24,7 +24,7 @@ from streamcost.model.salience import Salience
 from streamcost.model.saved import Saved, Snapshot
 from streamcost.model.view import Encoder
 from streamcost.model.voters import VOTER_CLASSES
-from streamcost.model.voters.base import VoterContext
+from streamcost.model.voters.base import Voter, VoterContext
 from streamcost.model.voters.trees import TreeVoter
 
 CATEGORY_HALF_LIFE = 3_000
@@ -74,14 +74,24 @@ class Model(Saved):
         self.estimates = [ImportanceEstimate(label, self.scale) for label in (0, 1)]
         chosen = [name for name in VOTERS if name in config.model.voters]
         context = VoterContext(config, self.balance, self.scale, executor, timer)
-        self.voters = {name: VOTER_CLASSES[name](context) for name in chosen}
-        self._vote_columns = [VOTERS.index(name) for name in chosen]
-        self.blend = Blend(len(chosen))
+        self._members = {name: VOTER_CLASSES[name](context) for name in chosen}
+        self.blend = Blend(len(self.voters))
         self.drift_detector = DriftDetector()
         self.drifts = self.drifted_at = 0
         self.reported_span = [math.inf, -math.inf]
         """When the first and the latest of the reports came that it has learned."""
         self._frozen: FrozenModel | None = None
+
+    @property
+    def voters(self) -> dict[VoterName, Voter]:
+        """The voters that the blend weighs, in its order. That of vectors joins when the first is learned."""
+        return {
+            name: voter for name, voter in self._members.items() if voter.applies or len(self._members) == 1
+        }
+
+    @property
+    def _vote_columns(self) -> list[int]:
+        return list(map(VOTERS.index, self.voters))
 
     @property
     def version(self) -> int:
@@ -163,8 +173,10 @@ class Model(Saved):
                 estimate.learn(view, lessons)
                 estimate.dense.grow(view.dense.shape[1])
             fill_in_importances(view, self.estimates)
-        for voter in self.voters.values():
+        for voter in self._members.values():
             voter.learn(view, lessons)
+        if len(self.voters) > len(self.blend.weights):
+            self.blend.add_voter()
 
     def _out_of_sample_votes(self, lessons: Lessons, ages: Floats) -> Floats:
         """The votes cast at scoring time. Stale ones are cast again, before these labels are learned.
@@ -205,7 +217,7 @@ class Model(Saved):
     def snapshot(self) -> Snapshot:
         return super().snapshot() | {
             "estimates": [estimate.snapshot() for estimate in self.estimates],
-            "voters": {name: voter.snapshot() for name, voter in self.voters.items()},
+            "voters": {name: voter.snapshot() for name, voter in self._members.items()},
         }
 
     def restore(self, state: Snapshot) -> None:
@@ -213,5 +225,5 @@ class Model(Saved):
         self._frozen = None
         for estimate, saved in zip(self.estimates, state["estimates"], strict=True):
             estimate.restore(saved)
-        for name, voter in self.voters.items():
-            voter.restore(state["voters"][name])
+        for name, voter in self._members.items():
+            voter.restore(state["voters"].get(name, {}))

@@ -48,6 +48,7 @@ class View:
     """TF-IDF vectors of unit norm."""
     tokens: Bag
     """The sparse features: words, common categories, blanks, and the columns that `dense` has no room for."""
+    vectors: Bag
     class_importances: Floats
     """The importance under label 0 and under label 1."""
 
@@ -122,7 +123,7 @@ class Encoder(Saved):
         if len(columns.overflow):
             tokens.append(self._overflow_tokens(scaled))
             axes, scaled = self._folded(axes), scaled.take(columns.dense, axis=1)
-        return View(raw, axes, scaled, words, Bag.side_by_side(*tokens), class_importances)
+        return View(raw, axes, scaled, words, Bag.side_by_side(*tokens), features.vectors, class_importances)
 
     def learn(self, lessons: Lessons, *, with_weekdays: bool) -> View:
         """Update the encoding, and return the lessons' view from before their labels reach word weights."""

@@ -39,14 +39,9 @@ class Recorder:
         self._action_numbers = ledger.actions.numbers(self._actions)
         # NO_RULE is -1, and so finds the last of these.
         self._rule_numbers = ledger.rules.numbers([*(rule.name for rule in config.rules), ""])
-        policies = [
-            OURS,
-            "blend",
-            *(name for name in VOTERS if name in config.model.voters),
-            *config.baselines,
-        ]
-        policies += [WITHOUT_RULES] if config.rules else []
-        self._policy_bits = np.uint64(1) << ledger.policies.numbers(policies).astype(np.uint64)
+        self._rivals = [*config.baselines, WITHOUT_RULES] if config.rules else [*config.baselines]
+        policies = [OURS, "blend", *(name for name in VOTERS if name in config.model.voters), *self._rivals]
+        self._policy_bits = {name: 1 << int(*ledger.policies.numbers([name])) for name in policies}
 
     def predictions(self, events: Batch, decisions: Decisions, model: FrozenModel) -> list[Prediction]:
         """The predictions, still without reasons."""
@@ -102,10 +97,9 @@ class Recorder:
             self._note_blocking(scored, decisions)
 
         choices = [decisions.intended, *decisions.alternatives.values(), *events.baselines.T]
-        chosen, bits = (
-            np.array([*choices, decisions.by_model] if config.rules else choices),
-            self._policy_bits,
-        )
+        chosen = np.array([*choices, decisions.by_model] if config.rules else choices)
+        names = (OURS, *decisions.alternatives, *self._rivals)
+        bits = np.array([self._policy_bits[name] for name in names], np.uint64)
         scored["policies"], scored["flags"] = bits.sum(), bits @ (chosen > 0) - decisions.let_through
 
         options = np.zeros((len(events), len(config.actions)), OPTION)

@@ -24,6 +24,7 @@ from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import Ledger
 from streamcost.events.batch import Batch
 from streamcost.events.conditions import EngineConditions
+from streamcost.events.embeddings import Embedder
 from streamcost.events.features import Mask
 from streamcost.events.records import Prediction
 from streamcost.history.history import History
@@ -37,14 +38,17 @@ _DECISION = ["probability", "saving", "flags", "audit", "action", "rule", "block
 class Scorer:
     """Scores and decides events under one config. It holds no state, and a reload replaces it."""
 
-    def __init__(self, config: Config, history: History, ledger: Ledger, books: int) -> None:
+    def __init__(
+        self, config: Config, history: History, ledger: Ledger, books: int, embedder: Embedder | None
+    ) -> None:
         self.config, self.decider = config, Decider(config)
         self.recorder, self.describer = Recorder(config, ledger, books), Describer(config, history)
-        self._conditions = EngineConditions(config)
+        self._conditions, self.embedder = EngineConditions(config), embedder
 
     def score(self, events: Batch, model: FrozenModel, recall_threshold: float | None) -> "ScoredBatch":
         """Score the events, and decide them by their costs and the rules. Budgets are applied later."""
-        events = events.with_features(model.encoder.with_category_stats(events.features))
+        features = self.embedder.added_to(events) if self.embedder else events.features
+        events = events.with_features(model.encoder.with_category_stats(features))
         scores = model.score(events.features, events.importances)
         if self._conditions:
             events = self._conditions.applied_to(events, sigmoid(self.decider.log_odds(scores)))

@@ -99,12 +99,14 @@ def money_of(config: Config, books: Books, late_share: float = 0.0) -> Money:
         hidden = action in config.handlings and config.handlings[action].blocks and not lets_through
         return None if hidden and basis != "hindsight" else totals.rule_account(_number(ledger.rules, name))
 
-    voters = [name for name in ("blend", *VOTERS) if name == "blend" or name in config.model.voters]
+    voters = {name: account(name) for name in ("blend", *VOTERS) if name in ("blend", *config.model.voters)}
+    if "vectors" in voters and not (voters["vectors"].never or voters["vectors"].always):
+        del voters["vectors"]  # The stream has none.
     return Money(
         basis="unknown" if obstacle else basis,
         obstacle=obstacle,
         ours=(ours := account(OURS)),
-        voters={name: account(name) for name in voters},
+        voters=voters,
         baselines={name: baseline(name) for name in config.baselines}
         | ({WITHOUT_RULES: account(WITHOUT_RULES)} if config.rules else {}),
         actions={name: totals.action_account(_number(ledger.actions, name)) for name in config.action_names},

@@ -11,10 +11,12 @@ from streamcost.model.voters.bmpm import BmpmVoter
 from streamcost.model.voters.costing import CostingVoter
 from streamcost.model.voters.linear import LinearVoter
 from streamcost.model.voters.trees import TreeVoter
+from streamcost.model.voters.vectors import VectorVoter
 
 VOTER_CLASSES: dict[VoterName, Callable[[VoterContext], Voter]] = {
     "costing": CostingVoter,
     "bmpm": BmpmVoter,
     "linear": LinearVoter,
     "trees": TreeVoter,
+    "vectors": VectorVoter,
 }

@@ -38,6 +38,11 @@ class FrozenVoter(NamedTuple):
 class Voter(Saved, abc.ABC):
     """An online classifier whose log-odds are one input of the blend."""
 
+    @property
+    def applies(self) -> bool:
+        """False while the stream has had nothing of the kind that it reads."""
+        return True
+
     @abc.abstractmethod
     def learn(self, view: View, lessons: Lessons) -> None:
         """Apply lessons."""

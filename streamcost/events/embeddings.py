@@ -3,13 +3,17 @@
 import functools
 import hashlib
 import re
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcost.errors import ConfigError
+from streamcost.events.batch import Batch
+from streamcost.events.extract import texts_of
+from streamcost.events.features import Bag, Features, key_of
+from streamcost.events.vectors import Vector, vector_bag
 
 _TOKENS, _CHARACTERS = 128, 4_096
 """How much of a text is embedded. The time grows with it. Part of the state format."""
@@ -28,6 +32,8 @@ class Embedder:
         onnxruntime.disable_telemetry_events()
         self.name, content = name, network.read_bytes()
         self.digest = hashlib.sha256(content + tokenizer.read_bytes()).hexdigest()[:12]
+        self.key = key_of(f"\0embedding {self.digest}")
+        """The key of its vector among an event's. Part of the state format."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
@@ -36,7 +42,18 @@ class Embedder:
         self._truncation = tokenizers.Truncation(_TOKENS)
         self.embed("A model that cannot embed should fail now.")
 
-    def embed(self, text: str) -> NDArray[np.float32]:
+    def added_to(self, events: Batch) -> Features:
+        """The events' features, with one more vector for each that has text: that of its texts together."""
+        texts = defaultdict[int, list[str]](list)
+        for text in texts_of(events):
+            texts[text.row].append(text.content)
+        # A title comes first, since the end of a long body is not read.
+        joined = {row: "\n".join(sorted(own, key=len)).strip() for row, own in texts.items()}
+        vectors = [(row, self.key, self.embed(text)) for row, text in joined.items() if text]
+        features = events.features
+        return features._replace(vectors=Bag.side_by_side(features.vectors, vector_bag(len(events), vectors)))
+
+    def embed(self, text: str) -> Vector:
         """A vector of unit length. Texts go one at a time: in a batch, quantisation would let them interact."""
         readable = text[:_CHARACTERS].encode(errors="replace").decode()
         ids = np.array([self._tokenizer.encode(readable, padding=None, truncation=self._truncation).ids])

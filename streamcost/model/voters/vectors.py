@@ -1,0 +1,213 @@
+"""The vector voter: a Bayesian logistic regression on each dense vector, such as a text's embedding."""
+
+import math
+import os
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from streamcost.events.features import Bag, Floats, Indices, Mask, mixed
+from streamcost.events.vectors import SURE_LENGTH
+from streamcost.model.freezing import frozen_copy
+from streamcost.model.lessons import Lessons
+from streamcost.model.regression import sigmoid
+from streamcost.model.saved import Saved, Snapshot
+from streamcost.model.view import View
+from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
+
+MAX_VECTORS = 4
+MAX_WIDTH = 512
+"""A longer vector is folded onto this many columns, with random signs. Part of the state format."""
+PRIOR_VARIANCE = float(os.environ.get("PV", 30.0))
+"""The prior variance of the weight of any direction, where vectors lie at distance 1 from their mean."""
+INTERCEPT_PRIOR_VARIANCE = 9.0
+FORGETTING = 2e-5
+"""How far the posterior relaxes towards the prior with each unit of absolute error."""
+FORGETTING_ON_DRIFT = 0.2
+
+_LESSONS_OF_PROOF = 20
+"""A short list of numbers is a vector once it has had one length in so many lessons in a row."""
+_MOST_CANDIDATES = 64
+_FURTHEST = 3.0
+"""Outliers are drawn in to this distance from the mean."""
+_MEMORY = 5_000
+"""The lessons over which the mean and the spread are taken."""
+_LESSONS_AT_ONCE, _NEWTON_STEPS, _MOST_MOVE = 64, 12, 2.0
+
+
+class VectorRegression(Saved):
+    """A logistic regression on centred vectors, with a Gaussian posterior of full covariance.
+
+    Vectors are wide and lessons come few at a time, so it solves in the space of the lessons (Woodbury).
+    `weights` is the intercept, then one weight for each column.
+    """
+
+    SAVED = ("lessons", "mean", "spread", "weights", "covariance")
+
+    def __init__(self, length: int) -> None:
+        width = min(length, MAX_WIDTH)
+        self._prior = np.append(INTERCEPT_PRIOR_VARIANCE, np.full(width, _prior_variance(width)))
+        self.lessons, self.mean, self.spread = 0, np.zeros(width), 0.0
+        self.weights, self.covariance = np.zeros(width + 1), np.diag(self._prior)
+
+    def posterior(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of each vector's log-odds. No row's rounding depends on another row."""
+        design = self._design(vectors)
+        spreads = (design[:, None] @ self.covariance)[:, 0]
+        return np.einsum("ij,j->i", design, self.weights), np.einsum("ij,ij->i", spreads, design)
+
+    def learn(self, vectors: Floats, offsets: Floats, labels: Mask, weights: Floats) -> None:
+        for start in range(0, len(vectors), _LESSONS_AT_ONCE):
+            some = slice(start, start + _LESSONS_AT_ONCE)
+            self._follow(vectors[some])
+            self._update(self._design(vectors[some]), offsets[some], labels[some], weights[some])
+
+    def forget(self, share: float) -> None:
+        """Relax the covariance towards the prior's, since the true weights may move."""
+        self.covariance = (1 - share) * self.covariance
+        self.covariance[np.diag_indices(len(self._prior))] += share * self._prior
+
+    def _update(self, design: Floats, offsets: Floats, labels: Mask, weights: Floats) -> None:
+        """Move to the posterior's mode by Newton's method, as in Gaussian process classification."""
+        gains, start = design @ self.covariance, design @ self.weights + offsets
+        kernel, duals = gains @ design.T, np.zeros(len(design))
+        for _ in range(_NEWTON_STEPS):
+            chances = sigmoid(start + kernel @ duals)
+            curvatures = weights * chances * (1 - chances)
+            system = np.eye(len(design)) + curvatures[:, None] * kernel
+            step = np.linalg.solve(system, weights * (labels - chances) - duals)
+            duals += step * _MOST_MOVE / max(move := float(abs(kernel @ step).max()), _MOST_MOVE)
+            if move < 0.05:
+                break
+        self.weights = self.weights + duals @ gains
+        shrink = np.linalg.solve(system, np.diag(curvatures))
+        self.covariance = self.covariance - gains.T @ ((shrink + shrink.T) / 2 @ gains)
+        self.forget(-math.expm1(-FORGETTING * float(abs(duals).sum())))
+
+    def _follow(self, vectors: Floats) -> None:
+        """Update the running mean, and the mean distance from it."""
+        folded = _folded(vectors)
+        self.lessons = min(self.lessons + len(vectors), _MEMORY)
+        share = len(vectors) / self.lessons
+        if self.lessons > _LESSONS_OF_PROOF and self.spread:
+            folded = self.mean + self._design(vectors)[:, 1:] * self.spread
+        self.mean = self.mean + share * (folded.mean(axis=0) - self.mean)
+        self.spread += share * (float(np.linalg.norm(folded - self.mean, axis=1).mean()) - self.spread)
+
+    def _design(self, vectors: Floats) -> Floats:
+        centred = _folded(vectors) - self.mean
+        distances = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+        scales = np.maximum(distances / _FURTHEST, self.spread or math.inf)
+        return np.column_stack([np.ones(len(vectors)), centred / scales[:, None]])
+
+
+Regressions = dict[tuple[int, int], VectorRegression]
+"""A regression for each vector, by its field's key and its length."""
+
+
+class VectorVoter(Voter):
+    """A sum of regressions, one for each field that holds a vector. It abstains on an event without any.
+
+    Its log-odds are drawn towards the base rate by their variance, so it does little harm while it knows little.
+    """
+
+    def __init__(self, context: VoterContext) -> None:
+        self._balance = context.balance
+        self.regressions: Regressions = {}
+        self.streaks: dict[int, tuple[int, int]] = {}
+        """For each field that may hold a vector: its last length, and the lessons in a row that had it."""
+
+    @property
+    def applies(self) -> bool:
+        return bool(self.regressions)
+
+    def learn(self, view: View, lessons: Lessons) -> None:
+        if not len(view.vectors.keys):
+            return
+        self._find_vectors(view.vectors)
+        # Weights average 1 within each class. The offset corrects the prior for the gate's subsampling.
+        mean_weights = self._balance.mean_weights
+        weights = lessons.weights / mean_weights[lessons.labels.astype(int)]
+        found = list(_vectors_in(view.vectors, self.regressions))
+        for regression, rows, vectors in found:
+            offsets = np.full(len(view), math.log(mean_weights[0] / mean_weights[1]))
+            for other, its_rows, its_vectors in found:
+                if other is not regression:
+                    offsets[its_rows] += other.posterior(its_vectors)[0]
+            regression.learn(vectors, offsets[rows], lessons.labels[rows], weights[rows])
+
+    def frozen(self) -> FrozenVoter | None:
+        if not (self.regressions and self._balance.age):
+            return None
+        regressions = {key: frozen_copy(each) for key, each in self.regressions.items()}
+        return FrozenVoter(partial(_vote, regressions, self._balance.log_odds))
+
+    def on_drift(self) -> None:
+        for regression in self.regressions.values():
+            regression.forget(FORGETTING_ON_DRIFT)
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "regressions": [[*key, each.snapshot()] for key, each in self.regressions.items()],
+            "streaks": [[field, *streak] for field, streak in self.streaks.items()],
+        }
+
+    def restore(self, state: Snapshot) -> None:
+        """Restore a snapshot, which is empty if the model had no such voter."""
+        self.streaks = {field: (length, count) for field, length, count in state.get("streaks", ())}
+        self.regressions = {}
+        for field, length, saved in state.get("regressions", ()):
+            self.regressions[field, length] = VectorRegression(length)
+            self.regressions[field, length].restore(saved)
+
+    def _find_vectors(self, bag: Bag) -> None:
+        """Start a regression for each new vector. A basket's prices, whose number varies, are none."""
+        starts, lengths = _runs(bag)
+        for field, length in zip(bag.keys[starts].tolist(), lengths.tolist(), strict=True):
+            if (field, length) in self.regressions or len(self.regressions) == MAX_VECTORS:
+                continue
+            last, count = self.streaks.pop(field, (length, 0))
+            if (count := 1 + count * (last == length)) >= _LESSONS_OF_PROOF or length >= SURE_LENGTH:
+                self.regressions[field, length] = VectorRegression(length)
+            elif len(self.streaks) < _MOST_CANDIDATES:
+                self.streaks[field] = length, count
+
+
+def _prior_variance(width: int) -> float:
+    return min(PRIOR_VARIANCE, width)
+
+
+def _vote(regressions: Regressions, prior: float, view: View) -> Floats:
+    means, variances, has_any = np.zeros(len(view)), np.zeros(len(view)), np.zeros(len(view), bool)
+    for regression, rows, vectors in _vectors_in(view.vectors, regressions):
+        mean, variance = regression.posterior(vectors)
+        means[rows], variances[rows], has_any[rows] = means[rows] + mean, variances[rows] + variance, True
+    if os.environ.get("SH") == "0":
+        prior = 0
+    if os.environ.get("SH") == "no":
+        variances[:] = 0
+    # MacKay's approximation of the mean probability under a Gaussian posterior.
+    return np.where(has_any, prior + (means - prior) / np.sqrt(1 + math.pi / 8 * variances.clip(0)), np.nan)
+
+
+def _vectors_in(bag: Bag, regressions: Regressions) -> Iterator[tuple[VectorRegression, Indices, Floats]]:
+    """For each regression: the rows of the events that have its vector, and those vectors as a table."""
+    starts, lengths = _runs(bag)
+    for (field, length), regression in regressions.items():
+        if len(own := starts[(bag.keys[starts] == field) & (lengths == length)]):
+            yield regression, bag.rows[own], bag.values[own[:, None] + np.arange(length)].astype(float)
+
+
+def _runs(bag: Bag) -> tuple[Indices, Indices]:
+    """Where each vector starts among the bag's entries, and its length."""
+    starts = np.flatnonzero(np.diff(bag.rows << 32 | bag.keys, prepend=-1))
+    return starts, np.diff(starts, append=len(bag.keys))
+
+
+def _folded(vectors: Floats) -> Floats:
+    if (length := vectors.shape[1]) <= MAX_WIDTH:
+        return vectors
+    signed = np.where(mixed(np.arange(length), 0) & 1, vectors, -vectors)
+    padded = np.pad(signed, ((0, 0), (0, -length % MAX_WIDTH)))
+    return np.asarray(padded.reshape(len(vectors), -1, MAX_WIDTH).sum(axis=1))
