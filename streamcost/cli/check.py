@@ -14,6 +14,7 @@ from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.daemon import FileSettings
 from streamcost.errors import ConfigError, StateError, TransportError
+from streamcost.events.embeddings import load_embedder
 from streamcost.events.parse import BadRecord
 from streamcost.files.transport import FileTransport
 from streamcost.group.lesson_log import LessonLog
@@ -50,6 +51,8 @@ def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     if config.files is not None:
         FileTransport(config)  # It refuses settings that only Kafka can serve.
+    if config.model.embeddings:
+        load_embedder(config.model.embeddings)
     print(f"{arguments.config} is valid")
     if config.kafka is None and config.files is None:
         return  # It is a config for `replay`, which is told of a state on the command line.

@@ -54,7 +54,7 @@ class Embedder:
         return features._replace(vectors=Bag.side_by_side(features.vectors, vector_bag(len(events), vectors)))
 
     def embed(self, text: str) -> Vector:
-        """A vector of unit length. Texts go one at a time: in a batch, quantisation would let them interact."""
+        """A vector of unit length. Texts go one at a time, since quantisation lets a batch's interact."""
         readable = text[:_CHARACTERS].encode(errors="replace").decode()
         ids = np.array([self._tokenizer.encode(readable, padding=None, truncation=self._truncation).ids])
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

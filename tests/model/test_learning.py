@@ -32,6 +32,14 @@ def test_each_voter_saves_money_alone(voter):
     )
 
 
+@pytest.mark.parametrize("texts", [("cheap pills", "see you at noon"), ("a dog", "a saw")])
+def test_the_first_two_texts_make_no_voter_sure(texts):
+    events = [{"text": text, "label": label} for text, label in zip(texts, (1, 0), strict=True)]
+    config = EVEN + '[event]\ntext = ["text"]\n[model]\nvoters = ["bmpm"]'
+    predictions = quick_run(events + [{"text": texts[0]}] * 5, config).predictions
+    assert 0.5 < predictions[-1].probability < 0.99
+
+
 def test_learning_from_a_share_takes_fewer_lessons_and_stays_calibrated_and_the_ledger_whole():
     events = payments(10_000)
     thin = quick_run(events, PAYMENT_COSTS + "[model]\nlearn_from = 0.2")

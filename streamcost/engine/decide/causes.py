@@ -114,6 +114,14 @@ class Describer:
         tally = tally._replace(text=tally.text[:SHOWN_CHARACTERS])
         return replace(cause, word=tally.text, text=tally.sentence(masked(field), self._positive))
 
+    def vector(self, events: Batch, row: int, subject: int, effect: float) -> Cause:
+        """The cause for a vector. An embedding has no field of its own, and is put down to the first text."""
+        layout = events.blocks[row].layout
+        field = layout.names[layout.place_of[subject] if subject in layout.place_of else layout.text[0]]
+        return Cause(
+            field, effect, text=f"{masked(field)}: as a whole, it resembles earlier {self._positive}s"
+        )
+
     def by_costs(self, events: Batch, row: int, false_alarm: float, miss: float) -> Cause:
         """The cause of a flag that nothing but the costs explains. Its effect is the log of their ratio."""
         layout = events.blocks[row].layout

@@ -35,6 +35,7 @@ class _Trials(NamedTuple):
     features: Features
     word: Callable[[int], str] | None = None
     are_categories: bool = False
+    are_vectors: bool = False
 
 
 class Explainer:
@@ -69,7 +70,12 @@ class Explainer:
         if len(events) > 1 and sum(len(bag.keys) for bag in features) > _ENTRIES_AT_ONCE:
             halves = np.array_split(np.arange(len(events)), 2)
             return [causes for rows in halves for causes in self._causes(events.take(rows), log_odds[rows])]
-        kinds = (self._numbers(features), self._categories(features), self._words(events))
+        kinds = (
+            self._numbers(features),
+            self._categories(features),
+            self._words(events),
+            self._vectors(features),
+        )
         if not (tried := [trials for trials in kinds if trials and len(trials.rows)]):
             return [()] * len(events)
         rows = np.concatenate([trials.rows for trials in tried])
@@ -84,6 +90,8 @@ class Explainer:
             word = trials.word(trial) if trials.word else None
             if trials.are_categories:
                 cause = self._describer.category(events, row, subject, effect, self._model.encoder)
+            elif trials.are_vectors:
+                cause = self._describer.vector(events, row, subject, effect)
             else:
                 cause = self._describer.cause(events, row, subject, effect, word)
             # Several features of one value, such as a list's items and their count, make one reason.
@@ -149,6 +157,16 @@ class Explainer:
             risks, _ = counts.risks_and_frequencies(bag)
             np.maximum.at(promise, pairs.searchsorted(bag.rows << 32 | bag.keys), np.exp(risks))
         return promise
+
+    def _vectors(self, features: Features) -> _Trials | None:
+        """Trials that leave out one vector."""
+        if "vectors" not in self._model.voters:
+            return None
+        pairs = np.unique(features.vectors.rows << 32 | features.vectors.keys)
+        rows, fields = pairs >> 32, pairs.astype(np.uint32)
+        copies = features.take(rows)
+        others = copies.vectors.where(copies.vectors.keys != fields[copies.vectors.rows])
+        return _Trials(rows, fields.tolist(), copies._replace(vectors=others), are_vectors=True)
 
     def _words(self, events: Batch) -> _Trials | None:
         features = events.features

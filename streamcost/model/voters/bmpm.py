@@ -35,6 +35,9 @@ _FALLBACK_BETA_SHARE = 0.98
 """The share of the largest feasible beta that is used when beta0 is infeasible."""
 _GAP_VARIANCE_SHARE = 1e-4
 _ROUNDING_VARIANCE = 1e-24
+_SEPARATION_PER_LESSON = 4.0
+"""The most log-odds between the classes' means, for each lesson of the scarcer. A few lessons have almost no
+variance along the normal, which would give votes without bound."""
 
 
 class BmpmVoter(Voter):
@@ -110,8 +113,10 @@ class BmpmVoter(Voter):
             return
         self.a, self.b, self.alpha, self.beta = plane.a * scales, plane.b, plane.alpha, plane.beta
         self.frontier = np.array(frontier.curve(_FRONTIER_POINTS))
-        variance = plane.a @ (cov_pos + cov_neg) @ plane.a / 2
-        self.slope = float(self.a @ (positive.mean - negative.mean) / variance)
+        variance, gap = plane.a @ (cov_pos + cov_neg) @ plane.a / 2, self.a @ (positive.mean - negative.mean)
+        self.slope = float(
+            gap / max(variance, gap**2 / (_SEPARATION_PER_LESSON * max(self.lessons.min(), 1)))
+        )
         self.midpoint = float(self.a @ (positive.mean + negative.mean) / 2)
 
     def _choose(self, frontier: Frontier) -> Hyperplane:

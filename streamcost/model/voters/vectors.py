@@ -1,7 +1,6 @@
 """The vector voter: a Bayesian logistic regression on each dense vector, such as a text's embedding."""
 
 import math
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,7 +10,7 @@ from streamcost.events.features import Bag, Floats, Indices, Mask, mixed
 from streamcost.events.vectors import SURE_LENGTH
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
-from streamcost.model.regression import sigmoid
+from streamcost.model.regression import dot, sigmoid
 from streamcost.model.saved import Saved, Snapshot
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
@@ -19,7 +18,7 @@ from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 MAX_VECTORS = 4
 MAX_WIDTH = 512
 """A longer vector is folded onto this many columns, with random signs. Part of the state format."""
-PRIOR_VARIANCE = float(os.environ.get("PV", 30.0))
+PRIOR_VARIANCE = 30.0
 """The prior variance of the weight of any direction, where vectors lie at distance 1 from their mean."""
 INTERCEPT_PRIOR_VARIANCE = 9.0
 FORGETTING = 2e-5
@@ -33,7 +32,9 @@ _FURTHEST = 3.0
 """Outliers are drawn in to this distance from the mean."""
 _MEMORY = 5_000
 """The lessons over which the mean and the spread are taken."""
-_LESSONS_AT_ONCE, _NEWTON_STEPS, _MOST_MOVE = 64, 12, 2.0
+_LESSONS_AT_ONCE, _NEWTON_STEPS = 64, 12
+_LEAST_MOVE, _MOST_MOVE = 0.05, 2.0
+"""The bounds on how far a step of Newton's method moves any log-odds. It stops below the first."""
 
 
 class VectorRegression(Saved):
@@ -47,15 +48,12 @@ class VectorRegression(Saved):
 
     def __init__(self, length: int) -> None:
         width = min(length, MAX_WIDTH)
-        self._prior = np.append(INTERCEPT_PRIOR_VARIANCE, np.full(width, _prior_variance(width)))
+        self._prior = np.append(INTERCEPT_PRIOR_VARIANCE, np.full(width, min(PRIOR_VARIANCE, width)))
         self.lessons, self.mean, self.spread = 0, np.zeros(width), 0.0
         self.weights, self.covariance = np.zeros(width + 1), np.diag(self._prior)
 
-    def posterior(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """The mean and the variance of each vector's log-odds. No row's rounding depends on another row."""
-        design = self._design(vectors)
-        spreads = (design[:, None] @ self.covariance)[:, 0]
-        return np.einsum("ij,j->i", design, self.weights), np.einsum("ij,ij->i", spreads, design)
+    def scores(self, vectors: Floats) -> Floats:
+        return dot(self._design(vectors), self.weights)
 
     def learn(self, vectors: Floats, offsets: Floats, labels: Mask, weights: Floats) -> None:
         for start in range(0, len(vectors), _LESSONS_AT_ONCE):
@@ -78,7 +76,7 @@ class VectorRegression(Saved):
             system = np.eye(len(design)) + curvatures[:, None] * kernel
             step = np.linalg.solve(system, weights * (labels - chances) - duals)
             duals += step * _MOST_MOVE / max(move := float(abs(kernel @ step).max()), _MOST_MOVE)
-            if move < 0.05:
+            if move < _LEAST_MOVE:
                 break
         self.weights = self.weights + duals @ gains
         shrink = np.linalg.solve(system, np.diag(curvatures))
@@ -107,10 +105,7 @@ Regressions = dict[tuple[int, int], VectorRegression]
 
 
 class VectorVoter(Voter):
-    """A sum of regressions, one for each field that holds a vector. It abstains on an event without any.
-
-    Its log-odds are drawn towards the base rate by their variance, so it does little harm while it knows little.
-    """
+    """A sum of regressions, one for each field that holds a vector. It abstains on an event without any."""
 
     def __init__(self, context: VoterContext) -> None:
         self._balance = context.balance
@@ -134,14 +129,14 @@ class VectorVoter(Voter):
             offsets = np.full(len(view), math.log(mean_weights[0] / mean_weights[1]))
             for other, its_rows, its_vectors in found:
                 if other is not regression:
-                    offsets[its_rows] += other.posterior(its_vectors)[0]
+                    offsets[its_rows] += other.scores(its_vectors)
             regression.learn(vectors, offsets[rows], lessons.labels[rows], weights[rows])
 
     def frozen(self) -> FrozenVoter | None:
         if not (self.regressions and self._balance.age):
             return None
         regressions = {key: frozen_copy(each) for key, each in self.regressions.items()}
-        return FrozenVoter(partial(_vote, regressions, self._balance.log_odds))
+        return FrozenVoter(partial(_vote, regressions))
 
     def on_drift(self) -> None:
         for regression in self.regressions.values():
@@ -174,21 +169,11 @@ class VectorVoter(Voter):
                 self.streaks[field] = length, count
 
 
-def _prior_variance(width: int) -> float:
-    return min(PRIOR_VARIANCE, width)
-
-
-def _vote(regressions: Regressions, prior: float, view: View) -> Floats:
-    means, variances, has_any = np.zeros(len(view)), np.zeros(len(view)), np.zeros(len(view), bool)
+def _vote(regressions: Regressions, view: View) -> Floats:
+    votes = np.full(len(view), np.nan)
     for regression, rows, vectors in _vectors_in(view.vectors, regressions):
-        mean, variance = regression.posterior(vectors)
-        means[rows], variances[rows], has_any[rows] = means[rows] + mean, variances[rows] + variance, True
-    if os.environ.get("SH") == "0":
-        prior = 0
-    if os.environ.get("SH") == "no":
-        variances[:] = 0
-    # MacKay's approximation of the mean probability under a Gaussian posterior.
-    return np.where(has_any, prior + (means - prior) / np.sqrt(1 + math.pi / 8 * variances.clip(0)), np.nan)
+        votes[rows] = np.nan_to_num(votes[rows]) + regression.scores(vectors)
+    return votes
 
 
 def _vectors_in(bag: Bag, regressions: Regressions) -> Iterator[tuple[VectorRegression, Indices, Floats]]:
