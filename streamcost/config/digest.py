@@ -66,7 +66,9 @@ def _without_unset_additions(config: Config) -> Config:
         voters=voters[:-1] if voters == VOTERS else voters,
         embeddings=PurePath(embeddings).name if embeddings else UNSET,
     )
-    return replace(config, event=event, history=history, model=model, labels=replace(labels, sources=sources))
+    decision = replace(config.decision, ask_rate=config.decision.ask_rate or UNSET)
+    labels = replace(labels, sources=sources)
+    return replace(config, event=event, history=history, model=model, decision=decision, labels=labels)
 
 
 def _digest(settings: object) -> str:

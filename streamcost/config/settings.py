@@ -200,6 +200,7 @@ class DecisionSettings(Handling, frozen=True):
     policy: Policy = "blend"
     min_recall: Share | None = None
     audit_rate: Share | None = None
+    ask_rate: Share | None = None
     reasons: Annotated[int, Meta(ge=0, le=10)] = 3
 
 

@@ -89,6 +89,7 @@ class Prediction(Struct, gc=False):
     action: str = PASS
     time: float | None = None
     config: str = ""
+    ask: bool = False
     rule: str | UnsetType = UNSET
     fields: Fields | UnsetType = UNSET
 

@@ -30,8 +30,8 @@ SURGE_MEMORY = 16.0
 BURSTY_CORRELATION = 0.03
 """The lag-1 autocorrelation of the residuals above which a stream counts as bursty."""
 
-_NEWCOMERS_SHARE = 0.4
-"""A voter that joins later is alone in reading its features, so it starts with more than an even share."""
+_NEWCOMERS_SHARE = 0.7
+"""A voter that joins later is alone in reading its features, and learns them from the fewest labels."""
 _BURSTY_Z_SCORE = 3
 """The autocorrelation must also be this many standard errors above 0, so that chance does not pass."""
 _SURGE_PRIOR_PRECISION = 2

@@ -88,7 +88,7 @@ class LabelCheck(Monitor):
                 return False
             later = (events for time, events in self._counts if time >= self._labelled_until)
             coverage.events = next(later, coverage.events)
-        return coverage.favours_flags and progress.coverage.favours_flags
+        return coverage.favours_flags and progress.coverage.favours_flags and not coverage.favours_asks
 
 
 def _blocking(policy: str) -> str:

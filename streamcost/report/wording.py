@@ -21,6 +21,7 @@ WHY_UNKNOWN: dict[Obstacle, str] = {
     "no_blocked_outcomes": _NO_OUTCOMES,
     "nothing_let_through": _NO_OUTCOMES,
     "flags_seem_to_block": "our flags never draw a report, so they seem to block",
+    "only_asks": "the labels that it asks for are its closest calls; label the flagged events too",
     "only_positives": 'only labels 1 have come; if no label means 0, set labels.silence = "negative"',
 }
 POLICY_HEADINGS = ("policy", "spent", "saved", "savings", "costed flags", "precision", "recall")

@@ -43,7 +43,9 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
     ledger |= {name: _totals(ledger[name]) for name in ("live", "hindsight") if ledger[name]}
     counters, model, books = engine["counters"], engine.pop("model"), Books().snapshot()
     books["ledger"] |= ledger
-    books["coverage"] = engine.pop("coverage") | {name: counters[name] for name in ("blocked", "let_through")}
+    books["coverage"] |= engine.pop("coverage") | {
+        name: counters[name] for name in ("blocked", "let_through")
+    }
     task = {"model": upgraded_model(model), "trainer": engine.pop("tutor"), "books": {"0": books}}
     task |= {"first_books": 0, "masks": [0, 0], "recall": budgets.pop("RecallTarget", None)}
     del engine["heartbeat"]

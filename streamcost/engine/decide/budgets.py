@@ -8,14 +8,18 @@ import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.settings import FLAG
+from streamcost.engine.decide.asks import AskBudget, doubts_of
 from streamcost.engine.decide.budget import Budget, Periods, budget_of
 from streamcost.engine.decide.decision import OPEN, Decisions
 from streamcost.events.features import Floats, Mask
 from streamcost.model.saved import Snapshot
 
+_ASKS = "AskBudget"
+"""Part of the state format."""
+
 
 class Budgets:
-    """The budgets of a config's actions.
+    """The budgets of a config's actions, and that of the labels which it asks for.
 
     A budget's threshold acts as a price: an event takes the action that saves most beyond its price.
     """
@@ -24,6 +28,7 @@ class Budgets:
         self._names = config.action_names
         budgets = (budget_of(handling) for handling in config.handlings.values())
         self._by_action = {action: budget for action, budget in enumerate(budgets, 1) if budget}
+        self._asks = AskBudget(config.decision.ask_rate) if config.decision.ask_rate else None
 
     def __bool__(self) -> bool:
         return bool(self._by_action)
@@ -37,6 +42,8 @@ class Budgets:
 
         A fixed action is never refused, but leaves less for the others. A repeated event is not counted.
         """
+        if self._asks:
+            decisions = replace(decisions, asks=self._asks.spend(_doubts(decisions), is_new))
         if not self:
             return decisions
         net, budgets = self._net_savings(decisions), self._by_action
@@ -56,6 +63,8 @@ class Budgets:
 
     def preview(self, decisions: Decisions, times: Floats, now: float | None) -> Decisions:
         """Return what `spend` would grant to each event if it came next, alone. Changes nothing."""
+        if self._asks:
+            decisions = replace(decisions, asks=self._asks.preview(_doubts(decisions)))
         if not self:
             return decisions
         times, granted = np.nan_to_num(times, nan=now or 0.0), np.zeros(len(times), np.int64)
@@ -73,9 +82,12 @@ class Budgets:
     def close_step(self, now: float | None) -> None:
         for budget in self._by_action.values():
             budget.close_step(now)
+        if self._asks:
+            self._asks.close_step()
 
     def share_with(self, worker: "Budgets") -> None:
         """Use the worker's own budgets in place of those that are not per partition."""
+        self._asks = worker._asks
         self._by_action |= {
             a: budget for a, budget in worker._by_action.items() if not budget.IS_PER_PARTITION
         }
@@ -100,13 +112,16 @@ class Budgets:
 
     def snapshot(self, *, only_per_partition: bool = False) -> Snapshot:
         saved = {name: b for name, b in self.by_name.items() if b.IS_PER_PARTITION or not only_per_partition}
-        return {_key(name, budget): budget.snapshot() for name, budget in saved.items()}
+        asks = {_ASKS: self._asks.snapshot()} if self._asks and not only_per_partition else {}
+        return {_key(name, budget): budget.snapshot() for name, budget in saved.items()} | asks
 
     def restore(self, state: Snapshot) -> None:
         """Restore the saved budgets. A new action, or a new kind of budget, starts afresh."""
         for name, budget in self.by_name.items():
             if saved := state.get(_key(name, budget)):
                 budget.restore(saved)
+        if self._asks and _ASKS in state:
+            self._asks.restore(state[_ASKS])
 
     def _thresholds(self) -> Floats:
         budgets = map(self._by_action.get, range(1, len(self._names)))
@@ -135,6 +150,10 @@ class Budgets:
     def _first_with_room(self, actions: list[int], time: float, *, arrived: bool) -> int:
         budgets = self._by_action
         return next((a for a in actions if a not in budgets or budgets[a].has_room(time, arrived=arrived)), 0)
+
+
+def _doubts(decisions: Decisions) -> Floats:
+    return doubts_of(decisions.scores.log_odds, decisions.scores.importances)
 
 
 def _bids(decisions: Decisions, net: Floats, action: int) -> Floats:

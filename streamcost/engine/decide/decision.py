@@ -57,6 +57,8 @@ class Decisions:
     """The chance of being let through, under each action and under passing."""
     let_through_draws: Floats
     drawn_for_audit: Mask
+    asks: Mask
+    """The events whose label is asked for; see asks.py."""
     alternatives: dict[str, Indices]
     """What the blend and each voter would have done, alone and with no budget."""
     threshold: Floats | float
@@ -151,6 +153,7 @@ class Decider:
             let_through_rates=self._rule_lets_through[events.rules, None] * self._let_through,
             let_through_draws=self._draws(events, _LET_THROUGH_DRAW, needed=self._let_through.any()),
             drawn_for_audit=self._draws(events, _AUDIT_DRAW, needed=audit_rate) < audit_rate,
+            asks=np.zeros(len(events), bool),
             alternatives=alternatives,
             threshold=math.nan if threshold is None else threshold,
         )

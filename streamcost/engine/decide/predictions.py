@@ -65,6 +65,7 @@ class Recorder:
                 objects(self._actions)[decisions.actions].tolist(),
                 times.tolist(),
                 itertools.repeat(self.digest),
+                decisions.asks.tolist(),
             )
         )
         for row in np.flatnonzero(decisions.rules != NO_RULE).tolist():
@@ -84,6 +85,7 @@ class Recorder:
         scored["surge"], scored["version"] = model.blend.surge, model.version
         scored["probability"], scored["saving"] = decisions.probabilities, decisions.expected_savings
         scored["audit"], scored["audit_rate"] = decisions.audits, config.decision.audit_rate or 0.0
+        scored["ask"] = decisions.asks
         scored["decided_by"], scored["config"] = decisions.decided_by, int(self.digest, 16)
         scored["action"], scored["rule"] = (
             self._action_numbers[decisions.intended],
@@ -132,6 +134,7 @@ class Recorder:
             action=ledger.actions.names[max(row["action"], 1) * flagged],
             time=None if math.isnan(row["time"]) else float(row["time"]),
             config=f"{row['config']:0{DIGITS}x}",
+            ask=bool(row["ask"]),
         )
         if row["rule"]:
             prediction.rule = ledger.rules.names[row["rule"]]

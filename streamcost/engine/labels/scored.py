@@ -63,6 +63,7 @@ SCORED = np.dtype(
         ("books", "u1"),  # LIVE or BACKTEST; 0 from a release that did not keep those apart.
         ("gains", "<f4", (2, 2)),  # By label, what our action and the leading one save over passing.
         ("period", "<i2"),  # See outlook.py.
+        ("ask", "?"),  # Whether its label was asked for.
         ("ordinal", "<u8"),  # How many events came before it.
     ]
 )

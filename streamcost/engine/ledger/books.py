@@ -46,3 +46,4 @@ class Books(Saved):
         self.ledger.subtract(earlier.ledger)
         self.coverage.events -= earlier.coverage.events
         self.coverage.labelled -= earlier.coverage.labelled
+        self.coverage.asks -= earlier.coverage.asks

@@ -33,7 +33,7 @@ class AuditWeights(NamedTuple):
 class Coverage(Saved):
     """Counts of events and of their labels, for passed, audited and flagged events."""
 
-    SAVED = ("events", "labelled", "recent", "unreported", "blocked", "let_through")
+    SAVED = ("events", "labelled", "recent", "unreported", "blocked", "let_through", "asks")
 
     def __init__(self, audit_rate: float | None) -> None:
         self.audit_rate = audit_rate
@@ -45,17 +45,21 @@ class Coverage(Saved):
         """Decayed counts like `labelled`, of the events that came unlabelled while audits were on."""
         self.unreported = np.ones(2)
         self.blocked = self.let_through = 0
+        self.asks = np.zeros((2, 2), np.int64)
+        """The events whose label was asked for, unflagged and flagged; then those of them that have one."""
 
     def count_events(self, scored: Scored) -> None:
         self.events += np.bincount(_groups(scored), minlength=3)
         self.blocked += int(np.count_nonzero(scored["blocked"]))
         self.let_through += int(np.count_nonzero(scored["let_through"]))
+        self.asks[0] += _asks(scored)
 
     def count_labels(self, entries: Entries) -> None:
         """Count labelled events. As in the ledger, negative weights take them out again."""
         scored, sign = entries.scored, -1 if (entries.weights < 0).any() else 1
         cells = 2 * _groups(scored) + scored["label"]
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
+        self.asks[1] += sign * _asks(scored)
         if self.audit_rate:
             auditable = (scored["audit_rate"] > 0) & ~scored["came_labelled"]
             self.recent += sign * np.bincount(cells[auditable], minlength=6).reshape(3, 2)
@@ -69,6 +73,7 @@ class Coverage(Saved):
         """The counts as they stand."""
         counts = Coverage(self.audit_rate)
         counts.events, counts.labelled = self.events.copy(), self.labelled.copy()
+        counts.asks = self.asks.copy()
         return counts
 
     def close_step(self) -> None:
@@ -91,6 +96,14 @@ class Coverage(Saved):
         is_clear = self.labelled[FLAGGED].sum() >= _ENOUGH_LABELS
         return bool(is_clear and flagged and passed is not None and passed < flagged / 2)
 
+    @property
+    def favours_asks(self) -> bool:
+        """True if flags get labels less than half as often as asks. The closest calls are no fair sample."""
+        (asked, answered), (asked_flags, answered_flags) = self.asks.sum(axis=1), self.asks[:, 1]
+        flags, labelled = self.events[FLAGGED] - asked_flags, self.labelled[FLAGGED].sum() - answered_flags
+        is_mostly_asks = 2 * answered > self.labelled.sum()
+        return bool(answered and (2 * labelled * asked < flags * answered or (is_mostly_asks and not flags)))
+
     def share(self, *groups: int) -> float | None:
         """The share of these groups' events that have a label.
 
@@ -102,3 +115,7 @@ class Coverage(Saved):
 
 def _groups(scored: Scored) -> Indices:
     return np.where(is_flagged(scored), FLAGGED, scored["audit"])
+
+
+def _asks(scored: Scored) -> Indices:
+    return np.bincount(scored["flags"][scored["ask"]].astype(np.int64) & 1, minlength=2)

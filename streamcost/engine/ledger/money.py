@@ -16,7 +16,9 @@ from streamcost.engine.ledger.ledger import OURS, Names
 
 Basis = Literal["labels", "hindsight", "estimate", "unknown"]
 """What the figures rest on: all outcomes, a backtest's view of blocked events, an estimate, or too little."""
-Obstacle = Literal["nothing_let_through", "no_blocked_outcomes", "flags_seem_to_block", "only_positives"]
+Obstacle = Literal[
+    "nothing_let_through", "no_blocked_outcomes", "flags_seem_to_block", "only_positives", "only_asks"
+]
 """Why the money is unknown."""
 
 _MUCH_RARER = 10
@@ -123,6 +125,8 @@ def money_of(config: Config, books: Books, late_share: float = 0.0) -> Money:
 def _obstacle(config: Config, books: Books, basis: Basis, lacks_outcomes: bool) -> Obstacle | None:
     if config.labels.silence != "negative" and books.coverage.has_only_positives:
         return "only_positives"
+    if books.coverage.favours_asks:
+        return "only_asks"
     if 0 in books.blockers.blocking():
         return "flags_seem_to_block"
     if basis == "unknown":
