@@ -120,6 +120,11 @@ def upgraded_rows(rows: NDArray[Any]) -> Scored:
     return new
 
 
+def copied(scored: Scored) -> Scored:
+    """The same as `copy`, which goes field by field and takes ten times as long."""
+    return scored.take(np.arange(len(scored)))
+
+
 def is_flagged(scored: Scored) -> Mask:
     return np.asarray(scored["flags"] & 1 != 0)
 

@@ -29,6 +29,7 @@ from streamcost.engine.labels.scored import (
     NO_SOURCE,
     STUB,
     Scored,
+    copied,
     has_report,
     is_booked,
     was_wrongly_approved,
@@ -125,7 +126,7 @@ class Transition:
 
 def transition(rows: Scored, cause: Cause, policy: LabelPolicy) -> Transition:
     """Work out the events' new rows, and what has to be done for each. Changes none of its arguments."""
-    nothing = Transition(rows.copy(), *[np.zeros(len(rows), bool)] * 10)
+    nothing = Transition(copied(rows), *[np.zeros(len(rows), bool)] * 10)
     match cause:
         case Arrived():
             change = _arrived(nothing, cause, policy)

@@ -64,6 +64,8 @@ class WaitingEvents:
         return len(self.counts)
 
     def where(self, keep: Mask) -> Self:
+        if keep.all():
+            return self
         marks = keep.tolist()
         return replace(
             self,

@@ -62,30 +62,32 @@ def neighbours_worth_having(classes: list[Rows], unseen_log_odds: list[Floats]) 
     counts = list(map(len, unseen_log_odds))
     if not all(0 < count < len(rows) for rows, count in zip(classes, counts, strict=True)):
         return None
+    tested = [rows[-min(count, _MOST_TESTED) :] for rows, count in zip(classes, counts, strict=True)]
+    log_odds = np.concatenate([each[-_MOST_TESTED:] for each in unseen_log_odds])
+    # The classes weigh as they do in a fit of the trees, and no lesson counts as more than one observation.
+    weights = [some[:, 0] / some[:, 0].sum() * len(rows) for some, rows in zip(tested, classes, strict=True)]
+    labels, scale = np.repeat([False, True], list(map(len, tested))), max(each.mean() for each in weights)
+    likelihood = logistic(labels, np.concatenate(weights) / scale)
+
+    def fitted(*columns: Floats) -> tuple[float, Floats]:
+        regression, inputs = DenseRegression(_PRIOR_VARIANCE, _PRIOR_VARIANCE), np.column_stack(columns)
+        regression.learn(inputs, 0.0, likelihood)
+        return likelihood(regression.scores(inputs)).loss, regression.weights
+
+    alone, _ = fitted(log_odds)
+    if alone < 2 * _LEAST_GAIN:  # The trees leave too little to prove anything on, so the work is spared.
+        return None
     edges = _quantiles(np.concatenate([rows[-_ROWS_FOR_QUANTILES:, 1:] for rows in classes]))
 
     def latest(rows: Rows) -> Ranks:
         return _ranks(rows[-(_CELLS_KEPT // rows.shape[1]) :, 1:], edges).T.copy()
 
     seen = [latest(rows[:-count]) for rows, count in zip(classes, counts, strict=True)]
-    earlier = Neighbours(edges, seen, np.zeros(3))
-    inputs, weights = [], []
-    for rows, log_odds in zip(classes, unseen_log_odds, strict=True):
-        tested = rows[-min(len(log_odds), _MOST_TESTED) :]
-        inputs.append(np.column_stack([log_odds[-len(tested) :], earlier.margins(tested[:, 1:])]))
-        weights.append(tested[:, 0] / tested[:, 0].sum() * len(rows))
-    # The classes weigh as they do in a fit of the trees, and no lesson counts as more than one observation.
-    scale = max(each.mean() for each in weights)
-    likelihood = logistic(np.repeat([False, True], list(map(len, inputs))), np.concatenate(weights) / scale)
-
-    losses = []
-    for columns in (np.concatenate(inputs)[:, :1], np.concatenate(inputs)):
-        regression = DenseRegression(_PRIOR_VARIANCE, _PRIOR_VARIANCE)
-        regression.learn(columns, 0.0, likelihood)
-        losses.append(likelihood(regression.scores(columns)).loss)
-    alone, together = losses
+    together, blend = fitted(
+        log_odds, Neighbours(edges, seen, np.zeros(3)).margins(np.concatenate(tested)[:, 1:])
+    )
     is_worth_it = alone - together >= max(_LEAST_GAIN, _LEAST_SHARE * alone)
-    return Neighbours(edges, list(map(latest, classes)), regression.weights) if is_worth_it else None
+    return Neighbours(edges, list(map(latest, classes)), blend) if is_worth_it else None
 
 
 def _quantiles(table: Rows) -> Rows:
