@@ -37,6 +37,8 @@ _SEGMENT = re.compile(r"[^\W\d_]+|\d+")
 _LETTERS = re.compile(r"[^\W\d_]{3,}")
 _REPEATS = re.compile(r"(?<=(.))\1+")
 _BARE = re.compile(r"\w*")
+_SERIAL = re.compile(r"[A-Za-z][0-9]+")
+"""A counter behind one letter gives only that letter. Its first digits and its length tell only its age."""
 _LATIN = re.compile(r"[a-z]")
 _VOWEL = re.compile(r"[aeiouy]")
 
@@ -137,6 +139,8 @@ def is_bare(text: str) -> bool:
 def _packed_parts(text: str, hint: Hint) -> bytes:
     if len(text) < _SHORTEST_SPLIT_WORD and text.isalpha():
         return b""
+    if _SERIAL.fullmatch(text):
+        return struct.pack("I", Part(_CONTAINING, text[0].casefold()).value)
     values = dict.fromkeys(part.value for part in (*parts_of(text, hint), *shapes_of(text)))
     return struct.pack(f"{len(values)}I", *values)
 

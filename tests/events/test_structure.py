@@ -183,6 +183,13 @@ def test_no_part_of_a_private_value_is_told():
     assert (reasons[0].field, reasons[0].value, reasons[0].word, reasons[0].text) == ("x", None, None, None)
 
 
+def test_a_serial_gives_its_letter_and_nothing_that_tells_its_age():
+    first, later, other = decoded(
+        "", [{"x": serial} for serial in ("i7", "i536366", "c7")]
+    ).features.parts.pack()
+    assert first == later != other
+
+
 def test_a_field_of_few_values_gets_no_columns_for_its_parts():
     def columns(values):
         events = stream(lambda g, _: g.choice(values), 60)
