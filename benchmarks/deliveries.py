@@ -23,6 +23,8 @@ RUNS = {
     "Room for a tenth of the waiting events": lambda shop: shop.settings(max_waiting=shop.per_day * 3),
 }
 JUDGED_FROM, INTERVAL_SEEDS = 20, 20
+NO_ESTIMATE = {"low": np.nan, "high": np.nan}
+"""An interval that was not given counts as one that missed."""
 DECLINED = 'decision == "decline"'
 
 
@@ -51,7 +53,7 @@ def intervals(seed: int) -> dict[str, tuple[dict[str, float], float]]:
             shop.saved(waiting) - (shop.flag * shop.fraud * shop.amount)[lost].sum(),
         ),
         "A vendor that blocks": (
-            summary["baselines"]["v"]["estimated_saved"],
+            summary["baselines"]["v"].get("estimated_saved", NO_ESTIMATE),
             shop.saved(ended, shop.declined),
         ),
         "Ours on what it blocked": (
@@ -64,7 +66,7 @@ def intervals(seed: int) -> dict[str, tuple[dict[str, float], float]]:
         "Dropped events": {"wait": 20, "max_waiting": 200},
     }.items():
         shop = Shop(days=40, per_day=250, seed=seed, day=DAY / 32, longest_delay=19)
-        estimate = shop.run(shop.settings(**labels))["estimated_saved"]
+        estimate = shop.run(shop.settings(**labels)).get("estimated_saved") or NO_ESTIMATE
         found[name] = estimate, shop.saved(shop.between(0, 40 - labels["wait"]))
     return found | {"Recall, by audits": audited_recall(Shop(days=30, per_day=250, seed=seed, day=DAY / 32))}
 
@@ -100,7 +102,7 @@ def main() -> None:
             for name in found[0]:
                 pairs = [each[name] for each in found]
                 held = sum(own["low"] <= truth <= own["high"] for own, truth in pairs)
-                width = np.median([(own["high"] - own["low"]) / 2 / abs(truth) for own, truth in pairs])
+                width = np.nanmedian([(own["high"] - own["low"]) / 2 / abs(truth) for own, truth in pairs])
                 rows.append([name, str(held), f"±{width:.0%}"])
             print_table(["Interval", f"Holds the truth, of {INTERVAL_SEEDS}", "Median width"], rows)
 

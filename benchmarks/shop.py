@@ -73,10 +73,10 @@ def raw_columns(folder: Path, payments: pd.DataFrame) -> Floats:
     return pd.concat(columns, axis=1).to_numpy(float)
 
 
-def our_row(folder: Path, payments: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
+def our_row(name: str, folder: Path, payments: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
     files = [folder / name for name in ("payments.parquet", "chargebacks.csv", "reviews.csv")]
     runs = [figures(replayed(payments, settings | {"seed": seed}, *files)) for seed in range(SEEDS)]
-    return ["streamcost", *means_and_half_ranges(runs)]
+    return [name, *means_and_half_ranges(runs)]
 
 
 def peer_flags(
@@ -97,11 +97,12 @@ def main() -> None:
     arguments = parser.parse_args()
     folder, payments = arguments.folder, read_payments(arguments.folder)
     settings = tomllib.loads((folder / "shop.toml").read_text())
-    settings["history"].pop("places", None)
+    without_places = settings | {"history": settings["history"] | {"places": []}}
 
     rows = []
     if arguments.only != "peers":
-        rows.append(our_row(folder, payments, settings))
+        rows.append(our_row("streamcost", folder, payments, settings))
+        rows.append(our_row("streamcost, without places", folder, payments, without_places))
     if arguments.only != "ours":
         for name, flags in peer_flags(folder, payments, settings):
             rows.append([name, *(f"{figure:.3f}" for figure in figures(payments.assign(flag=flags)))])
