@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamcost.engine.labels.scored import OPTION, Options, Scored, was_wrongly_approved
+from streamcost.engine.labels.scored import OPTION, Options, Scored, copied, was_wrongly_approved
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.events.batch import Objects, objects
 from streamcost.events.costs import costs_under
@@ -43,6 +43,8 @@ class Entries:
         return len(self.scored)
 
     def take(self, keep: Mask) -> "Entries":
+        if keep.all():
+            return self
         options = self.options.compress(keep, axis=0)
         return Entries(self.scored.compress(keep), options, self.keys[keep], self.weights[keep])
 
@@ -51,7 +53,7 @@ class Entries:
 
     def supposing(self, labels: Indices | int, weights: Floats) -> "Entries":
         """The same events as if they had these labels, and none had been let through."""
-        scored = self.scored.copy()
+        scored = copied(self.scored)
         scored["label"] = labels
         scored["flags"] |= scored["let_through"]
         return replace(self, scored=scored, weights=weights)
