@@ -97,6 +97,6 @@ def _figures(books: Books) -> dict[str, str]:
         return {"saved": "unknown, since too few blocked events were let through"}
     if coverage.has_only_positives:
         return {"saved": "unknown, since only labels 1 have come"}
-    saved = saved.widened(float(books.ledger.variances[0]))
+    saved = saved.widened(float(books.ledger.variances[:2].max()))
     interval = f", between {money(saved.low)} and {money(saved.high)}" if saved.low < saved.high else ""
     return {"spent": money(ours.spent), "saved": f"{money(ours.saved)} ({percent(ours.savings)}){interval}"}

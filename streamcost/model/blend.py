@@ -5,6 +5,7 @@ stream, or one with few positives, ages it slowly.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -43,7 +44,7 @@ _AUTOCORRELATION_MEMORY = 2_000
 
 
 class Blend(Saved):
-    """A Kalman-filtered logistic regression over the votes, which starts as their mean.
+    """A Kalman-filtered logistic regression over the votes, which starts as a mean of them.
 
     One more input, the surge, estimates by how many log-odds the latest labels exceeded the prediction.
     Where positives come in bursts it gains a weight, and probabilities rise and fall with each burst.
@@ -55,10 +56,12 @@ class Blend(Saved):
 
     SAVED = ("regression", "excess", "evidence", ("lean", "mean_residual"), ("streaks", "lag_sums"))
 
-    def __init__(self, voters: int) -> None:
+    def __init__(self, shares: Sequence[float]) -> None:
+        """`shares` are the voters' first weights, relative to each other."""
         self.regression = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
-        self.regression.grow(voters, weight=1 / voters)
-        self.regression.grow(voters + 1)
+        self.regression.grow(len(shares))
+        self.regression.weights[1:] = np.divide(shares, sum(shares))
+        self.regression.grow(len(shares) + 1)
         self.excess = self.evidence = self.mean_residual = 0.0
         self.lag_sums = np.zeros(3)
 

@@ -75,7 +75,9 @@ class Model(Saved):
         chosen = [name for name in VOTERS if name in config.model.voters]
         context = VoterContext(config, self.balance, self.scale, executor, timer)
         self._members = {name: VOTER_CLASSES[name](context) for name in chosen}
-        self.blend = Blend(len(self.voters))
+        self.blend = Blend(
+            [each.SHARE_ON_TEXT if config.event.text else 1.0 for each in self.voters.values()]
+        )
         self.drift_detector = DriftDetector()
         self.drifts = self.drifted_at = 0
         self.reported_span = [math.inf, -math.inf]

@@ -86,10 +86,10 @@ class DenseRegression(Saved):
         self.weights = np.zeros(1)
         self.covariance = np.array([[intercept_variance]])
 
-    def grow(self, columns: int, weight: float = 0.0) -> None:
-        """Extend to `columns` columns. A new one starts at `weight`, with the prior variance."""
+    def grow(self, columns: int) -> None:
+        """Extend to `columns` columns. A new one starts at 0, with the prior variance."""
         if extra := columns + 1 - len(self.weights):
-            self.weights = np.pad(self.weights, (0, extra), constant_values=weight)
+            self.weights = np.pad(self.weights, (0, extra))
             self.covariance = np.pad(self.covariance, (0, extra))
             self.covariance[-extra:, -extra:] = np.eye(extra) * self._variance / columns
 

@@ -71,8 +71,8 @@ class Ledger(Saved):
         self.elsewhere = Elsewhere()
         self.reports = Totals()
         """The change that reports made to the totals, against silence. Late reports are estimated from it."""
-        self.variances = np.zeros(2)
-        """Two variances of our savings: from events that stand for dropped ones, and from `reports`."""
+        self.variances = np.zeros(3)
+        """Variances of our savings: from dropped events, as seen and as expected, and from `reports`."""
         self.track = np.zeros(len(TrackRecord._fields))
 
     def book(self, entries: Entries) -> None:
@@ -109,7 +109,10 @@ class Ledger(Saved):
         scored, signs = entries.scored, np.sign(entries.weights)
         saved, rates = entries.cost_of_passing - entries.spent_by(0), scored["stub_rate"].astype(float)
         self.track += track_of(scored, saved, signs)
-        self.variances[0] += signs @ (saved**2 * (1 - rates) / rates**2)
+        if (rates < 1).any():
+            gains, chances = scored["gains"][:, 0].astype(float), np.nan_to_num(scored["probability"])
+            expected = (1 - chances) * gains[:, 0] ** 2 + chances * gains[:, 1] ** 2
+            self.variances[:2] += np.array([saved**2, expected]) @ (signs * (1 - rates) / rates**2)
         is_report = (scored["label"] == 1) & (scored["cohort"] != NO_COHORT) & (scored["verdict"] == NO_LABEL)
         if len(reports := entries.take(is_report & ~scored["came_labelled"])):
             change = Entries.concatenate([reports, reports.withdrawn()])
@@ -117,7 +120,7 @@ class Ledger(Saved):
             for part in [change] if self.hindsight else as_seen_live(change):
                 self.reports.add(part, policies, without_rules)
             stakes = reports.scored["gains"][:, 0].astype(float) @ (-1, 1)
-            self.variances[1] += reports.weights @ stakes**2
+            self.variances[2] += reports.weights @ stakes**2
 
     def snapshot(self) -> Snapshot:
         hindsight = self.hindsight and self.hindsight.snapshot() | {"blocked": self.blocked}

@@ -70,7 +70,8 @@ def money_of(config: Config, books: Books, late_share: float = 0.0) -> Money:
     live = ledger.live.plus(ledger.reports, late) if late else ledger.live
     lacks_outcomes = ledger.hindsight is not None and _lacks_blocked_outcomes(config, books)
     # The late reports vary by chance, and so does the measure of their share.
-    variance = float(ledger.variances[0] + 2 * late * ledger.variances[1])
+    # A sample of the events often lacks the rare large gain, which the model's own variance allows for.
+    variance = float(ledger.variances[:2].max() + 2 * late * ledger.variances[2])
 
     totals, estimated = live, None
     if config.is_measurable and (coverage.let_through or not coverage.blocked):

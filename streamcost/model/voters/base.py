@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from streamcost.config import Config
 from streamcost.events.features import Floats
@@ -37,6 +37,9 @@ class FrozenVoter(NamedTuple):
 
 class Voter(Saved, abc.ABC):
     """An online classifier whose log-odds are one input of the blend."""
+
+    SHARE_ON_TEXT: ClassVar[float] = 1.0
+    """Its first weight in the blend on a stream of texts, relative to the others'."""
 
     @property
     def applies(self) -> bool:

@@ -52,6 +52,7 @@ class BmpmVoter(Voter):
         "lessons", "solved_at", "solves", "failures",
         "a", "b", "slope", "midpoint", "alpha", "beta", "frontier",
     )  # fmt: skip
+    SHARE_ON_TEXT = 0.01  # A few hundred columns keep little of a vocabulary.
 
     def __init__(self, context: VoterContext) -> None:
         config, self._balance, self._scale, _, self._timer = context

@@ -32,6 +32,7 @@ class LinearVoter(Voter):
     """
 
     SAVED = ("dense", "sparse")
+    SHARE_ON_TEXT = 8.0  # It alone learns every word from every lesson.
 
     def __init__(self, context: VoterContext) -> None:
         self._balance = context.balance
