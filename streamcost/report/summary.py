@@ -171,8 +171,6 @@ def _warnings(status: Status, run_remarks: RunRemarks) -> list[str]:
     )
     # The share that the engine warned of on the way gives way to the final one.
     warnings = [w for w in given if not (w.startswith(WAIT_TOO_SHORT) or w.endswith(TAKEN_AS_NORMAL))]
-    ends = {each.message: each.end for each in sorted(status.findings, key=lambda each: each.end is None)}
-    warnings = [f"{w} (ended at event {end.events:,})" if (end := ends.get(w)) else w for w in warnings]
     if status.delays and status.delays.warning:
         warnings.append(status.delays.warning)
     warnings += [

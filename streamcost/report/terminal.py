@@ -52,8 +52,12 @@ def show_comparison(comparison: Summary, console: Console) -> None:
 def show_remarks(console: Console, summary: Summary) -> None:
     for note in summary["notes"]:
         say(console, f"Note: {note}")
+    # A finding that lasts comes last, and so overrides an earlier one with its message.
+    findings = sorted(summary.get("findings", ()), key=lambda finding: finding["end"] is None)
+    ends = {finding["message"]: finding["end"] for finding in findings}
     for warning in summary["warnings"]:
-        say(console, f"Warning: {warning}", "yellow")
+        ended = f" (ended at event {end['events']:,})" if (end := ends.get(warning)) else ""
+        say(console, f"Warning: {warning}{ended}", "yellow")
 
 
 def say(console: Console, line: str, style: str = "") -> None:
