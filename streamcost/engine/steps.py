@@ -37,7 +37,7 @@ _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES = 4, 32
 _EVENTS_WATCHED, _WATCHED_AT_ONCE = 10_000, 32
 """Texts come in runs of near copies, so one mistake is soon made again. In a young stream of texts, a step
 therefore ends at a surprise. Looking for one costs a second scoring, which an older stream is spared."""
-_LONGEST_SPAN, _SPANS_IN_A_WAIT = 60 * 60.0, 8
+_LONGEST_SPAN, _SPANS_IN_A_WAIT = 45 * 60.0, 8
 _RECENT_TIMES = 16
 """A span begins at the second latest of these, so that neither a lagging producer nor a wild date sets it."""
 

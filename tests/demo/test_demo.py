@@ -29,17 +29,17 @@ def own_port(monkeypatch):
 
 
 def test_it_ends_by_itself_with_the_engines_own_figures_also_if_its_port_is_taken(own_port, capsys):
-    assert main(["demo", "--events", "5000"]) == 0
+    assert main(["demo", "--events", "6500"]) == 0
     out, err = capsys.readouterr()
-    saved = run(list(simulate(5_000)), CONFIG).status.ours.saved
+    saved = run(list(simulate(6_500)), CONFIG).status.ours.saved
     assert saved != 0
     assert f"{'Saved' if saved > 0 else 'Lost'} {money(abs(saved))} " in out
-    assert "5,000 events" in out
+    assert "6,500 events" in out
     assert "simulated" in out
     assert "stopped after" not in out
     assert f"Port {own_port} is taken" in err
     assert int(re.search(r":(\d+)/metrics", err)[1]) != own_port
-    assert " of 5,000 payments" in err
+    assert " of 6,500 payments" in err
     assert "\x1b" not in out + err
 
 
