@@ -36,8 +36,8 @@ _FALLBACK_BETA_SHARE = 0.98
 _GAP_VARIANCE_SHARE = 1e-4
 _ROUNDING_VARIANCE = 1e-24
 _SEPARATION_PER_LESSON = 4.0
-"""The most log-odds between the classes' means, for each lesson of the scarcer. A few lessons have almost no
-variance along the normal, which would give votes without bound."""
+"""The most log-odds between the classes' means, for each lesson of the scarcer, while there are fewer
+lessons than columns. Those have almost no variance along the normal, which would give votes without bound."""
 
 
 class BmpmVoter(Voter):
@@ -115,9 +115,9 @@ class BmpmVoter(Voter):
         self.a, self.b, self.alpha, self.beta = plane.a * scales, plane.b, plane.alpha, plane.beta
         self.frontier = np.array(frontier.curve(_FRONTIER_POINTS))
         variance, gap = plane.a @ (cov_pos + cov_neg) @ plane.a / 2, self.a @ (positive.mean - negative.mean)
-        self.slope = float(
-            gap / max(variance, gap**2 / (_SEPARATION_PER_LESSON * max(self.lessons.min(), 1)))
-        )
+        if self.lessons.sum() <= len(scales):
+            variance = max(variance, gap**2 / (_SEPARATION_PER_LESSON * max(self.lessons.min(), 1)))
+        self.slope = float(gap / variance)
         self.midpoint = float(self.a @ (positive.mean + negative.mean) / 2)
 
     def _choose(self, frontier: Frontier) -> Hyperplane:

@@ -86,7 +86,8 @@ def neighbours_worth_having(classes: list[Rows], unseen_log_odds: list[Floats]) 
     together, blend = fitted(
         log_odds, Neighbours(edges, seen, np.zeros(3)).margins(np.concatenate(tested)[:, 1:])
     )
-    is_worth_it = alone - together >= max(_LEAST_GAIN, _LEAST_SHARE * alone)
+    # A late report has a twin among the negatives, from its time of silence. No new event has one.
+    is_worth_it = blend[-1] > 0 and alone - together >= max(_LEAST_GAIN, _LEAST_SHARE * alone)
     return Neighbours(edges, list(map(latest, classes)), blend) if is_worth_it else None
 
 
