@@ -102,7 +102,7 @@ TABLE = [
     (REVIEWED, [WAITS, verdict(1), label(1), verdict(0)], 1, "store"),
     (REVIEWED, [WAITS, label(1), label(0), verdict(1)], 0, "store"),
     (REVIEWED, [WAITS, label(1), verdict(0, 20), undo(5, until=15)], 0, "store take_back"),
-    # Until some silence has been learned, a verdict goes with its cohort.
+    # Until some silence has been learned, a verdict goes with the first cohort.
     (REVIEWED, [WAITS, verdict(0, young=True)], 0, "store"),
     (REVIEWED, [WAITS, verdict(1, young=True)], 1, "store report"),
     (REVIEWED, [WAITS, verdict(1, young=True), Due()], 1, "teach"),

@@ -20,7 +20,7 @@ def grown(dtype):
 
 def test_waiting_events(tmp_path, monkeypatch):
     scored = np.zeros(1, SCORED)
-    scored["votes"], scored["cohort"] = [1, 2, 3, 4], 5
+    scored["votes"], scored["cohort"] = [1, 2, 3, 4, 5], 5
     with Store.open(tmp_path) as store:
         store.waiting.add(WaitingEvents.decode([(0, "a", 0.0, scored.tobytes() + b"features")]))
         store.save(Checkpoint({}, {}))
@@ -29,18 +29,18 @@ def test_waiting_events(tmp_path, monkeypatch):
     with Store.open(tmp_path) as store:
         [body] = store.waiting.get(["a"]).bodies
     [row] = np.frombuffer(body, later, 1)
-    assert row["votes"].tolist() == pytest.approx([1, 2, 3, 4, np.nan], nan_ok=True)
+    assert row["votes"].tolist() == pytest.approx([1, 2, 3, 4, 5, np.nan], nan_ok=True)
     assert (row["later"], row["cohort"], body[later.itemsize :]) == (0, 5, b"features")
 
 
 def test_lessons(monkeypatch):
     rows = np.zeros(2, LESSON)
-    rows["votes"], rows["began"] = [1, 2, 3, 4], [7, 8]
+    rows["votes"], rows["began"] = [1, 2, 3, 4, 5], [7, 8]
     stored = Lessons(rows, Features.empty(2)).to_bytes()
     monkeypatch.setattr(lessons, "LESSON", grown(LESSON))
     monkeypatch.setattr(lessons, "_ROW_FORMAT", format_of(grown(LESSON)))
     read = Lessons.from_bytes(stored).rows
-    assert read["votes"][1].tolist() == pytest.approx([1, 2, 3, 4, np.nan], nan_ok=True)
+    assert read["votes"][1].tolist() == pytest.approx([1, 2, 3, 4, 5, np.nan], nan_ok=True)
     assert read["began"].tolist() == [7, 8]
 
 

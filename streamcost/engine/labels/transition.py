@@ -209,14 +209,15 @@ def _schedule_lessons(
     """Move the relabelled events of cohorts to their new queues. Returns those to teach at once.
 
     A report's 1 is taught at once, unless the rest of its delivery is on its way. A report's 0 goes with its
-    cohort, unless that has gone without it. So does a verdict until the first silence is learned, or the
-    model would take the events that reviewers pick for the whole stream.
+    cohort, unless that has gone without it. A verdict is taught at once, but until any silence is learned
+    it joins the first cohort, or the model would take the events that reviewers pick for the whole stream.
     """
     changed = changed & (rows["cohort"] != NO_COHORT)
     positive, has_left = cause.labels == 1, before["queue"] == NO_COHORT
     is_queued = positive & ~is_verdict & (cause.queues != NO_COHORT)
     is_prompt = np.where(is_verdict, cause.silence_has_begun, positive)
     goes_now = ~is_queued & (is_prompt | has_left | cause.cohort_has_passed)
+    rows["cohort"][changed & is_verdict & ~goes_now] = 0
     queues = np.where(is_queued, cause.queues, np.where(goes_now, NO_COHORT, rows["cohort"]))
     rows["queue"][changed] = queues[changed]
     was_taught_as_0 = cause.cohort_has_passed & policy.reads_silence(before)
