@@ -1,7 +1,7 @@
 """Lessons: the labelled events that passed the gate, and the only thing that changes a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -33,6 +33,8 @@ LESSON = np.dtype(
         ("origin", "<u4"),  # The key of the name of its label's source; 0 for silence.
         ("amended", "<u8"),  # The number of the last amendment that its partition had applied.
         ("retracts", "?"),  # It teaches nothing, and only says that the event's other label was wrong.
+        ("tag", "<u4"),  # With `[tags]`, the key of the one that `label` answers.
+        ("class", "<i4"),  # With `[classes]`, the key of its class, in place of `label`.
     ]
 )
 """One lesson, apart from its features."""
@@ -64,6 +66,7 @@ class _Encoded(_EncodedRows, kw_only=True):
 
     features: list[list[bytes]]
     traces: list[bytes] = []
+    names: dict[int, str] = {}
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Lessons:
     features: Features
     traces: Sequence[bytes | bytearray] = ()
     """Each event's entities, by which `forget` finds it. There are none without a history."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """The names of the lessons' classes, by key."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -92,7 +97,7 @@ class Lessons:
 
     def take(self, which: Indices) -> "Lessons":
         traces = [self.traces[row] for row in which.tolist()] if self.traces else ()
-        return Lessons(self.rows.take(which), self.features.take(which), traces)
+        return Lessons(self.rows.take(which), self.features.take(which), traces, self.names)
 
     def where(self, keep: Mask) -> "Lessons":
         return self if keep.all() else self.take(np.flatnonzero(keep))
@@ -106,7 +111,8 @@ class Lessons:
         if any(part.traces for part in parts):
             for part in parts:
                 traces += part.traces or [b""] * len(part)
-        return cls(rows, Features.concatenate([part.features for part in parts]), traces)
+        names = {key: name for part in reversed(parts) for key, name in part.names.items()}
+        return cls(rows, Features.concatenate([part.features for part in parts]), traces, names)
 
     @classmethod
     def in_order(cls, parts: Sequence["Lessons"]) -> "Lessons":
@@ -119,8 +125,16 @@ class Lessons:
 
     def to_bytes(self) -> bytes:
         rows, features, traces = self.rows.tobytes(), self.features.pack(), list(map(bytes, self.traces))
+        names = {key: self.names[key] for key in self.rows["class"].tolist() if key in self.names}
         return msgspec.msgpack.encode(
-            _Encoded(format=FORMAT, rows=rows, row_format=_ROW_FORMAT, features=features, traces=traces)
+            _Encoded(
+                format=FORMAT,
+                rows=rows,
+                row_format=_ROW_FORMAT,
+                features=features,
+                traces=traces,
+                names=names,
+            )
         )
 
     @classmethod
@@ -132,7 +146,7 @@ class Lessons:
         sizes = [*map(len, features), len(encoded.traces or rows)]
         if sizes != [len(rows)] * (len(Features._fields) + 1):
             raise ValueError("the lessons' rows and features do not match")
-        return cls(rows, Features.unpack(features), encoded.traces)
+        return cls(rows, Features.unpack(features), encoded.traces, encoded.names)
 
 
 def rows_of_lessons(data: bytes) -> NDArray[Any]:
