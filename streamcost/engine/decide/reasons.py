@@ -20,7 +20,7 @@ _NUMBERS = _CATEGORIES = 12
 """How many of an event's most promising fields of each kind are tried."""
 _SPARE_WORDS = 1
 """How many more words are tried than reasons are wanted."""
-_SMALLEST_EFFECT = 0.005
+SMALLEST_EFFECT = 0.005
 """The smallest effect, in log-odds, that counts as a reason."""
 _ENTRIES_AT_ONCE = 100_000
 """Each trial copies its event's features, so large batches are halved to bound the memory."""
@@ -84,7 +84,7 @@ class Explainer:
 
         found: list[dict[object, Cause]] = [{} for _ in range(len(events))]
         each = [(trials, trial) for trials in tried for trial in range(len(trials.rows))]
-        for best in _best(rows, effects - _SMALLEST_EFFECT, self._count).tolist():
+        for best in best_of_rows(rows, effects - SMALLEST_EFFECT, self._count).tolist():
             (trials, trial), row = each[best], int(rows[best])
             subject, effect = trials.subjects[trial], round(float(effects[best]), EFFECT_DIGITS)
             word = trials.word(trial) if trials.word else None
@@ -112,7 +112,7 @@ class Explainer:
             return None
         promise, typical = self._salience.of_numbers(numbers.keys, numbers.values)
         pairs, which = np.unique(numbers.rows << 32 | subjects, return_inverse=True)
-        pairs = pairs[_best(pairs >> 32, np.bincount(which, promise).astype(float), _NUMBERS)]
+        pairs = pairs[best_of_rows(pairs >> 32, np.bincount(which, promise).astype(float), _NUMBERS)]
         rows, tried = pairs >> 32, pairs.astype(np.uint32)
 
         entries = numbers.with_values(np.arange(len(numbers.keys))).take(rows)
@@ -128,7 +128,7 @@ class Explainer:
         if not len(categories.keys):
             return None
         pairs = np.unique(categories.rows << 32 | categories.keys)
-        pairs = pairs[_best(pairs >> 32, self._promise(features, pairs), _CATEGORIES)]
+        pairs = pairs[best_of_rows(pairs >> 32, self._promise(features, pairs), _CATEGORIES)]
         rows, fields = pairs >> 32, pairs.astype(np.uint32)
         copies = features.take(rows)
         own = copies.categories
@@ -180,7 +180,9 @@ class Explainer:
         )
         leaning = self._salience.of_words
         promise = np.maximum(leaning(tokens.keys[firsts]), leaning(tokens.shapes[firsts]))
-        chosen = _best(distinct >> 32, promise * np.log1p(np.bincount(which)), self._count + _SPARE_WORDS)
+        chosen = best_of_rows(
+            distinct >> 32, promise * np.log1p(np.bincount(which)), self._count + _SPARE_WORDS
+        )
 
         # A word takes its shape and the pairs on both sides of it along.
         trial_of = np.full(len(distinct), -1)
@@ -203,7 +205,7 @@ class Explainer:
         return _Trials(rows, fields, copies._replace(words=copies.words.where(keep)), word)
 
 
-def _best(rows: Indices, scores: Floats, count: int) -> Indices:
+def best_of_rows(rows: Indices, scores: Floats, count: int) -> Indices:
     """The indices of each row's `count` highest positive scores, in order of row."""
     positive = np.flatnonzero(scores > 0)
     order = positive[np.lexsort((-scores[positive], rows[positive]))]

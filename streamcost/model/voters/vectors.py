@@ -1,23 +1,19 @@
 """The vector voter: a Bayesian logistic regression on each dense vector, such as a text's embedding."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from streamcost.events.features import Bag, Floats, Indices, Mask, mixed
-from streamcost.events.vectors import SURE_LENGTH
+from streamcost.events.features import Floats, Mask
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.regression import dot, sigmoid
 from streamcost.model.saved import Saved, Snapshot
+from streamcost.model.vector_fields import MAX_WIDTH, VectorFinder, VectorKey, vectors_in
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 
-MAX_VECTORS = 4
-MAX_WIDTH = 512
-"""A longer vector is folded onto this many columns, with random signs. Part of the state format."""
 PRIOR_VARIANCE = 30.0
 """The prior variance of the weight of any direction, where vectors lie at distance 1 from their mean."""
 INTERCEPT_PRIOR_VARIANCE = 9.0
@@ -25,9 +21,7 @@ FORGETTING = 2e-5
 """How far the posterior relaxes towards the prior with each unit of absolute error."""
 FORGETTING_ON_DRIFT = 0.2
 
-_LESSONS_OF_PROOF = 20
-"""A short list of numbers is a vector once it has had one length in so many lessons in a row."""
-_MOST_CANDIDATES = 64
+_LESSONS_BEFORE_CLIPPING = 20
 _FURTHEST = 3.0
 """Outliers are drawn in to this distance from the mean."""
 _MEMORY = 5_000
@@ -85,22 +79,21 @@ class VectorRegression(Saved):
 
     def _follow(self, vectors: Floats) -> None:
         """Update the running mean, and the mean distance from it."""
-        folded = _folded(vectors)
         self.lessons = min(self.lessons + len(vectors), _MEMORY)
         share = len(vectors) / self.lessons
-        if self.lessons > _LESSONS_OF_PROOF and self.spread:
-            folded = self.mean + self._design(vectors)[:, 1:] * self.spread
-        self.mean = self.mean + share * (folded.mean(axis=0) - self.mean)
-        self.spread += share * (float(np.linalg.norm(folded - self.mean, axis=1).mean()) - self.spread)
+        if self.lessons > _LESSONS_BEFORE_CLIPPING and self.spread:
+            vectors = self.mean + self._design(vectors)[:, 1:] * self.spread
+        self.mean = self.mean + share * (vectors.mean(axis=0) - self.mean)
+        self.spread += share * (float(np.linalg.norm(vectors - self.mean, axis=1).mean()) - self.spread)
 
     def _design(self, vectors: Floats) -> Floats:
-        centred = _folded(vectors) - self.mean
+        centred = vectors - self.mean
         distances = np.sqrt(np.einsum("ij,ij->i", centred, centred))
         scales = np.maximum(distances / _FURTHEST, self.spread or math.inf)
         return np.column_stack([np.ones(len(vectors)), centred / scales[:, None]])
 
 
-Regressions = dict[tuple[int, int], VectorRegression]
+Regressions = dict[VectorKey, VectorRegression]
 """A regression for each vector, by its field's key and its length."""
 
 
@@ -110,8 +103,7 @@ class VectorVoter(Voter):
     def __init__(self, context: VoterContext) -> None:
         self._balance = context.balance
         self.regressions: Regressions = {}
-        self.streaks: dict[int, tuple[int, int]] = {}
-        """For each field that may hold a vector: its last length, and the lessons in a row that had it."""
+        self.finder = VectorFinder()
 
     @property
     def applies(self) -> bool:
@@ -120,11 +112,15 @@ class VectorVoter(Voter):
     def learn(self, view: View, lessons: Lessons) -> None:
         if not len(view.vectors.keys):
             return
-        self._find_vectors(view.vectors)
+        for key in self.finder.new_vectors(view.vectors, self.regressions):
+            self.regressions[key] = VectorRegression(length=key[1])
         # Weights average 1 within each class. The offset corrects the prior for the gate's subsampling.
         mean_weights = self._balance.mean_weights
         weights = lessons.weights / mean_weights[lessons.labels.astype(int)]
-        found = list(_vectors_in(view.vectors, self.regressions))
+        found = [
+            (self.regressions[key], rows, table)
+            for key, rows, table in vectors_in(view.vectors, self.regressions)
+        ]
         for regression, rows, vectors in found:
             offsets = np.full(len(view), math.log(mean_weights[0] / mean_weights[1]))
             for other, its_rows, its_vectors in found:
@@ -145,54 +141,20 @@ class VectorVoter(Voter):
     def snapshot(self) -> Snapshot:
         return {
             "regressions": [[*key, each.snapshot()] for key, each in self.regressions.items()],
-            "streaks": [[field, *streak] for field, streak in self.streaks.items()],
+            "streaks": self.finder.streaks,
         }
 
     def restore(self, state: Snapshot) -> None:
         """Restore a snapshot, which is empty if the model had no such voter."""
-        self.streaks = {field: (length, count) for field, length, count in state.get("streaks", ())}
+        self.finder.streaks = state.get("streaks", [])
         self.regressions = {}
         for field, length, saved in state.get("regressions", ()):
             self.regressions[field, length] = VectorRegression(length)
             self.regressions[field, length].restore(saved)
 
-    def _find_vectors(self, bag: Bag) -> None:
-        """Start a regression for each new vector. A basket's prices, whose number varies, are none."""
-        starts, lengths = _runs(bag)
-        for field, length in zip(bag.keys[starts].tolist(), lengths.tolist(), strict=True):
-            if (field, length) in self.regressions or len(self.regressions) == MAX_VECTORS:
-                continue
-            last, count = self.streaks.pop(field, (length, 0))
-            if (count := 1 + count * (last == length)) >= _LESSONS_OF_PROOF or length >= SURE_LENGTH:
-                self.regressions[field, length] = VectorRegression(length)
-            elif len(self.streaks) < _MOST_CANDIDATES:
-                self.streaks[field] = length, count
-
 
 def _vote(regressions: Regressions, view: View) -> Floats:
     votes = np.full(len(view), np.nan)
-    for regression, rows, vectors in _vectors_in(view.vectors, regressions):
-        votes[rows] = np.nan_to_num(votes[rows]) + regression.scores(vectors)
+    for key, rows, vectors in vectors_in(view.vectors, regressions):
+        votes[rows] = np.nan_to_num(votes[rows]) + regressions[key].scores(vectors)
     return votes
-
-
-def _vectors_in(bag: Bag, regressions: Regressions) -> Iterator[tuple[VectorRegression, Indices, Floats]]:
-    """For each regression: the rows of the events that have its vector, and those vectors as a table."""
-    starts, lengths = _runs(bag)
-    for (field, length), regression in regressions.items():
-        if len(own := starts[(bag.keys[starts] == field) & (lengths == length)]):
-            yield regression, bag.rows[own], bag.values[own[:, None] + np.arange(length)].astype(float)
-
-
-def _runs(bag: Bag) -> tuple[Indices, Indices]:
-    """Where each vector starts among the bag's entries, and its length."""
-    starts = np.flatnonzero(np.diff(bag.rows << 32 | bag.keys, prepend=-1))
-    return starts, np.diff(starts, append=len(bag.keys))
-
-
-def _folded(vectors: Floats) -> Floats:
-    if (length := vectors.shape[1]) <= MAX_WIDTH:
-        return vectors
-    signed = np.where(mixed(np.arange(length), 0) & 1, vectors, -vectors)
-    padded = np.pad(signed, ((0, 0), (0, -length % MAX_WIDTH)))
-    return np.asarray(padded.reshape(len(vectors), -1, MAX_WIDTH).sum(axis=1))

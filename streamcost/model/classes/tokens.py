@@ -1,0 +1,122 @@
+"""The two votes on sparse tokens: naive Bayes, and a softmax regression."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from streamcost.events.features import Bag, Floats, Indices, Keys, Mask
+from streamcost.model.classes.table import Cells, Floats32, TokenTable
+from streamcost.model.classes.targets import Targets, padded
+from streamcost.model.freezing import TableCopier, frozen_copy
+from streamcost.model.saved import Saved
+
+SMOOTHING = 0.01
+"""The mass that naive Bayes adds to every cell. An event's tokens have unit norm."""
+RATE, RATE_DELAY = 20.0, 4.0
+"""The regression's learning rate for a token that n lessons have had is RATE / sqrt(RATE_DELAY + n)."""
+LEAST_RESIDUAL = 0.1
+"""A class whose probability is off by less learns nothing from a lesson, which keeps the table sparse."""
+
+
+class TokenVoter(Saved):
+    """Scores each class from an event's tokens in two ways, both linear in the tokens.
+
+    Naive Bayes learns much from a class's first lessons, and the regression learns what tells similar
+    classes apart. `counts` holds the number of lessons with each token, by its hash, and `lessons` the
+    number of all. `totals` holds each class's mass.
+    """
+
+    SAVED = ("table", "counts", "lessons", "totals")
+
+    def __init__(self, slots: int) -> None:
+        self.table = TokenTable()
+        self.counts = np.zeros(slots, np.float32)
+        self.lessons, self.totals = 0.0, np.empty(0)
+        self._copier = TableCopier()
+
+    def frozen(self) -> Self:
+        return frozen_copy(self, table=frozen_copy(self.table), counts=self._copier.copy_of(self.counts))
+
+    def tf_idf(self, tokens: Bag) -> Bag:
+        """The tokens with their values raised by their rarity."""
+        rarity = np.log((self.lessons + 2) / (self.counts[self._slots(tokens.keys)] + 1))
+        return tokens.with_values(tokens.values * (1 + np.maximum(rarity, 0)))
+
+    def votes(self, tokens: Bag) -> Floats:
+        """The votes of naive Bayes and of the regression, indexed by vote, event and class."""
+        if not len(tokens.keys):
+            return np.zeros((2, len(tokens), len(self.totals)))
+        distinct, matrix = _compact(tokens)
+        return np.array([matrix @ each for each in self._coefficients(distinct)], float)
+
+    def effects(self, tokens: Bag, shares: Floats, contrasts: Floats) -> Floats:
+        """What each entry adds to the two votes in these `shares`, summed by its event's `contrasts`."""
+        if not len(tokens.keys):
+            return np.empty(0)
+        distinct, matrix = _compact(tokens)
+        bayes, weights = self._coefficients(distinct)
+        blended = np.float32(shares[0]) * bayes + np.float32(shares[1]) * weights
+        terms = blended[matrix.indices] * contrasts.astype(np.float32)[tokens.rows]
+        return np.asarray(matrix.data * terms.sum(axis=1), float)
+
+    def learn(self, tokens: Bag, targets: Targets, votes: Floats) -> None:
+        """Learn a batch, on which it has cast these `votes`."""
+        self.totals = padded(self.totals, targets.classes)
+        if not len(tokens.keys):
+            return
+        distinct, matrix = _compact(tokens)
+        slots = self._slots(distinct)
+        np.add.at(self.counts, slots, np.bincount(matrix.indices).astype(np.float32))
+        self._copier.note_change(slots)
+        self.lessons += len(tokens)
+        self.totals = self.totals + np.bincount(
+            targets.columns, targets.weights * tokens.sums(tokens.values), targets.classes
+        )
+
+        residuals = targets.one_hot - softmax(votes[1], axis=1)
+        residuals[abs(residuals) < LEAST_RESIDUAL] = 0
+        # As the real and the imaginary part, masses and gradients come out in the same cells.
+        both = matrix.T.tocsr() @ csr_array((targets.one_hot + 1j * residuals) * targets.weights[:, None])
+        both.sort_indices()
+        rows = np.arange(len(distinct)).repeat(np.diff(both.indptr))
+        rates = RATE / np.sqrt(RATE_DELAY + self.counts[slots])
+        self.table.add(Cells.of(distinct[rows], both.indices, both.data.real, rates[rows] * both.data.imag))
+
+    def forget(self, kept: Floats) -> None:
+        """Keep only this share of what is known about each class."""
+        if not self.totals.any():
+            return
+        overall = float(kept @ self.totals / self.totals.sum())
+        self.table.scale(kept)
+        self.totals, self.lessons = self.totals * kept, self.lessons * overall
+        self.counts *= overall
+        self._copier.note_change()
+
+    def erase(self, is_named: Callable[[Keys], Mask]) -> None:
+        slots = self._slots(self.table.erase(is_named))
+        self.counts[slots] = 0
+        self._copier.note_change(slots)
+
+    def _coefficients(self, tokens: Keys) -> tuple[Floats32, Floats32]:
+        """For each token and class: the log of its mass over the mass expected by chance, and its weight."""
+        masses, weights = self.table.rows(tokens, len(self.totals))
+        shares = ((self.totals + 1) / (self.totals + 1).sum()).astype(np.float32)
+        expected = masses.sum(axis=1, keepdims=True) * shares
+        return np.log((masses + SMOOTHING) / (expected + SMOOTHING)), weights
+
+    def _slots(self, tokens: Keys) -> Indices:
+        return (tokens % len(self.counts)).astype(np.int64)
+
+
+def of_unit_norm(tokens: Bag) -> Bag:
+    return tokens.with_values(tokens.values / np.sqrt(tokens.sums(tokens.values**2))[tokens.rows])
+
+
+def _compact(tokens: Bag) -> tuple[Keys, csr_array]:
+    """The distinct tokens, and a matrix with a row for each event and a column for each of those."""
+    distinct, columns = np.unique(tokens.keys, return_inverse=True)
+    entries = tokens.values.astype(np.float32), columns, tokens.offsets
+    return distinct, csr_array(entries, shape=(len(tokens), len(distinct)))
