@@ -173,6 +173,20 @@ def test_events_may_lack_fields_or_have_wild_values():
         assert {cause.field for cause in causes} <= set(event)
 
 
+def test_probabilities_are_calibrated_through_the_gate_which_thins(monkeypatch):
+    monkeypatch.setattr(census, "WARM_UP", 300)
+    events, kinds = stream(6_000, classes=4, fields=["text"])
+    rng = np.random.default_rng(0)
+    noisy = np.where(rng.random(len(kinds)) < 0.2, rng.integers(4, size=len(kinds)), kinds)
+    model = ClassModel(CONFIG)
+    probabilities = progressively(model, events, noisy)
+    accuracy = (probabilities.argmax(axis=1) == noisy)[3_000:].mean()
+    assert accuracy > 0.8
+    assert probabilities.max(axis=1)[3_000:].mean() == pytest.approx(accuracy, abs=0.04)
+    assert model.version < 0.45 * len(kinds)
+    assert model.drifts == 0
+
+
 def test_the_gate_passes_by_importance_and_always_passes_mistakes_and_young_classes(monkeypatch):
     monkeypatch.setattr(census, "WARM_UP", 10)
     events, _ = stream(410, fields=["text"])

@@ -13,7 +13,7 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 MAX_CLASSES = 1_000
-WARM_UP = 10_000
+WARM_UP = 20_000
 """The number of lessons until which every labelled event passes the gate."""
 YOUNG = 100
 """A class always passes until it has so many lessons, and again after it has drifted."""
@@ -82,9 +82,14 @@ class Census(Saved):
         self.lessons, self.totals = self.lessons * kept, self.totals * kept.max()
 
     @property
+    def shares(self) -> Floats:
+        """How common each class is."""
+        return _shares(self.totals + _PSEUDO_LESSONS)
+
+    @property
     def votes(self) -> Floats:
         """Three votes that hold for every event: how common each class is, was of late, and is young."""
-        shares = _shares(self.totals + _PSEUDO_LESSONS)
+        shares = self.shares
         recent = _shares(self.recent + _PSEUDO_LESSONS * len(self) * shares)
         return np.array([np.log(shares), np.log(recent / shares), (1 + self.lessons) ** -0.5])
 
@@ -97,7 +102,7 @@ class Census(Saved):
         if not len(self):
             return np.ones(len(keys))
         columns = self.columns_of(keys)
-        rarity = 1 / (len(self) * _shares(self.totals + _PSEUDO_LESSONS)[columns])
+        rarity = 1 / (len(self) * self.shares[columns])
         by_cost = USUAL_CHANCE * self.scale.ratios(importances)
         by_rarity = np.where(rarity > 1, USUAL_CHANCE * rarity, 0.0)
         floor = max(LEAST_CHANCE, (WARM_UP / (self.version + 1)) ** 2)

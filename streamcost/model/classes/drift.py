@@ -1,46 +1,40 @@
-"""Concept drift detection for many classes: a CUSUM test on each class's mistakes."""
+"""Concept drift detection for many classes: CUSUM tests on how surprising the labels are."""
 
 import numpy as np
 
-from streamcost.events.features import Indices, Mask
+from streamcost.events.features import Floats, Mask
 from streamcost.model.classes.targets import Targets, padded
 from streamcost.model.saved import Saved
 
-THRESHOLD = 15.0
+THRESHOLD = 12.0
 """The log-likelihood ratio at which a class has drifted."""
-_RISE = 0.5
-"""The test is against a rate of mistakes that lies this share of the way from the usual one to 1."""
-_LEAST_RATE = 0.05
-_MEMORY = 300
-"""The usual rate is taken over so many of a class's lessons."""
-_PRESUMED_MISTAKES = 3.0
-"""A class begins with these, since mistakes on a young class are no sign of drift."""
+STREAM_THRESHOLD, THRESHOLD_IN_A_DRIFT = 30.0, 0.5
+"""Where that of all lessons together exceeds the first, a class has drifted from the second on."""
+_CHANGED_SHARE = 0.5
+"""The tests are against a stream in which this share of the labels has nothing to do with the votes."""
+_MOST_EVIDENCE = 3.0
+"""No one label counts for more, since it may be wrong."""
 
 
 class ClassDriftDetector(Saved):
-    """Watches, for each class, the lessons that were of that class or were taken for it.
+    """Tests the whole stream and each class. A lesson counts half for its class and half for the guessed one.
 
-    `trials` and `mistakes` are their decayed weights, and `evidence` is the CUSUM statistic.
+    A mistake counts only as far as the model was sure, so hard events and young classes are no drift.
     """
 
-    SAVED = ("trials", "mistakes", "evidence")
+    SAVED = ("evidence", "stream_evidence")
 
     def __init__(self) -> None:
-        self.trials, self.mistakes, self.evidence = np.empty(0), np.empty(0), np.empty(0)
+        self.evidence, self.stream_evidence = np.empty(0), 0.0
 
-    def update(self, guesses: Indices, targets: Targets) -> Mask:
-        """Return which classes have drifted, given each lesson's likeliest class. Those start afresh."""
-        count, wrong = targets.classes, guesses != targets.columns
-        trials, mistakes, evidence = (padded(x, count) for x in (self.trials, self.mistakes, self.evidence))
-        hits = targets.take(np.flatnonzero(~wrong)).totals
-        misses = np.bincount(
-            np.append(targets.columns[wrong], guesses[wrong]), np.tile(targets.weights[wrong], 2), count
-        )
-        usual = ((mistakes + _PRESUMED_MISTAKES) / (trials + _PRESUMED_MISTAKES)).clip(_LEAST_RATE)
-        evidence = evidence + misses * np.log1p(_RISE * (1 / usual - 1)) + hits * np.log1p(-_RISE)
-        drifted = evidence > THRESHOLD
-        kept = np.exp(-(hits + misses) / _MEMORY)
-        self.trials = np.where(drifted, 0.0, trials * kept + hits + misses)
-        self.mistakes = np.where(drifted, 0.0, mistakes * kept + misses)
+    def update(self, probabilities: Floats, shares: Floats, targets: Targets) -> Mask:
+        """Return which classes have drifted. Their tests start afresh."""
+        labels, guesses = targets.columns, probabilities.argmax(axis=1)
+        by_chance = shares[labels] / probabilities[np.arange(len(labels)), labels]
+        ratios = np.log1p(_CHANGED_SHARE * (by_chance - 1)).clip(max=_MOST_EVIDENCE) * targets.weights
+        halves = np.bincount(np.append(labels, guesses), np.tile(ratios / 2, 2), targets.classes)
+        evidence = padded(self.evidence, targets.classes) + halves
+        self.stream_evidence = float(np.clip(self.stream_evidence + ratios.sum(), 0, 2 * STREAM_THRESHOLD))
+        drifted = evidence > (THRESHOLD_IN_A_DRIFT if self.stream_evidence > STREAM_THRESHOLD else THRESHOLD)
         self.evidence = np.where(drifted, 0.0, evidence.clip(0))
         return np.asarray(drifted)

@@ -7,8 +7,9 @@ import numpy as np
 from streamcost.events.features import Bag, Features, Floats, Keys, mixed
 from streamcost.events.text import is_word
 from streamcost.model.columns import Columns
-from streamcost.model.vocabulary import PAIR_VALUE
 
+PAIR_VALUE = 1 / 3
+"""The value of a pair of words, where that of a word is 1. Part of the state format."""
 _PART_VALUE = 0.3
 """The value of a string's part, where that of the whole string is 1. Part of the state format."""
 _BIN_LEVELS = np.array([0, -2, -4])

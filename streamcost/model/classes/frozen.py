@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from streamcost.events.features import Bag, Features, Floats, Indices, Keys, Mask
 from streamcost.model.classes.blend import ClassBlend
@@ -16,7 +15,7 @@ from streamcost.model.classes.tokens import TokenVoter, of_unit_norm
 from streamcost.model.columns import Columns
 from streamcost.model.vector_fields import VectorKey, vectors_in
 
-CENSUS, WORDS, FIELDS, NUMBERS, VECTORS = slice(3), slice(3, 5), slice(5, 7), slice(7, 9), slice(9, 11)
+CENSUS, WORDS, FIELDS, NUMBERS, VECTORS = slice(3), slice(3, 6), slice(6, 9), slice(9, 11), slice(11, 13)
 """The places of each voter's votes. Part of the state format."""
 VOTES = VECTORS.stop
 
@@ -90,7 +89,7 @@ class FrozenClassModel:
         """A row for each event and a column for each of `names`. No row depends on the others."""
         probabilities = np.empty((len(features.words), len(self.keys)))
         for rows, inputs in self._pieces(features):
-            probabilities[rows] = np.exp(self.blend.log_probabilities(self._votes(inputs)))
+            probabilities[rows] = self.blend.probabilities(self._votes(inputs), self.census.shares)
         return probabilities
 
     def votes(self, features: Features) -> Floats:
@@ -101,7 +100,10 @@ class FrozenClassModel:
         return votes
 
     def effects(self, features: Features, columns: Indices) -> Effects:
-        """Split each event's log-odds of the class in its column, against its rivals, among its parts."""
+        """Split each event's log-odds of the class in its column, against its rivals, among its parts.
+
+        It needs two classes or more.
+        """
         pieces = [self._effects(inputs, columns[rows]) for rows, inputs in self._pieces(features)]
         return Effects(*map(Bag.concatenate, zip(*pieces, strict=True)))
 
@@ -129,7 +131,7 @@ class FrozenClassModel:
 
     def _effects(self, inputs: Inputs, columns: Indices) -> Effects:
         weights, votes, count = self.blend.weights, self._votes(inputs), len(columns)
-        contrasts = _contrasts(self.blend.log_probabilities(votes), columns)
+        contrasts = _contrasts(self.blend.probabilities(votes, self.census.shares), columns)
         of_votes = weights[:, None] * (votes * contrasts).sum(axis=2)
         words = inputs.words.with_values(self.words.effects(inputs.words, weights[WORDS], contrasts))
         of_tokens = self.fields.effects(inputs.fields, weights[FIELDS], contrasts)
@@ -151,9 +153,8 @@ def with_numbers(numbers: Floats) -> Indices:
     return np.flatnonzero(~np.isnan(numbers).all(axis=1))
 
 
-def _contrasts(log_probabilities: Floats, columns: Indices) -> Floats:
+def _contrasts(probabilities: Floats, columns: Indices) -> Floats:
     """The gradient of each column's log-odds by the scores: 1 for itself, and minus each rival's share."""
-    is_own = columns[:, None] == np.arange(log_probabilities.shape[1])
-    if is_own.all():
-        return np.zeros(is_own.shape)
-    return np.asarray(is_own - softmax(np.where(is_own, -np.inf, log_probabilities), axis=1))
+    is_own = columns[:, None] == np.arange(probabilities.shape[1])
+    rivals = np.where(is_own, 0.0, probabilities)
+    return np.asarray(is_own - rivals / rivals.sum(axis=1, keepdims=True))

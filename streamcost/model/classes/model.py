@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamcost.config import Config
 from streamcost.events.features import Features, Floats, Keys, Mask
 from streamcost.model.categories import PART_OF_A_VALUE
-from streamcost.model.classes.blend import NOISE_ON_DRIFT, ClassBlend
+from streamcost.model.classes.blend import ClassBlend
 from streamcost.model.classes.census import Census
 from streamcost.model.classes.drift import ClassDriftDetector
 from streamcost.model.classes.fields import numbers_of
@@ -27,7 +27,7 @@ MATURE_STEP = 64
 """The events in a step of a mature stream, and the most lessons that are applied at once."""
 HALF_LIFE, HALF_LIFE_A_CLASS = 20_000, 200
 """What a lesson taught is halved after the first so many more, plus the second for each class."""
-KEPT_ON_DRIFT = 0.05
+KEPT_ON_DRIFT = 0.02
 
 _BATCH_DIVISOR = 32
 """At most about one lesson is applied at once for this many that the model already has."""
@@ -37,8 +37,8 @@ _WORD_SLOTS, _FIELD_SLOTS = 2**20, 2**17
 _BLEND_PRIOR = np.array(
     [
         *[(1.0, 0.3), (0.3, 0.3), (0.0, 1.0)],  # The census: common, recent and young.
-        *[(0.7, 0.5), (0.5, 0.4)],  # Words: naive Bayes and the regression.
-        *[(0.3, 0.4), (0.3, 0.4)],  # Fields: the same.
+        *[(0.8, 0.5), (0.0, 1.0), (0.6, 0.4)],  # Words: naive Bayes twice, and the regression.
+        *[(0.3, 0.5), (0.0, 0.5), (0.3, 0.4)],  # Fields: the same.
         *[(0.2, 0.2), (0.3, 0.3)],  # Numbers: the discriminant and the neighbours.
         *[(0.1, 0.2), (0.3, 0.3)],  # Vectors: the same.
     ]
@@ -64,7 +64,7 @@ class ClassModel(Saved):
         self.numbers, self.recent_numbers = PointVoter(), np.empty((0, 0), np.float32)
         self.vectors: dict[VectorKey, PointVoter] = {}
         self.vector_finder = VectorFinder()
-        self.blend = ClassBlend(*_BLEND_PRIOR.T.copy())
+        self.blend = ClassBlend(_BLEND_PRIOR)
         self.drift_detector, self.drifts = ClassDriftDetector(), 0
         self._frozen: FrozenClassModel | None = None
 
@@ -125,29 +125,27 @@ class ClassModel(Saved):
 
     def _apply(self, lessons: Lessons) -> None:
         """Learn one batch. The blend and the drift detector take the votes from before it."""
-        votes, version = self.frozen().votes(lessons.features), self.version
+        votes, shares, version = self.frozen().votes(lessons.features), self.census.shares, self.version
         self._frozen = None
         rows, targets = self.census.learn(lessons)
         if not len(rows):
             return
         features = lessons.features if len(rows) == len(lessons) else lessons.features.take(rows)
-        votes, known = votes[:, rows], votes.shape[2]
-        drifted = np.zeros(0, bool)
-        if known > 1 and len(scorable := np.flatnonzero(targets.columns < known)):
-            some = targets.take(scorable)
-            guesses = self.blend.log_probabilities(votes[:, scorable]).argmax(axis=1)
-            drifted = self.drift_detector.update(guesses, some)
-            self.blend.learn(votes[:, scorable], some)
-        self._teach_voters(features, targets, padded(votes, *votes.shape[:2], targets.classes))
-
-        if drifted.any():
-            self.drifts += 1
-            if self._config.model.adapt_to_drift:
-                self._forget(np.where(drifted, KEPT_ON_DRIFT, 1.0))
-                self.blend.loosen(NOISE_ON_DRIFT)
+        if len(shares) > 1 and len(known := np.flatnonzero(targets.columns < len(shares))):
+            self._judge(votes[:, rows[known]], shares, targets.take(known))
+        self._teach_voters(features, targets, padded(votes[:, rows], len(votes), len(rows), targets.classes))
         if self.version // _DECAY_EVERY > version // _DECAY_EVERY:
             half_life = HALF_LIFE + HALF_LIFE_A_CLASS * targets.classes
             self._forget(np.full(targets.classes, 0.5 ** (_DECAY_EVERY / half_life)))
+
+    def _judge(self, votes: Floats, shares: Floats, targets: Targets) -> None:
+        """Hold the votes against the answers: look for drift, and fit the blend."""
+        drifted = self.drift_detector.update(self.blend.probabilities(votes, shares), shares, targets)
+        self.blend.learn(votes, shares, targets)
+        self.drifts += int(drifted.any())
+        if drifted.any() and self._config.model.adapt_to_drift:
+            self._forget(np.where(drifted, KEPT_ON_DRIFT, 1.0))
+            self.blend.on_drift()
 
     def _teach_voters(self, features: Features, targets: Targets, votes: Floats) -> None:
         self.columns.learn(numbers_of(features), lambda: features.history.keys)

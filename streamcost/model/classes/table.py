@@ -1,7 +1,8 @@
 """A sparse table of tokens by classes, whose size does not grow with the number of classes."""
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,12 @@ _KEPT_SHARE = 0.8
 """The share of the most cells that is kept then, which leaves new tokens time to recur."""
 _MOST_RECENT_CELLS = 150_000
 _CLASS_BITS = 32
-_LAST_CLASS = 2**_CLASS_BITS - 1
 
 Floats32 = NDArray[np.float32]
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True)
+class Cells:
     """Cells of the table, sorted by key. They are never changed in place."""
 
     keys: Hashes
@@ -33,15 +34,16 @@ class Cells(NamedTuple):
         keys = tokens.astype(np.uint64) << _CLASS_BITS | columns.astype(np.uint64)
         return cls(keys, masses.astype(np.float32), weights.astype(np.float32))
 
-    @property
-    def tokens(self) -> Keys:
-        return (self.keys >> _CLASS_BITS).astype(np.uint32)
+    @functools.cached_property
+    def index(self) -> tuple[Keys, NDArray[np.int32]]:
+        """The distinct tokens, and the offsets of their cells as in a CSR matrix."""
+        tokens = (self.keys >> _CLASS_BITS).astype(np.uint32)
+        starts = np.flatnonzero(np.append(len(tokens) > 0, tokens[1:] != tokens[:-1]))
+        return tokens[starts], np.append(starts, len(tokens)).astype(np.int32)
 
-    @property
-    def columns(self) -> Keys:
-        return self.keys.astype(np.uint32)
-
-    def where(self, keep: Mask | Indices) -> "Cells":
+    def of_chosen_tokens(self, chosen: Mask) -> "Cells":
+        """The cells of some tokens of the `index`."""
+        keep = chosen.repeat(np.diff(self.index[1]))
         return Cells(self.keys[keep], self.masses[keep], self.weights[keep])
 
     def plus(self, other: "Cells") -> "Cells":
@@ -53,19 +55,22 @@ class Cells(NamedTuple):
         is_old = np.ones(len(self.keys) + np.count_nonzero(is_new), bool)
         is_old[places[is_new]] = False
         total = Cells(np.zeros(len(is_old), np.uint64), *np.zeros((2, len(is_old)), np.float32))
-        total.keys[is_old], total.masses[is_old], total.weights[is_old] = self
+        total.keys[is_old], total.masses[is_old], total.weights[is_old] = self.keys, self.masses, self.weights
         total.keys[places] = other.keys
         total.masses[places] += other.masses
         total.weights[places] += other.weights
         return total
 
-    def of_tokens(self, tokens: Keys) -> tuple[Indices, "Cells"]:
-        """The cells of these tokens, and for each cell the position of its token among them."""
-        firsts = tokens.astype(np.uint64) << _CLASS_BITS
-        starts = self.keys.searchsorted(firsts)
-        sizes = self.keys.searchsorted(firsts | _LAST_CLASS) - starts
-        chosen = np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
-        return np.arange(len(tokens)).repeat(sizes), self.where(chosen)
+    def find(self, tokens: Keys) -> tuple[Indices, Indices]:
+        """For each cell of these tokens: the position of its token among them, and its own position."""
+        if not len(self.keys):
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        known, offsets = self.index
+        places = known.searchsorted(tokens)
+        found = np.flatnonzero(known.take(places, mode="clip") == tokens)
+        starts = offsets[places[found]]
+        sizes = offsets[places[found] + 1] - starts
+        return found.repeat(sizes), np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
 
 
 _NO_CELLS = Cells(np.empty(0, np.uint64), np.empty(0, np.float32), np.empty(0, np.float32))
@@ -85,10 +90,10 @@ class TokenTable(Saved):
         """The masses and the weights, with a row for each token and a column for each class."""
         masses, weights = np.zeros((2, len(tokens) * classes), np.float32)
         for part in (self.settled, self.recent):
-            rows, cells = part.of_tokens(tokens)
-            places = rows * classes + cells.columns
-            masses[places] += cells.masses
-            weights[places] += cells.weights
+            rows, cells = part.find(tokens)
+            places = rows * classes + part.keys[cells].astype(np.uint32)
+            masses[places] += part.masses[cells]
+            weights[places] += part.weights[cells]
         return masses.reshape(-1, classes), weights.reshape(-1, classes)
 
     def add(self, cells: Cells) -> None:
@@ -100,7 +105,7 @@ class TokenTable(Saved):
         """Multiply each class's cells by its factor."""
 
         def scaled(part: Cells) -> Cells:
-            each = factors.astype(np.float32)[part.columns]
+            each = factors.astype(np.float32)[part.keys.astype(np.uint32)]
             return Cells(part.keys, part.masses * each, part.weights * each)
 
         self.settled, self.recent = scaled(self.settled), scaled(self.recent)
@@ -108,12 +113,13 @@ class TokenTable(Saved):
     def erase(self, is_named: Callable[[Keys], Mask]) -> Keys:
         """Drop the named tokens, and return them."""
         self._settle()
-        named = is_named(tokens := self.settled.tokens)
-        self.settled = self.settled.where(~named)
-        return np.unique(tokens[named])
+        named = is_named(tokens := self.settled.index[0])
+        self.settled = self.settled.of_chosen_tokens(~named)
+        return tokens[named]
 
     def snapshot(self) -> Snapshot:
-        return {"settled": list(self.settled), "recent": list(self.recent)}
+        parts = {"settled": self.settled, "recent": self.recent}
+        return {name: [part.keys, part.masses, part.weights] for name, part in parts.items()}
 
     def restore(self, state: Snapshot) -> None:
         self.settled, self.recent = Cells(*state["settled"]), Cells(*state["recent"])
@@ -121,15 +127,13 @@ class TokenTable(Saved):
     def _settle(self) -> None:
         self.settled, self.recent = self.settled.plus(self.recent), _NO_CELLS
         if len(self.settled.keys) > MOST_CELLS:
-            self.settled = self.settled.where(_of_heaviest_tokens(self.settled, _KEPT_SHARE * MOST_CELLS))
+            self.settled = _heaviest(self.settled, _KEPT_SHARE * MOST_CELLS)
 
 
-def _of_heaviest_tokens(cells: Cells, count: float) -> Mask:
-    """Mask of at most `count` cells, which are all those of the tokens with the most mass."""
-    tokens = cells.tokens
-    starts = np.flatnonzero(np.append(True, tokens[1:] != tokens[:-1]))
-    sizes = np.diff(starts, append=len(tokens))
-    order = np.argsort(-np.add.reduceat(cells.masses, starts), kind="stable")
-    kept = np.zeros(len(starts), bool)
-    kept[order[sizes[order].cumsum() <= count]] = True
-    return kept.repeat(sizes)
+def _heaviest(cells: Cells, count: float) -> Cells:
+    """At most `count` cells, which are all those of the tokens with the most mass."""
+    tokens, offsets = cells.index
+    order = np.argsort(-np.add.reduceat(cells.masses, offsets[:-1]), kind="stable")
+    kept = np.zeros(len(tokens), bool)
+    kept[order[np.diff(offsets)[order].cumsum() <= count]] = True
+    return cells.of_chosen_tokens(kept)

@@ -1,6 +1,6 @@
-"""The two votes on sparse tokens: naive Bayes, and a softmax regression."""
+"""The three votes on sparse tokens: naive Bayes at two smoothings, and a softmax regression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
@@ -13,8 +13,11 @@ from streamcost.model.classes.targets import Targets, padded
 from streamcost.model.freezing import TableCopier, frozen_copy
 from streamcost.model.saved import Saved
 
-SMOOTHING = 0.01
-"""The mass that naive Bayes adds to every cell. An event's tokens have unit norm."""
+SMOOTHINGS = (0.03, 0.5)
+"""The masses that naive Bayes adds to every cell, where an event's tokens have unit norm.
+
+With a vote for each, the blend learns how far to trust rare tokens against common ones."""
+VOTES = len(SMOOTHINGS) + 1
 RATE, RATE_DELAY = 20.0, 4.0
 """The regression's learning rate for a token that n lessons have had is RATE / sqrt(RATE_DELAY + n)."""
 LEAST_RESIDUAL = 0.1
@@ -22,11 +25,14 @@ LEAST_RESIDUAL = 0.1
 
 
 class TokenVoter(Saved):
-    """Scores each class from an event's tokens in two ways, both linear in the tokens.
+    """Scores each class from an event's tokens in ways that are all linear in them.
 
     Naive Bayes learns much from a class's first lessons, and the regression learns what tells similar
     classes apart. `counts` holds the number of lessons with each token, by its hash, and `lessons` the
     number of all. `totals` holds each class's mass.
+
+    As in costing, it takes the gate's sample as it is. Weights would add more variance than they remove bias,
+    and the blend, which has them, corrects that.
     """
 
     SAVED = ("table", "counts", "lessons", "totals")
@@ -48,17 +54,17 @@ class TokenVoter(Saved):
     def votes(self, tokens: Bag) -> Floats:
         """The votes of naive Bayes and of the regression, indexed by vote, event and class."""
         if not len(tokens.keys):
-            return np.zeros((2, len(tokens), len(self.totals)))
+            return np.zeros((VOTES, len(tokens), len(self.totals)))
         distinct, matrix = _compact(tokens)
         return np.array([matrix @ each for each in self._coefficients(distinct)], float)
 
     def effects(self, tokens: Bag, shares: Floats, contrasts: Floats) -> Floats:
-        """What each entry adds to the two votes in these `shares`, summed by its event's `contrasts`."""
+        """What each entry adds to the votes in these `shares`, summed by its event's `contrasts`."""
         if not len(tokens.keys):
             return np.empty(0)
         distinct, matrix = _compact(tokens)
-        bayes, weights = self._coefficients(distinct)
-        blended = np.float32(shares[0]) * bayes + np.float32(shares[1]) * weights
+        pairs = zip(shares.astype(np.float32), self._coefficients(distinct), strict=True)
+        blended = np.asarray(sum(share * coefficients for share, coefficients in pairs))
         terms = blended[matrix.indices] * contrasts.astype(np.float32)[tokens.rows]
         return np.asarray(matrix.data * terms.sum(axis=1), float)
 
@@ -72,14 +78,12 @@ class TokenVoter(Saved):
         np.add.at(self.counts, slots, np.bincount(matrix.indices).astype(np.float32))
         self._copier.note_change(slots)
         self.lessons += len(tokens)
-        self.totals = self.totals + np.bincount(
-            targets.columns, targets.weights * tokens.sums(tokens.values), targets.classes
-        )
+        self.totals = self.totals + tokens.sums(tokens.values) @ targets.one_hot
 
-        residuals = targets.one_hot - softmax(votes[1], axis=1)
+        residuals = targets.one_hot - softmax(votes[-1], axis=1)
         residuals[abs(residuals) < LEAST_RESIDUAL] = 0
         # As the real and the imaginary part, masses and gradients come out in the same cells.
-        both = matrix.T.tocsr() @ csr_array((targets.one_hot + 1j * residuals) * targets.weights[:, None])
+        both = matrix.T.tocsr() @ csr_array(targets.one_hot + 1j * residuals)
         both.sort_indices()
         rows = np.arange(len(distinct)).repeat(np.diff(both.indptr))
         rates = RATE / np.sqrt(RATE_DELAY + self.counts[slots])
@@ -89,6 +93,7 @@ class TokenVoter(Saved):
         """Keep only this share of what is known about each class."""
         if not self.totals.any():
             return
+        kept = kept[: len(self.totals)]
         overall = float(kept @ self.totals / self.totals.sum())
         self.table.scale(kept)
         self.totals, self.lessons = self.totals * kept, self.lessons * overall
@@ -100,12 +105,16 @@ class TokenVoter(Saved):
         self.counts[slots] = 0
         self._copier.note_change(slots)
 
-    def _coefficients(self, tokens: Keys) -> tuple[Floats32, Floats32]:
-        """For each token and class: the log of its mass over the mass expected by chance, and its weight."""
+    def _coefficients(self, tokens: Keys) -> Iterator[Floats32]:
+        """For each vote, a table of tokens by classes. Naive Bayes compares a mass with that of chance."""
         masses, weights = self.table.rows(tokens, len(self.totals))
         shares = ((self.totals + 1) / (self.totals + 1).sum()).astype(np.float32)
         expected = masses.sum(axis=1, keepdims=True) * shares
-        return np.log((masses + SMOOTHING) / (expected + SMOOTHING)), weights
+        for smoothing in SMOOTHINGS:
+            ratios = masses + smoothing
+            ratios /= expected + smoothing
+            yield np.log(ratios, out=ratios)
+        yield weights
 
     def _slots(self, tokens: Keys) -> Indices:
         return (tokens % len(self.counts)).astype(np.int64)
