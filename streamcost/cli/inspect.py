@@ -60,15 +60,13 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _model(model: Snapshot, monitors: Snapshot) -> dict[str, str]:
-    effects, voters = monitors.get("feature_usage", {}).get("effects", {}), model["voters"]
-    (blend := Blend([1.0])).restore(model["blend"])
-    # The voter of vectors, which is the last, has no weight until a vector has been learned.
-    weights = zip(voters, blend.weights, strict=False)
+    effects = monitors.get("feature_usage", {}).get("effects", {})
+    (blend := Blend({})).restore(model["blend"])
     leading = list(shares_of(effects).items())[:_LEADING_FIELDS]
     return {
         "relies on": ", ".join(f"{field} {share:.0%}" for field, share in leading)
         or "no recent flag has reasons",
-        "voters' weights": ", ".join(f"{n} {w:.2f}" for n, w in weights),
+        "voters' weights": ", ".join(f"{n} {w:.2f}" for n, w in blend.weights.items()),
     }
 
 

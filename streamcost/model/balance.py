@@ -56,6 +56,14 @@ class Balance(Saved):
         """How many events a lesson of each class stands for."""
         return np.asarray((self.recent_events + _EPSILON) / (self.recent_lessons + _EPSILON))
 
+    def levelled(self, lessons: Lessons) -> tuple[Floats, float]:
+        """Weights that average 1 within each class, and the offset in log-odds that makes up for that.
+
+        A regression thus takes a lesson for one observation, and still learns the stream's own base rate.
+        """
+        means = self.mean_weights
+        return lessons.weights / means[lessons.labels.astype(int)], math.log(means[0] / means[1])
+
     def learn(self, lessons: Lessons) -> None:
         counts = np.bincount(lessons.labels, minlength=2)
         self.forget(math.exp(-counts[self.rarer] / MEMORY))

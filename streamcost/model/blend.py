@@ -5,11 +5,12 @@ stream, or one with few positives, ages it slowly.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
+from streamcost.config.settings import VOTERS, VoterName
 from streamcost.events.features import Floats, Mask
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.regression import DenseRegression, logistic
@@ -49,26 +50,29 @@ class Blend(Saved):
     One more input, the surge, estimates by how many log-odds the latest labels exceeded the prediction.
     Where positives come in bursts it gains a weight, and probabilities rise and fall with each burst.
 
+    `voters` names those that it weighs, in the order of their weights. It takes votes with a column for each
+    of VOTERS.
+
     `excess` and `evidence` are the decayed sums of residuals and of curvatures whose ratio gives the surge.
     `lag_sums` holds the decayed sums for the autocorrelation: of the products of consecutive residuals,
     centred on the running `mean_residual`, of those products squared, and of the squared residuals.
     """
 
-    SAVED = ("regression", "excess", "evidence", ("lean", "mean_residual"), ("streaks", "lag_sums"))
+    SAVED = ("voters", "regression", "excess", "evidence", ("lean", "mean_residual"), ("streaks", "lag_sums"))
 
-    def __init__(self, shares: Sequence[float]) -> None:
+    def __init__(self, shares: Mapping[VoterName, float]) -> None:
         """`shares` are the voters' first weights, relative to each other."""
+        self.voters = list(shares)
         self.regression = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
         self.regression.grow(len(shares))
-        self.regression.weights[1:] = np.divide(shares, sum(shares))
+        self.regression.weights[1:] = np.divide([*shares.values()], sum(shares.values()))
         self.regression.grow(len(shares) + 1)
         self.excess = self.evidence = self.mean_residual = 0.0
         self.lag_sums = np.zeros(3)
 
     @property
-    def weights(self) -> Floats:
-        """The weight of each voter."""
-        return self.regression.weights[1:-1]
+    def weights(self) -> dict[VoterName, float]:
+        return dict(zip(self.voters, self.regression.weights[1:-1].tolist(), strict=True))
 
     @property
     def surge(self) -> float:
@@ -83,9 +87,10 @@ class Blend(Saved):
     def frozen(self) -> Self:
         return frozen_copy(self, regression=frozen_copy(self.regression), lag_sums=self.lag_sums.copy())
 
-    def add_voter(self) -> None:
-        """Make room for one more vote, as the last. It gets a share of the others' weight."""
-        regression, place = self.regression, len(self.weights) + 1
+    def add_voter(self, name: VoterName) -> None:
+        """Weigh one more voter, which gets a share of the others' weight."""
+        self.voters = [*self.voters, name]
+        regression, place = self.regression, len(self.voters)
         weights = regression.weights.copy()
         share = _NEWCOMERS_SHARE * weights[1:place].sum()
         weights[1:place] *= 1 - _NEWCOMERS_SHARE
@@ -97,10 +102,11 @@ class Blend(Saved):
 
     def log_odds(self, votes: Floats, surges: Floats | float) -> Floats:
         """The blended log-odds of each event; NaN where no voter voted."""
-        return self.regression.scores(_inputs(votes, surges))
+        return self.regression.scores(_inputs(self._own(votes), surges))
 
     def learn(self, votes: Floats, surges: Floats, labels: Mask, weights: Floats, ages: Floats) -> None:
         """Update on labelled votes. `ages` say by how many lessons each label was late."""
+        votes = self._own(votes)
         if not (voted := ~np.isnan(votes).all(axis=1)).any():
             return
         inputs, likelihood = _inputs(votes[voted], surges[voted]), logistic(labels[voted], weights[voted])
@@ -125,6 +131,9 @@ class Blend(Saved):
 
     def on_drift(self) -> None:
         self.regression.add_noise(DRIFT_NOISE, INTERCEPT_DRIFT_NOISE)
+
+    def _own(self, votes: Floats) -> Floats:
+        return votes.take(list(map(VOTERS.index, self.voters)), axis=1)
 
 
 def _inputs(votes: Floats, surges: Floats | float) -> Floats:

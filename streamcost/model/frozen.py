@@ -51,11 +51,11 @@ class FrozenModel:
         """Score a batch of events. `importances` has a column for each label, NaN where unknown."""
         view = self.encoder.view(features, importances)
         fill_in_importances(view, self.estimates)
-        votes, columns = np.full((len(view), len(VOTERS)), np.nan), list(map(VOTERS.index, self.voters))
-        for column, voter in zip(columns, self.voters.values(), strict=True):
+        votes = np.full((len(view), len(VOTERS)), np.nan)
+        for name, voter in self.voters.items():
             if voter:
-                votes[:, column] = voter.vote(view)
-        log_odds = self.blend.log_odds(votes.take(columns, axis=1), self.blend.surge)
+                votes[:, VOTERS.index(name)] = voter.vote(view)
+        log_odds = self.blend.log_odds(votes, self.blend.surge)
         # A few lessons cannot justify extreme log-odds. Compressing them with asinh keeps their order.
         limit = _LOG_ODDS_LIMIT_SLOPE * math.log(2 + self.version)
         within = log_odds.clip(-limit, limit)

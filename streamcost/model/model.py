@@ -22,6 +22,7 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.regression import sigmoid
 from streamcost.model.salience import Salience
 from streamcost.model.saved import Saved, Snapshot
+from streamcost.model.scarcity import Scarcity
 from streamcost.model.view import Encoder
 from streamcost.model.voters import VOTER_CLASSES
 from streamcost.model.voters.base import Voter, VoterContext
@@ -55,6 +56,7 @@ class Model(Saved):
 
     SAVED = (
         "balance",
+        "scarcity",
         "scale",
         "encoder",
         "salience",
@@ -68,15 +70,17 @@ class Model(Saved):
     def __init__(self, config: Config, executor: Executor, timer: Callable[[], float]) -> None:
         self._config, self._executor, self._timer = config, executor, timer
         self.balance = Balance()
+        self.scarcity = Scarcity(silence_is_a_label=config.labels.has_silent_negatives)
         self.scale = ImportanceScale()
         self.encoder = Encoder()
         self.salience = Salience(self.encoder, self.balance)
         self.estimates = [ImportanceEstimate(label, self.scale) for label in (0, 1)]
         chosen = [name for name in VOTERS if name in config.model.voters]
-        context = VoterContext(config, self.balance, self.scale, executor, timer)
+        context = VoterContext(config, self.balance, self.scale, self.scarcity, executor, timer)
         self._members = {name: VOTER_CLASSES[name](context) for name in chosen}
+        founders = {name: each for name, each in self._members.items() if each.applies} or self._members
         self.blend = Blend(
-            [each.SHARE_ON_TEXT if config.event.text else 1.0 for each in self.voters.values()]
+            {name: each.SHARE_ON_TEXT if config.event.text else 1.0 for name, each in founders.items()}
         )
         self.drift_detector = DriftDetector()
         self.drifts = self.drifted_at = 0
@@ -86,14 +90,8 @@ class Model(Saved):
 
     @property
     def voters(self) -> dict[VoterName, Voter]:
-        """The voters that the blend weighs, in its order. That of vectors joins when the first is learned."""
-        return {
-            name: voter for name, voter in self._members.items() if voter.applies or len(self._members) == 1
-        }
-
-    @property
-    def _vote_columns(self) -> list[int]:
-        return list(map(VOTERS.index, self.voters))
+        """The voters that the blend weighs. Each joins it once the stream has had what it reads."""
+        return {name: voter for name, voter in self._members.items() if name in self.blend.voters}
 
     @property
     def version(self) -> int:
@@ -160,6 +158,8 @@ class Model(Saved):
             self._adapt()
         # A lesson that stands for many events, as all do in a sample, is still one observation.
         weights = lessons.weights / max(1.0, float(self.balance.mean_weights.min()))
+        self.scarcity.learn(lessons)
+        weights *= self.scarcity.pace_of_blend(self.balance.age)
         self.blend.learn(votes, lessons.rows["surge"], lessons.labels, weights, ages)
 
         age = self.balance.age
@@ -168,6 +168,7 @@ class Model(Saved):
             self.encoder.forget(0.5)
         self.scale.update(lessons.labels, lessons.importances, lessons.weights)
         is_starting = 0 <= self.reported_span[1] - self.reported_span[0] < _REPORTS_BEFORE_WEEKDAYS
+        self.encoder.vocabulary.is_cautious = self.scarcity.holds
         view = self.encoder.learn(lessons, with_weekdays=not is_starting)
         self.salience.learn(view, lessons)
         if np.isnan(view.class_importances).any():
@@ -175,23 +176,23 @@ class Model(Saved):
                 estimate.learn(view, lessons)
                 estimate.dense.grow(view.dense.shape[1])
             fill_in_importances(view, self.estimates)
-        for voter in self._members.values():
+        for name, voter in self._members.items():
             voter.learn(view, lessons)
-        if len(self.voters) > len(self.blend.weights):
-            self.blend.add_voter()
+            if voter.applies and name not in self.blend.voters:
+                self.blend.add_voter(name)
 
     def _out_of_sample_votes(self, lessons: Lessons, ages: Floats) -> Floats:
         """The votes cast at scoring time. Stale ones are cast again, before these labels are learned.
 
         From stale votes, the blend would correct errors that the voters have since corrected themselves.
         """
-        votes: Floats = lessons.rows["votes"].take(self._vote_columns, axis=1)
+        votes: Floats = lessons.rows["votes"].copy()
         outgrown = lessons.rows["version"] * _STALE_VOTE_GROWTH < self.version
         if len(stale := np.flatnonzero(outgrown | (ages > _STALE_VOTE_AGE))):
             rescored = self.frozen().score(
                 lessons.features.take(stale), lessons.rows["class_importances"][stale]
             )
-            votes[stale] = rescored.votes.take(self._vote_columns, axis=1)
+            votes[stale] = rescored.votes
         return votes
 
     def _drifted(self, votes: Floats, lessons: Lessons) -> bool:

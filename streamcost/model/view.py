@@ -57,10 +57,14 @@ class View:
 
     @property
     def log_cost_ratio(self) -> Floats:
-        """log(importance under 1 / importance under 0). Flagging pays when this plus the log-odds is > 0."""
-        false_alarm, miss = self.class_importances.T
-        floor = _MIN_COST_RATIO * np.maximum(abs(false_alarm), abs(miss)) + _TINY
-        return np.asarray(np.log(np.maximum(miss, floor) / np.maximum(false_alarm, floor)))
+        return log_cost_ratio(self.class_importances)
+
+
+def log_cost_ratio(class_importances: Floats) -> Floats:
+    """log(importance under 1 / importance under 0). Flagging pays when this plus the log-odds is > 0."""
+    false_alarm, miss = class_importances.T
+    floor = _MIN_COST_RATIO * np.maximum(abs(false_alarm), abs(miss)) + _TINY
+    return np.asarray(np.log(np.maximum(miss, floor) / np.maximum(false_alarm, floor)))
 
 
 class Encoder(Saved):

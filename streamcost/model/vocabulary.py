@@ -17,6 +17,8 @@ PAIR_VALUE = 0.5
 """The weight of a word pair relative to a single word. Part of the state format."""
 LOG_RATIO_BOOST = 4.0
 """How much more a word counts for each unit of its absolute log-ratio. Part of the state format."""
+_DOCUMENTS_FOR_COMMON_WORDS = 300
+"""A cautious vocabulary gives a word that is in every text half of its weight after so many lessons."""
 _SMOOTHING = 2.0
 """The pseudo-count added to each class of a word."""
 _MEMORY = 50_000
@@ -32,11 +34,14 @@ def slots(keys: Keys) -> NDArray[np.intp]:
 class Vocabulary(Saved):
     """By class, the number of lessons that held each word (`counts`) and of all lessons (`documents`)."""
 
-    SAVED = ("counts", "documents")
+    SAVED = ("counts", "documents", "is_cautious")
 
     def __init__(self) -> None:
         self.counts = np.zeros((SLOTS, 2), np.float32)
         self.documents = np.zeros(2)
+        self.is_cautious = False
+        """Whether the commonest words count less at first. With few lessons, rare words hardly outweigh them,
+        and through them each lesson moves the scores of all texts."""
         self._copier = TableCopier()
 
     def frozen(self) -> Self:
@@ -47,10 +52,12 @@ class Vocabulary(Saved):
         if not len(words.keys):
             return words
         counts = self.counts.take(slots(words.keys), axis=0)
-        idf = np.log(np.float32(self.documents.sum() + 2) / (counts[:, 0] + counts[:, 1] + 1))
+        documents = self.documents.sum() + 2
+        idf = np.log(np.float32(documents) / (counts[:, 0] + counts[:, 1] + 1))
+        least_idf = np.float32(documents / (documents + _DOCUMENTS_FOR_COMMON_WORDS) if self.is_cautious else 1)
         values = (
             np.log1p(words.values)
-            * (1 + np.maximum(idf, 0))
+            * (least_idf + np.maximum(idf, 0))
             * (1 + LOG_RATIO_BOOST * abs(self._log_ratio(counts)))
         )
         values *= np.where(is_word(words.keys), np.float32(1), np.float32(PAIR_VALUE))

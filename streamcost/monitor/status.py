@@ -182,7 +182,7 @@ def status_of(engine: Engine, monitors: Monitors) -> Status:
         kept_lessons=task.trainer.kept,
         z=model.scale.z,
         drifts=model.drifts,
-        blend_weights=dict(zip(model.voters, model.blend.weights.tolist(), strict=True)),
+        blend_weights=dict(model.blend.weights.items()),
         bmpm=_bmpm_status(bmpm) if isinstance(bmpm, BmpmVoter) else None,
         costing=_costing_status(costing) if isinstance(costing, CostingVoter) else None,
     )

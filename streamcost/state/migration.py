@@ -92,12 +92,18 @@ def _delays(old: Snapshot) -> Snapshot:
 
 
 def upgraded_model(model: Snapshot) -> Snapshot:
-    """Format 2 kept the reports' delays in the model, and so in the copies of it that are kept for undo."""
+    """Upgrade a model of format 2, such as a copy that is kept for undo.
+
+    It held the reports' delays, its blend did not name its voters, and it never took labels to be scarce.
+    """
     if "delays" not in model:
         return model
-    began, delays = model["delays"]["reports"].T[:2]
+    (began, delays), encoder = model["delays"]["reports"].T[:2], model["encoder"]
     return model | {
-        "reported_span": [model["delays"]["first_arrival"], float((began + delays).max(initial=-math.inf))]
+        "reported_span": [model["delays"]["first_arrival"], float((began + delays).max(initial=-math.inf))],
+        "blend": model["blend"] | {"voters": list(model["voters"])},
+        "scarcity": {"began": 0.0, "records": 0.0, "labels": math.inf},
+        "encoder": encoder | {"vocabulary": encoder["vocabulary"] | {"is_cautious": False}},
     }
 
 

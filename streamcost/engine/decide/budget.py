@@ -10,13 +10,7 @@ import numpy as np
 from streamcost.config.settings import Handling
 from streamcost.model.saved import Saved
 
-_FLAGS_IN_WINDOW = 100
-"""The window of recent savings is sized to hold about this many flags, within the bounds below."""
-_MIN_WINDOW, _MAX_WINDOW = 1_000, 100_000
-_MAX_CREDIT = 40.0
-"""The most flags that a rate budget can save up."""
-_PACE_WHEN_EMPTY, _PACE_RANGE = 0.6, 0.8
-"""A rate budget aims at 0.6 of its rate with no credit and 1.4 with full credit, which steers it to half."""
+_MAX_WINDOW = 100_000
 _PERIODS_KEPT = 10_000
 """Enough that a backfill of old events does not evict the current period's count."""
 _LATEST_PERIODS = 3
@@ -40,6 +34,9 @@ class Budget(Saved, abc.ABC):
     """The key of its snapshot. Part of the state format."""
     IS_PER_PARTITION: ClassVar[bool] = False
     """True if each partition of a group has its own share, and False if each worker has one whole."""
+    FLAGS_IN_WINDOW: ClassVar[int] = 100
+    """The window of recent savings is sized to hold about this many flags."""
+    MIN_WINDOW: ClassVar[int] = 1_000
 
     def __init__(self) -> None:
         self.threshold = -math.inf
@@ -47,10 +44,11 @@ class Budget(Saved, abc.ABC):
         """The latest events' savings; -inf for one that would not be flagged anyway."""
         self.forgone = 0.0
 
-    def close_step(self, now: float | None) -> None:
+    def close_step(self, now: float | None = None) -> None:
         """Set the threshold to the quantile of recent savings that spends at the rate now allowed."""
         usual, allowed = self._rates(now)
-        self.window = self.window[-int(min(max(_FLAGS_IN_WINDOW / usual, _MIN_WINDOW), _MAX_WINDOW)) :]
+        length = min(max(self.FLAGS_IN_WINDOW / usual, self.MIN_WINDOW), _MAX_WINDOW)
+        self.window = self.window[-int(length) :]
         rank = len(self.window) - 1 - int(allowed * len(self.window))
         self.threshold = float(np.partition(self.window, rank)[rank]) if rank >= 0 else -math.inf
 
@@ -86,6 +84,11 @@ class RateBudget(Budget):
 
     STORED_AS = "RateBudget"
     SAVED = ("threshold", "window", "forgone", "credit")
+    MAX_CREDIT: ClassVar[float] = 40.0
+    """The most flags that it can save up."""
+    PACE_WHEN_EMPTY: ClassVar[float] = 0.6
+    PACE_RANGE: ClassVar[float] = 0.8
+    """It aims at 0.6 of its rate with no credit and 1.4 with full credit, which steers it to half."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -93,16 +96,17 @@ class RateBudget(Budget):
         self.credit = 0.0
 
     def _rates(self, now: float | None) -> tuple[float, float]:
-        return self._rate, self._rate * (_PACE_WHEN_EMPTY + _PACE_RANGE * max(self.credit, 0) / _MAX_CREDIT)
+        pace = self.PACE_WHEN_EMPTY + self.PACE_RANGE * max(self.credit, 0) / self.MAX_CREDIT
+        return self._rate, self._rate * pace
 
     def arrive(self, time: float) -> None:
-        self.credit = min(self.credit + self._rate, _MAX_CREDIT)
+        self.credit = min(self.credit + self._rate, self.MAX_CREDIT)
 
     def has_room(self, time: float, *, arrived: bool) -> bool:
         return self.credit + (0.0 if arrived else self._rate) >= 1
 
     def take(self, time: float) -> None:
-        self.credit = max(self.credit - 1, -_MAX_CREDIT)
+        self.credit = max(self.credit - 1, -self.MAX_CREDIT)
 
 
 class PeriodBudget(Budget):

@@ -11,15 +11,17 @@ from streamcost.methods.sampling import ImportanceScale
 from streamcost.model.balance import Balance
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
+from streamcost.model.scarcity import Scarcity
 from streamcost.model.view import View
 
 
 class VoterContext(NamedTuple):
-    """What a voter is built from. The model updates `balance` and `scale` before its voters learn."""
+    """What a voter is built from. The model updates these statistics before its voters learn."""
 
     config: Config
     balance: Balance
     scale: ImportanceScale
+    scarcity: Scarcity
     executor: Executor
     """Runs long fits in the background."""
     timer: Callable[[], float]

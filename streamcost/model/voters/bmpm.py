@@ -55,7 +55,7 @@ class BmpmVoter(Voter):
     SHARE_ON_TEXT = 0.01  # A few hundred columns keep little of a vocabulary.
 
     def __init__(self, context: VoterContext) -> None:
-        config, self._balance, self._scale, _, self._timer = context
+        config, self._balance, self._scale, self._scarcity, _, self._timer = context
         self._settings = config.bmpm
         self.solve_seconds = 0.0
         self._word_columns = WORD_COLUMNS if config.event.text else 0
@@ -118,6 +118,8 @@ class BmpmVoter(Voter):
         if self.lessons.sum() <= len(scales):
             variance = max(variance, gap**2 / (_SEPARATION_PER_LESSON * max(self.lessons.min(), 1)))
         self.slope = float(gap / variance)
+        if self._scarcity.holds:  # The words' columns separate any few texts, which says nothing of the next.
+            self.slope /= 1 + float(self._word_columns / self.lessons.sum()) ** 2
         self.midpoint = float(self.a @ (positive.mean + negative.mean) / 2)
 
     def _choose(self, frontier: Frontier) -> Hyperplane:

@@ -1,6 +1,5 @@
 """The linear voter: an online Bayesian logistic regression."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -40,10 +39,8 @@ class LinearVoter(Voter):
         self.sparse = SparseRegression(TOKEN_PRIOR_VARIANCE)
 
     def learn(self, view: View, lessons: Lessons) -> None:
-        # Weights average 1 within each class. The offset corrects the prior for the gate's subsampling.
-        mean_weights = self._balance.mean_weights
-        likelihood = logistic(lessons.labels, lessons.weights / mean_weights[lessons.labels.astype(int)])
-        offset = math.log(mean_weights[0] / mean_weights[1])
+        weights, offset = self._balance.levelled(lessons)
+        likelihood = logistic(lessons.labels, weights)
 
         self.dense.grow(view.dense.shape[1])
         offsets = offset + self.sparse.scores(view.tokens)

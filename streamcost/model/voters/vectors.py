@@ -114,15 +114,13 @@ class VectorVoter(Voter):
             return
         for key in self.finder.new_vectors(view.vectors, self.regressions):
             self.regressions[key] = VectorRegression(length=key[1])
-        # Weights average 1 within each class. The offset corrects the prior for the gate's subsampling.
-        mean_weights = self._balance.mean_weights
-        weights = lessons.weights / mean_weights[lessons.labels.astype(int)]
+        weights, offset = self._balance.levelled(lessons)
         found = [
             (self.regressions[key], rows, table)
             for key, rows, table in vectors_in(view.vectors, self.regressions)
         ]
         for regression, rows, vectors in found:
-            offsets = np.full(len(view), math.log(mean_weights[0] / mean_weights[1]))
+            offsets = np.full(len(view), offset)
             for other, its_rows, its_vectors in found:
                 if other is not regression:
                     offsets[its_rows] += other.scores(its_vectors)
