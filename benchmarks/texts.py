@@ -121,7 +121,8 @@ def report_all_labels(folder: Path, names: list[str]) -> None:
 def report_few_labels(folder: Path, names: list[str], starts: int) -> None:
     """Each seed runs from the stream's beginning, or with `starts`, each run from another place in it."""
     streams = [
-        Texts.read(folder, name).begun_at(0, EXCERPT if name.startswith("reuters") else None) for name in names
+        Texts.read(folder, name).begun_at(0, EXCERPT if name.startswith("reuters") else None)
+        for name in names
     ]
     rows = []
     for asked, embeddings in ((True, True), (True, False), (False, True), (False, False)):

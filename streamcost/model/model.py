@@ -70,7 +70,7 @@ class Model(Saved):
     def __init__(self, config: Config, executor: Executor, timer: Callable[[], float]) -> None:
         self._config, self._executor, self._timer = config, executor, timer
         self.balance = Balance()
-        self.scarcity = Scarcity(silence_is_a_label=config.labels.has_silent_negatives)
+        self.scarcity = Scarcity(self.balance, silence_is_a_label=config.labels.has_silent_negatives)
         self.scale = ImportanceScale()
         self.encoder = Encoder()
         self.salience = Salience(self.encoder, self.balance)
@@ -156,10 +156,10 @@ class Model(Saved):
         self._frozen = None
         if self._drifted(votes, lessons):
             self._adapt()
+        self.scarcity.observe(lessons)
         # A lesson that stands for many events, as all do in a sample, is still one observation.
         weights = lessons.weights / max(1.0, float(self.balance.mean_weights.min()))
-        self.scarcity.learn(lessons)
-        weights *= self.scarcity.pace_of_blend(self.balance.age)
+        weights *= self.scarcity.pace_of_blend
         self.blend.learn(votes, lessons.rows["surge"], lessons.labels, weights, ages)
 
         age = self.balance.age

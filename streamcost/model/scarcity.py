@@ -6,40 +6,39 @@ learning boldly pays. Where one in fifty does, each overreaction lasts for hundr
 
 import math
 
+from streamcost.model.balance import Balance
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 GROWN_AT = 20
 """The lessons of the scarcer class from which the blend learns at its full pace."""
-_MOST_RECORDS_PER_LABEL = 4
+_MOST_RECORDS_PER_LESSON = 4
 """With more than this, labels are scarce. An event and its label may be two records."""
+_PLENTY = 2_000
+"""So many lessons need no caution. Until then, the gate passes every labelled event."""
 
 
 class Scarcity(Saved):
-    """Compares the `records` since the first lesson with the `labels` that the lessons stand for.
+    """Tells whether scarcity `holds`. `began` is the engine's count of records at the first lesson."""
 
-    `began` is the engine's count of records at that lesson.
-    """
+    SAVED = ("began", "holds")
 
-    SAVED = ("began", "records", "labels")
+    def __init__(self, balance: Balance, *, silence_is_a_label: bool) -> None:
+        self._balance, self._silence_is_a_label = balance, silence_is_a_label
+        self.began, self.holds = math.inf, False
 
-    def __init__(self, *, silence_is_a_label: bool) -> None:
-        self._silence_is_a_label = silence_is_a_label
-        self.began, self.records, self.labels = math.inf, 0.0, 0.0
+    def observe(self, lessons: Lessons) -> None:
+        """Take note of lessons that are about to be learned."""
+        counts, total = lessons.rows["count"], int(self._balance.lessons.sum()) + len(lessons)
+        self.began = min(self.began, float(counts[0]))
+        are_sparse = float(counts[-1]) - self.began > _MOST_RECORDS_PER_LESSON * total
+        self.holds = are_sparse and total < _PLENTY and not self._silence_is_a_label
 
     @property
-    def holds(self) -> bool:
-        return not self._silence_is_a_label and self.records > _MOST_RECORDS_PER_LABEL * self.labels
-
-    def learn(self, lessons: Lessons) -> None:
-        self.began = min(self.began, float(lessons.rows["count"][0]))
-        self.records = float(lessons.rows["count"][-1]) - self.began
-        self.labels += float(lessons.weights.sum())
-
-    def pace_of_blend(self, age: int) -> float:
-        """The factor on a lesson's weight in the blend, after `age` lessons of the scarcer class.
+    def pace_of_blend(self) -> float:
+        """The factor on a lesson's weight in the blend.
 
         Young voters mend an error with the very lesson that shows it. If the blend mended it too, they would
         overshoot together, and after one unexpected positive every event would be flagged.
         """
-        return min(max(age, 1) / GROWN_AT, 1.0) ** 2 if self.holds else 1.0
+        return min(max(self._balance.age, 1) / GROWN_AT, 1.0) ** 2 if self.holds else 1.0

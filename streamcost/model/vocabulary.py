@@ -54,10 +54,10 @@ class Vocabulary(Saved):
         counts = self.counts.take(slots(words.keys), axis=0)
         documents = self.documents.sum() + 2
         idf = np.log(np.float32(documents) / (counts[:, 0] + counts[:, 1] + 1))
-        least_idf = np.float32(documents / (documents + _DOCUMENTS_FOR_COMMON_WORDS) if self.is_cautious else 1)
+        least_idf = documents / (documents + _DOCUMENTS_FOR_COMMON_WORDS) if self.is_cautious else 1
         values = (
             np.log1p(words.values)
-            * (least_idf + np.maximum(idf, 0))
+            * (np.float32(least_idf) + np.maximum(idf, 0))
             * (1 + LOG_RATIO_BOOST * abs(self._log_ratio(counts)))
         )
         values *= np.where(is_word(words.keys), np.float32(1), np.float32(PAIR_VALUE))

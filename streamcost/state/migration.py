@@ -102,7 +102,7 @@ def upgraded_model(model: Snapshot) -> Snapshot:
     return model | {
         "reported_span": [model["delays"]["first_arrival"], float((began + delays).max(initial=-math.inf))],
         "blend": model["blend"] | {"voters": list(model["voters"])},
-        "scarcity": {"began": 0.0, "records": 0.0, "labels": math.inf},
+        "scarcity": {"began": math.inf, "holds": False},
         "encoder": encoder | {"vocabulary": encoder["vocabulary"] | {"is_cautious": False}},
     }
 
