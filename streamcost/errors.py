@@ -1,5 +1,8 @@
 """Failures that the user can act on. The command line prints them as one message."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class StreamcostError(Exception):
     """The base class of the errors that the command line prints as one message."""
@@ -35,3 +38,12 @@ class StateInUse(StateError):
 
 class GeneralFault(StreamcostError):
     """A bug that hits every record. Dead letters would drain the input, so the process stops."""
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn an ImportError into a ConfigError that names the extra to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise ConfigError(f"{purpose} needs the module {error.name}: install streamcost[{extra}]") from error

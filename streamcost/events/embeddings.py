@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamcost.errors import ConfigError
+from streamcost.errors import ConfigError, needing_extra
 from streamcost.events.batch import Batch
 from streamcost.events.extract import texts_of
 from streamcost.events.features import Bag, Features, key_of
@@ -67,11 +67,8 @@ class Embedder:
 def load_embedder(name: str) -> Embedder:
     """Load the model in that folder, or else from Hugging Face's cache, downloading it the first time."""
     try:
-        return Embedder(name, _file_of(name, "tokenizer.json"), _file_of(name, *_NETWORKS))
-    except ImportError as error:
-        raise ConfigError(
-            f"model.embeddings needs the module {error.name}: install streamcost[embeddings]"
-        ) from error
+        with needing_extra("embeddings", "model.embeddings"):
+            return Embedder(name, _file_of(name, "tokenizer.json"), _file_of(name, *_NETWORKS))
     except ConfigError:
         raise
     except Exception as error:  # The libraries' errors have no common base.

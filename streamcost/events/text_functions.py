@@ -1,12 +1,11 @@
 """The expressions' functions of text and lists. Each gives None if a value that it needs is missing."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from streamcost.config.lists import comparable
+from streamcost.events.lists import unquoted
 from streamcost.events.operands import LACKING
 from streamcost.events.scalars import spelled_out
 from streamcost.events.values import is_missing
@@ -27,8 +26,8 @@ def plain(value: object) -> object:
 
 def length(value: object) -> int | None:
     """The items of a list, or the characters of anything else."""
-    if isinstance(value := _unpacked(value), list):
-        return len(value)
+    if isinstance(items := unquoted(value), list):
+        return len(items)
     text = "" if value == "" else _written(value)
     return None if text is None else len(text)
 
@@ -58,8 +57,8 @@ def is_in(item: object, whole: object) -> bool | None:
     >>> is_in("card", ["gift card"]), is_in("card", "giftcard;book"), is_in("book", "giftcard;book")
     (False, False, True)
     """
-    if isinstance(whole := _unpacked(whole), list):
-        return _matches(str.__eq__)(whole, item)
+    if isinstance(items := unquoted(whole), list):
+        return _matches(str.__eq__)(items, item)
     return False if whole == "" else _matches(_has_words)(whole, item)
 
 
@@ -89,14 +88,6 @@ def _leaves(value: object) -> Iterator[object]:
             unread += each.values() if isinstance(each, dict) else each
         else:
             yield each
-
-
-def _unpacked(value: object) -> object:
-    """The list that a cell holds as JSON, or else the value itself."""
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
 
 
 def _written(value: object) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 
+from streamcost.errors import needing_extra
 from streamcost.files.context import FormatReader, ReadContext
 from streamcost.files.csv_text import CsvReader
 from streamcost.files.encoding import head_as_utf8
@@ -10,7 +11,6 @@ from streamcost.files.json_text import JsonReader, is_json
 from streamcost.files.mail_records import MailReader, holds_mail
 from streamcost.files.ris import RisReader, holds_references
 from streamcost.files.source import ZIP, ByteSource
-from streamcost.schemas.extras import needing_extra
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _READ = "only CSV, JSON, spreadsheets, Avro, Parquet, mail and RIS are read"
@@ -43,7 +43,7 @@ def _binary_reader(source: ByteSource, context: ReadContext) -> FormatReader | N
 
         return ParquetReader(source, context)
     if source.head.startswith(b"Obj\x01"):
-        with needing_extra("avro"):
+        with needing_extra("avro", "reading Avro"):
             from streamcost.files.avro import AvroFileReader
         return AvroFileReader(source, context)
     if source.head.startswith((ZIP, _OLD_OFFICE)):

@@ -1,6 +1,5 @@
 """Splits a file of mail into its messages, and gives each message's fields."""
 
-import mailbox
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -35,6 +34,8 @@ def messages_in(source: ByteSource) -> Iterator[tuple[bytes, float]]:
     if not source.head.lstrip().startswith(b"From "):
         yield b"".join(source.chunks()), 1.0
         return
+    import mailbox  # Few files need it.
+
     message = b""
     with closing(mailbox.mbox(source.seekable(), create=False)) as box:
         for number, key in enumerate(box.iterkeys()):

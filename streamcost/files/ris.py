@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-import rispy
 from xxhash import xxh3_64_hexdigest
 
 from streamcost.events.records import Fields
@@ -47,6 +46,8 @@ class RisReader:
     """Gives an event for each reference, in the order of the file."""
 
     def __init__(self, source: ByteSource, context: ReadContext) -> None:
+        import rispy  # Few files need it.
+
         self._source, self._context = source, context
         self._parser = rispy.RisParser(
             mapping={tag: tag for tag in _TAGS}, list_tags=_TAGS, skip_unknown_tags=True

@@ -52,6 +52,7 @@ RAW = {
     "items": [{"sku": "giftcard"}],
     "cell": "book;giftcard",
     "json": '["a", "b", "c"]',
+    "pandas": "['gift card', 'book']",
     "nothing": [],
     "blank": None,
 }
@@ -71,6 +72,8 @@ RAW = {
         ("len(basket) * 100 + len(json) * 10 + len(nothing)", 230),
         ("len(email) + len(bin)", 26),
         ("len(blank)", None),
+        ("len(pandas)", 2),
+        ('"gift card" in pandas and "card" not in pandas', 1),
         ("lower(email)", "ann.lee@mail.example"),
         ('concat(code, " ", bin, "/", 1 + 1)', "X-17 457352/2"),
         ('concat(code, " ", blank)', None),
