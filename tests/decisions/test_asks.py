@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamcost import Stream
+from streamcost.engine.decide.asks import AskBudget
 
 pytestmark = pytest.mark.slow
 
@@ -64,3 +65,12 @@ def test_a_restart_changes_no_ask_and_a_repeat_keeps_its_own(tmp_path):
     assert cut == whole
     assert [p["ask"] for p in again] == [p["ask"] for p in whole[-100:]]
     assert any(p["ask"] for p in again)
+
+
+def test_a_quarter_of_the_asks_go_to_ordinary_events():
+    budget, doubts = AskBudget(0.02), -np.random.default_rng(0).random((400, 50))
+    asked = []
+    for step in doubts:
+        asked += step[budget.spend(step, np.ones(len(step), bool))].tolist()
+        budget.close_step()
+    assert np.mean(np.array(asked) < -0.1) == pytest.approx(0.25 * 0.9, abs=0.04)
