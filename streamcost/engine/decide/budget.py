@@ -83,7 +83,7 @@ class RateBudget(Budget):
     """A token bucket: each event adds `rate` to `credit`, and a flag takes 1. Saved credit absorbs bursts."""
 
     STORED_AS = "RateBudget"
-    SAVED = ("threshold", "window", "forgone", "credit")
+    SAVED: ClassVar[tuple[str, ...]] = ("threshold", "window", "forgone", "credit")
     MAX_CREDIT: ClassVar[float] = 40.0
     """The most flags that it can save up."""
     PACE_WHEN_EMPTY: ClassVar[float] = 0.6
