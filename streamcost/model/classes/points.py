@@ -14,19 +14,20 @@ from streamcost.model.saved import Saved
 WINDOW = 5_000
 """The number of recent lessons among which neighbours are sought."""
 KERNEL_POWER = 6
-"""A neighbour counts by its squared distance to the minus this. So the kernel needs no bandwidth."""
+"""A neighbour counts by 1 / (squared distance) ** this. Such a kernel needs no bandwidth."""
 SHRINKAGE = 0.5
 """The covariance is shrunk towards its diagonal by this many lessons for each column."""
 _LESSONS_AT_THE_CENTRE = 0.5
 """Each class's mean is shrunk towards the mean of all by this many lessons."""
 _LEAST_DISTANCE = 1e-2
-"""This is added to squared distances from the window's points, whose own from their centre average 1."""
+"""This is added to every squared distance. That of a lesson from the centre averages 1."""
 _LEAST_DENSITY = 1e-3
 """This share of an event's density is given to every class, so that no vote is infinite."""
 _LINEAR_UP_TO = 8.0
 """The discriminant's log-odds are compressed beyond this, as real tails are heavier than a Gaussian's."""
 _LESSONS_BEFORE_CLIPPING = 10
-_ROUNDING = 1e-12
+_ROUNDING, _LEAST_VARIANCE, _LARGEST = 1e-12, 1e-60, 1e30
+"""These keep every difference and every scale within a float32."""
 
 
 @dataclass(frozen=True)
@@ -100,32 +101,23 @@ class PointVoter(Saved):
         totals, means = padded(self.totals, classes)[:, None], padded(self.means, classes, width)
         means = (means - centre) * scales * totals / (totals + _LESSONS_AT_THE_CENTRE)
         prior = SHRINKAGE * width
-        covariance = (self.scatter * np.outer(scales, scales) + prior * np.eye(width)) / (
-            totals.sum() + prior
-        )
+        scatter = self.scatter * np.outer(scales, scales) + prior * np.eye(width)
+        covariance = scatter / (totals.sum() + prior)
         slopes = np.ascontiguousarray(solve(covariance, means.T, assume_a="pos", check_finite=False))
 
         # A column counts in distances as far as it tells the classes apart.
         relevance = np.sqrt((totals * means**2).sum(axis=0) / covariance.diagonal()) + _ROUNDING
         metric = np.sqrt(relevance / relevance.sum()).astype(np.float32)
-        neighbours = np.empty((len(self.points), width + 1), np.float32)
-        np.multiply(
-            self.points - centre.astype(np.float32),
-            (scales * metric).astype(np.float32),
-            out=neighbours[:, :-1],
-        )
-        neighbours[:, -1] = np.einsum("ij,ij->i", neighbours[:, :-1], neighbours[:, :-1])
         intercepts = -0.5 * (means * slopes.T).sum(axis=1)
-        window = Targets(self.columns, self.weights, classes)
+        neighbours, window = self._placed(scales * metric), Targets(self.columns, self.weights, classes)
         return FrozenPointVoter(centre, scales, slopes, intercepts, metric, neighbours.T, window)
 
     def learn(self, points: Floats, targets: Targets) -> None:
+        points = points.clip(-_LARGEST, _LARGEST)
         self._grow(points, targets.classes)
-        centre, deviations = (
-            self._centre() if self.totals.any() else _mean_of(points),
-            np.sqrt(self._variances()),
-        )
+        centre = self._centre() if self.totals.any() else _mean_of(points)
         if len(self.points) >= _LESSONS_BEFORE_CLIPPING:
+            deviations = np.sqrt(self._variances())
             limits = np.where(deviations > 0, CLIP * deviations, np.inf)
             points = points.clip(centre - limits, centre + limits)
         points = np.where(np.isnan(points), centre, points)
@@ -156,15 +148,21 @@ class PointVoter(Saved):
         """Replace these values of the window by their column's mean."""
         self.points = np.where(cells, self._centre().astype(np.float32), self.points)
 
+    def _placed(self, factors: Floats) -> Floats32:
+        """The window, centred and scaled, with each point's squared norm as a last column."""
+        table = np.empty((len(self.points), len(factors) + 1), np.float32)
+        placed = np.subtract(self.points, self._centre().astype(np.float32), out=table[:, :-1])
+        placed *= factors.astype(np.float32)
+        table[:, -1] = np.einsum("ij,ij->i", placed, placed)
+        return table
+
     def _centre(self) -> Floats:
         return np.asarray(self.totals @ self.means / self.totals.sum())
 
     def _variances(self) -> Floats:
-        if not self.totals.any():
-            return np.zeros(len(self.scatter))
         centre = self._centre()
         variances = (self.scatter.diagonal() + self.totals @ (self.means - centre) ** 2) / self.totals.sum()
-        return np.where(variances > _ROUNDING * centre**2 + 1e-60, variances, 0.0)
+        return np.where(variances > _ROUNDING * centre**2 + _LEAST_VARIANCE, variances, 0.0)
 
     def _grow(self, points: Floats, classes: int) -> None:
         """Make room for new classes and columns. Earlier lessons count as having had a new column's mean."""
