@@ -258,10 +258,16 @@ def test_an_erased_number_leaves_the_state():
     assert not any(traces())
 
 
-def test_a_reason_masks_personal_data():
+@pytest.mark.parametrize(
+    ("texts", "secrets"),
+    [
+        (["my card is 4111111111111111", "my card is 5555555555554444"], ["4111111111", "5555555555"]),
+        (["write to annabel@example.com", "write to bertram@example.com"], ["annabel", "bertram"]),
+    ],
+)
+def test_a_reason_masks_personal_data(texts, secrets):
     kinds = np.arange(200) % 2
-    cards = ["4111111111111111", "5555555555554444"]
-    events = decoded([{"text": f"my card is {cards[kind]}"} for kind in kinds])
+    events = decoded([{"text": texts[kind]} for kind in kinds])
     causes = reasons_for(trained(events, kinds), events.take(slice(2)))
-    assert all(causes)
-    assert not any(card in repr(causes) for card in cards)
+    assert all("***" in own[0].word for own in causes)
+    assert not any(secret in repr(causes) for secret in secrets)

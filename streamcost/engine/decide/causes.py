@@ -1,6 +1,7 @@
 """Puts what made an event score high into a `Cause` that a person can read."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -96,9 +97,16 @@ class Describer:
             )
         place = layout.place_of[subject]
         if word is not None:
-            return Cause(layout.names[place], effect, word=self._word(events, row, place, word))
+            return Cause(layout.names[place], effect, word=self._words(events, row, place, [word])[0])
         summary = self._list_summary(events, row, place)
         return Cause(layout.names[place], effect, value=self._value(events, row, place), text=summary)
+
+    def words(self, events: Batch, row: int, subject: int, effects: Mapping[str, float]) -> list[Cause]:
+        """The causes for several words of one text, which is then masked only once."""
+        layout = events.blocks[row].layout
+        place = layout.place_of[subject]
+        shown = zip(self._words(events, row, place, list(effects)), effects.values(), strict=True)
+        return [Cause(layout.names[place], effect, word=word) for word, effect in shown]
 
     def category(self, events: Batch, row: int, subject: int, effect: float, encoder: Encoder) -> Cause:
         """The cause for a string or a list. It has the part or item that tells most as its `word`."""
@@ -172,13 +180,16 @@ class Describer:
             text += f", from {min(numbers):,.10g} to {max(numbers):,.10g}, in all {sum(numbers):,.10g}"
         return text
 
-    def _word(self, events: Batch, row: int, place: int, word: str) -> str:
-        """A word for display. It is masked unless the masked text still has it."""
+    def _words(self, events: Batch, row: int, place: int, words: Sequence[str]) -> list[str]:
+        """Words for display. Each is masked unless the masked text still has it."""
         value = _decoded(events.value(row, place))
         shown = self._privacy.shown(events.blocks[row].layout.names[place], value)
-        if shown == value or word in words_in(as_text(shown)):
-            return word
-        return STARS if masked(word) == word else masked(word)
+        if shown == value or all(_is_untouched(word, value, shown) for word in words):
+            return list(words)
+        visible = words_in(as_text(shown))
+        return [
+            word if word in visible else STARS if masked(word) == word else masked(word) for word in words
+        ]
 
     def _coordinates(self, distance: Feature) -> list[str]:
         latitudes = distance.kind.fields[0], distance.value
@@ -194,6 +205,13 @@ class Describer:
 def _subject(feature: Feature) -> int:
     value = "" if feature.group is FeatureGroup.REPORTS else feature.value
     return key_of(f"\0{feature.kind.key}\0{feature.group.name}\0{value}")
+
+
+def _is_untouched(word: str, value: object, shown: object) -> bool:
+    """Whether masking has left every occurrence of a word. This is much quicker than splitting the text."""
+    if not (isinstance(value, str) and isinstance(shown, str)) or shown in (HIDDEN, ENCODED):
+        return False
+    return word.isalpha() and 0 < value.lower().count(word) == shown.lower().count(word)
 
 
 def _decoded(value: object) -> object:

@@ -1,5 +1,6 @@
 """Reasons for a class: the words, fields and vectors that added most to its log-odds."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -67,10 +68,14 @@ class ClassExplainer:
 
         an_occurrence = np.zeros(len(entries), np.int64)
         an_occurrence[places] = np.arange(len(places))
+        chosen = defaultdict[int, dict[str, float]](dict)
         for entry, effect in self._best(effects.rows, np.bincount(places, amounts).astype(float)):
-            row, token = int(effects.rows[entry]), an_occurrence[entry]
+            token = an_occurrence[entry]
             word = tokens.joined[tokens.starts[token] : tokens.ends[token]][:SHOWN_CHARACTERS]
-            yield row, self._describer.cause(events, row, texts[tokens.owners[token]].field, effect, word)
+            chosen[tokens.owners[token]][word] = effect
+        for owner, words in chosen.items():
+            row, field, _ = texts[owner]
+            yield from ((row, cause) for cause in self._describer.words(events, row, field, words))
 
     def _fields(self, events: Batch, effects: Bag) -> Found:
         """The history's features of one group make one reason. A field that the event lacks makes none."""
