@@ -214,6 +214,15 @@ def test_two_classes_that_swap_are_detected_and_learned_again():
     assert accuracies[0] > max(0.95, accuracies[1])
 
 
+def test_one_burst_of_mistakes_is_no_drift():
+    events, kinds = stream(2_400, fields=["text", "size"])
+    model = trained(events.take(slice(2_100)), kinds[:2_100])
+    burst = 2_100 + np.flatnonzero(kinds[2_100:] == 0)
+    model.learn(lessons_of(events.features.take(burst), kinds[burst] + 1))
+    assert len(burst) > 30
+    assert model.drifts == 0
+
+
 def test_a_class_that_comes_late_is_learned_from_a_few_lessons():
     events, kinds = stream(1_500, classes=7, fields=["text", "size"])
     keep = (kinds < 6) | (np.arange(1_500) > 1_200)

@@ -14,6 +14,8 @@ _CHANGED_SHARE = 0.5
 """The tests are against a stream in which this share of the labels has nothing to do with the votes."""
 _MOST_EVIDENCE = 3.0
 """No one label counts for more, since it may be wrong."""
+_MOST_IN_A_BATCH = 4.5
+"""Nor does one batch for a class. A burst of new cases is learned at once, and a drift outlasts that."""
 
 
 class ClassDriftDetector(Saved):
@@ -33,8 +35,9 @@ class ClassDriftDetector(Saved):
         by_chance = shares[labels] / probabilities[np.arange(len(labels)), labels]
         ratios = np.log1p(_CHANGED_SHARE * (by_chance - 1)).clip(max=_MOST_EVIDENCE) * targets.weights
         halves = np.bincount(np.append(labels, guesses), np.tile(ratios / 2, 2), targets.classes)
+        halves = halves.clip(max=_MOST_IN_A_BATCH)
         evidence = padded(self.evidence, targets.classes) + halves
-        self.stream_evidence = float(np.clip(self.stream_evidence + ratios.sum(), 0, 2 * STREAM_THRESHOLD))
+        self.stream_evidence = float(np.clip(self.stream_evidence + halves.sum(), 0, 2 * STREAM_THRESHOLD))
         drifted = evidence > (THRESHOLD_IN_A_DRIFT if self.stream_evidence > STREAM_THRESHOLD else THRESHOLD)
         self.evidence = np.where(drifted, 0.0, evidence.clip(0))
         return np.asarray(drifted)
