@@ -28,8 +28,8 @@ from streamcost.events.batch import Batch, objects
 from streamcost.events.decoder import Decoder
 from streamcost.events.failures import blame, general_fault, is_environmental
 from streamcost.events.records import DeadLetter, Prediction
+from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
-from streamcost.model.model import Model
 
 MOST_FAILURES_WITHOUT_A_SUCCESS = 10
 """If so many records fail before any event has passed, the fault is taken to hit them all."""
@@ -123,7 +123,7 @@ class Quarantine:
         records = (batch.take(slice(row, row + 1)) for row in range(len(batch)))
         return [answer for record in records for answer in self.score(engine, record)]
 
-    def bar_lessons(self, failure: LearningFailed, model: Model) -> list[DeadLetter]:
+    def bar_lessons(self, failure: LearningFailed, model: Learner) -> list[DeadLetter]:
         """Find the lessons that this intact model cannot learn. Returns a dead letter for each."""
         letters = []
         for event, error in _unlearnable(failure.lessons, model):
@@ -178,7 +178,7 @@ class Quarantine:
             )
 
 
-def _unlearnable(lessons: Lessons, model: Model) -> Iterator[tuple[int, Exception]]:
+def _unlearnable(lessons: Lessons, model: Learner) -> Iterator[tuple[int, Exception]]:
     """The event's hash and the error, for each lesson that makes a copy of the model raise."""
     spare = model.blank()
     spare.restore(copy.deepcopy(model.snapshot()))

@@ -1,7 +1,8 @@
 """streamcost explain: show why a waiting event got its decision."""
 
 import argparse
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -34,11 +35,34 @@ def main(arguments: argparse.Namespace) -> None:
     say(console, f"{found['id']}: {found['action']}", "bold")
     for name, text in _facts(found):
         say(console, f"{name:<12} {text}")
-    costs = [
+    show_table(console, table_of(*_table(found)))
+
+
+def _table(found: Explanation) -> tuple[Sequence[str], Iterable[Sequence[str]]]:
+    """The headings and rows of the costs: by class, by tag, or by action."""
+    if "probabilities" in found:
+        costs, chances = found["cost_by_class"], found["probabilities"]
+        return ("if it is", "probability", "the action costs"), [
+            (n, f"{chances[n]:.4g}", money(costs[n])) for n in costs
+        ]
+    if "tags" in found:
+        return ("tag", "flag", "probability", "flag pays above", "label"), itertools.starmap(
+            _tag_row, found["tags"].items()
+        )
+    rows = [
         (action, *("unknown" if cost is None else money(cost) for cost in each.values()))
         for action, each in found["costs"].items()
     ]
-    show_table(console, table_of(("cost of", "if negative", "if positive", "expected"), costs))
+    return ("cost of", "if negative", "if positive", "expected"), rows
+
+
+def _tag_row(name: str, tag: Explanation) -> Sequence[str]:
+    figures = (
+        tag["probability"] if tag["ready"] else None,
+        tag.get("break_even_probability"),
+        tag.get("label"),
+    )
+    return name, "yes" if tag["flag"] else "no", *("" if each is None else f"{each:.4g}" for each in figures)
 
 
 def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
@@ -46,11 +70,13 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
     yield "time", shown_time(found["time"])
     if found["ready"]:
         yield "probability", f"{found['probability']:.4g}"
+    if found["ready"] and "votes" in found:
         yield "votes", ", ".join(f"{voter} {vote:.4g}" for voter, vote in found["votes"].items())
-    for reason in found["reasons"]:
-        detail = reason.get("word", reason.get("value"))
-        text = reason.get("text") or reason["field"] + ("" if detail is None else f": {detail}")
-        yield "reason", f"{text} (effect {reason['effect']:g})"
+    for tag, decided in found.get("tags", {"": found}).items():
+        for reason in decided.get("reasons", ()):
+            detail = reason.get("word", reason.get("value"))
+            text = reason.get("text") or reason["field"] + ("" if detail is None else f": {detail}")
+            yield "reason", f"{tag and f'{tag}, '}{text} (effect {reason['effect']:g})"
     yield "model", f"version {found['model_version']:,}"
     since = f", in force from {shown_time(found['config_since'])}" if found["config_since"] else ""
     replaced = "" if found["is_current_config"] else ", since replaced"
@@ -60,21 +86,22 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
         if found["label_source"]
         else ""
     )
-    yield "label", "none yet" if found["label"] is None else f"{found['label']}{source}"
+    label = ", ".join(found["label"]) or "no tag" if isinstance(found["label"], list) else found["label"]
+    yield "label", "none yet" if label is None else f"{label}{source}"
     if found["rebuilt"]:
         remade = "votes and costs" if found["as_published"] else "probability, votes, costs, model and config"
         yield "note", f"its partition has moved, and the {remade} are from scoring it again"
 
 
 def _ground(found: Explanation) -> str:
-    threshold, break_even = found["threshold"], found["break_even_probability"]
+    threshold, break_even = found.get("threshold"), found.get("break_even_probability")
     match found["decided_by"]:
         case "rule":
             return f"the rule {found['rule']!r} matched"
         case "let_through":
             return f"it was drawn to be let through; otherwise: {found['instead_of']}"
         case "not_ready":
-            return "the model had yet to see a label of each class"
+            return f"the model had yet to see a label{'' if 'probabilities' in found else ' of each class'}"
         case "recall":
             return f"the recall target flagged from a probability of {threshold or 0:.4g}"
         case "hyperplane":

@@ -10,6 +10,7 @@ from pathlib import Path
 from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical, suggestion
+from streamcost.config.questions import question_conflicts
 from streamcost.config.settings import PASS, VOTERS, Config, Handling
 from streamcost.config.syntax import Field, Operation, results, walk
 from streamcost.config.zones import zone_of
@@ -22,7 +23,7 @@ WITHOUT_RULES = "without rules"
 
 def conflicts(config: Config) -> Iterator[str]:
     """An error message for each conflict in the config."""
-    of_records = (_fields, _event, _times, _costs, _labels, _history)
+    of_records = (question_conflicts, _fields, _event, _times, _costs, _labels, _history)
     for check in (*of_records, _decision, _actions, _rules, _expressions, _headers, _service):
         yield from check(config)
 

@@ -15,7 +15,7 @@ from streamcost.config.settings import VOTERS, Config
 DIGITS = 12
 _DECIDING = (
     "seed", "event", "costs", "labels", "history", "decision", "actions", "rules", "lists", "model",
-    "costing", "bmpm", "fields",
+    "costing", "bmpm", "fields", "classes", "tags",
 )  # fmt: skip
 _DECIDING_INPUT = ("decimal", "time_unit", "time_zones")
 """The keys of [input] that say what a value means."""
@@ -29,7 +29,8 @@ def digest_of(config: Config) -> str:
     meanings = {f"input.{key}": getattr(config.input, key) for key in _DECIDING_INPUT}
     config = _without_unset_additions(config)
     event = replace(config.event, public=UNSET)  # It decides nothing.
-    return _digest({name: getattr(config, name) for name in _DECIDING} | {"event": event} | meanings)
+    sections = {name: getattr(config, name) for name in _DECIDING if getattr(config, name) is not UNSET}
+    return _digest(sections | {"event": event} | meanings)
 
 
 def digests_by_key(config: Config, sections: Iterable[str] = _DECIDING) -> dict[str, str]:
@@ -42,7 +43,7 @@ def digests_by_key(config: Config, sections: Iterable[str] = _DECIDING) -> dict[
             digests |= {
                 f"{name}.{key}": _digest(value) for key, value in entries.items() if value is not UNSET
             }
-        else:
+        elif section is not UNSET:
             digests[name] = _digest(section)
     return digests
 
@@ -68,6 +69,7 @@ def _without_unset_additions(config: Config) -> Config:
     )
     decision = replace(config.decision, ask_rate=config.decision.ask_rate or UNSET)
     labels = replace(labels, sources=sources)
+    config = replace(config, classes=config.classes or UNSET, tags=config.tags or UNSET)
     return replace(config, event=event, history=history, model=model, decision=decision, labels=labels)
 
 

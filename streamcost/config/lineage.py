@@ -76,8 +76,12 @@ class Lineage:
         return frozenset(map(canonical, stated or (importance.fields if importance else ())))
 
     def _labels(self) -> frozenset[str]:
-        event = self._config.event
-        names = [event.label, event.label_time, *(s.label for s in self._config.sources_among_events)]
+        config = self._config
+        names = [
+            *config.label_fields,
+            config.event.label_time,
+            *(s.label for s in config.sources_among_events),
+        ]
         return frozenset(canonical(name) for name in names if name)
 
 

@@ -6,15 +6,16 @@ import re
 import socket
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
+from streamcost.config.classes import CostTable
 from streamcost.config.conflicts import conflicts
 from streamcost.config.duration import Duration, Span
 from streamcost.config.expression import Expression, FieldOrExpression
@@ -23,6 +24,7 @@ from streamcost.config.names import suggestion
 from streamcost.config.settings import Config
 from streamcost.errors import ConfigError
 
+_Value = TypeVar("_Value")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _TOML_WORDS = {" | null": "", "`object`": "a table", "`array`": "a list", "`str`": "a string"}
 
@@ -135,9 +137,13 @@ def _custom_value(folder: Path, kind: type, value: Any) -> object:
         return kind(value)
     if kind is ValueList:
         return _value_list(value, folder)
+    if kind is CostTable and isinstance(value, Mapping):
+        return CostTable.of_tables(value)
     if not isinstance(value, str) or not value:
         raise ValueError(f"{value!r} is not a path")
-    return Path(value)
+    return (
+        _from_file(folder / Path(value).expanduser(), CostTable.parse) if kind is CostTable else Path(value)
+    )
 
 
 def _value_list(source: object, folder: Path) -> ValueList:
@@ -148,6 +154,12 @@ def _value_list(source: object, folder: Path) -> ValueList:
             "a list is the path of a file with one value a line, or a list of strings and numbers"
         )
     path = folder / Path(source).expanduser()
+    is_export = path.suffix.lower() in (".csv", ".tsv")
+    return _from_file(path, lambda text: ValueList(values_in_file(text, is_export=is_export)))
+
+
+def _from_file(path: Path, read: Callable[[str], _Value]) -> _Value:
+    """Read the text of a file that the config names. A ValueError then names the file."""
     try:
         text = _decode(path.read_bytes())
     except OSError as error:
@@ -155,7 +167,7 @@ def _value_list(source: object, folder: Path) -> ValueList:
     except ConfigError as error:
         raise ValueError(f"{path} is {error}") from None
     try:
-        return ValueList(values_in_file(text, is_export=path.suffix.lower() in (".csv", ".tsv")))
+        return read(text)
     except ValueError as error:
         raise ValueError(f"{path} {error}") from None
 

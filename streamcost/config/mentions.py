@@ -39,6 +39,7 @@ def in_any_record(config: Config) -> Iterator[Mention]:
         "event.public": event.public,
         "event.where": sorted(event.where.fields) if event.where else [],
     }
+    lists |= {f"tags.{name}.label": [tag.label] for name, tag in config.tags.items() if tag.label}
     lists |= {f"fields.{name}": sorted(formula.fields) for name, formula in config.fields.items()}
     return ((key, name) for key, names in lists.items() for name in names)
 

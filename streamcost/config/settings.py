@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
+from streamcost.config.classes import CostTable
 from streamcost.config.daemon import FileSettings, HttpSettings, KafkaSettings, StateSettings
 from streamcost.config.duration import Duration, Span
 from streamcost.config.expression import Expression, FieldOrExpression
@@ -33,6 +35,7 @@ MAX_BASELINES = 16
 PASS, FLAG = "pass", "flag"
 """The actions of a config without `[actions]`. Part of the state format."""
 _MAX_ACTIONS, _MAX_RULES, _MAX_FIELDS = 16, 1_000, 1_000
+_MAX_TAGS = 200
 _MAX_SPANS = _MAX_PLACES = 8
 _MAX_ENTITIES = 1_000_000_000
 """The most entities in the history, whose rows are numbered in 31 bits."""
@@ -204,6 +207,31 @@ class DecisionSettings(Handling, frozen=True):
     reasons: Annotated[int, Meta(ge=0, le=10)] = 3
 
 
+class ClassSettings(Section, frozen=True):
+    """`[classes]`: the label is one of many classes. Without a table of costs, a wrong one costs 1."""
+
+    costs: CostTable | None = None
+    scale: Expression | None = None
+
+
+class TagSettings(Section, frozen=True):
+    """One of `[tags]`: a question with two answers. What is unset is as in [costs] and [decision]."""
+
+    label: Name | None = None
+    false_negative: Expression | None = None
+    false_positive: Expression | None = None
+    true_positive: Expression | None = None
+    true_negative: Expression | None = None
+    max_flag_rate: Share | None = None
+    max_flags: Count | None = None
+    per: Duration | None = None
+    min_recall: Share | None = None
+
+    def stated_costs(self) -> dict[str, Expression]:
+        values = {key: getattr(self, key) for key in self.__struct_fields__}
+        return {key: value for key, value in values.items() if isinstance(value, Expression)}
+
+
 class ModelSettings(Section, frozen=True):
     """`[model]`: which voters the model has, and whether and how it learns."""
 
@@ -277,6 +305,8 @@ class Config(Section, frozen=True):
     baselines: Annotated[dict[str, FieldOrExpression], Meta(max_length=MAX_BASELINES)] = field(
         default_factory=dict
     )
+    classes: ClassSettings | None = None
+    tags: Annotated[dict[Name, TagSettings], Meta(max_length=_MAX_TAGS)] = field(default_factory=dict)
     labels: LabelSettings = LabelSettings()
     history: HistorySettings = HistorySettings()
     decision: DecisionSettings = DecisionSettings()
@@ -295,6 +325,21 @@ class Config(Section, frozen=True):
     files: FileSettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
+
+    def of_tag(self, name: str) -> "Config":
+        """The config that asks only this tag's question."""
+        tag, decision = self.tags[name], self.decision
+        if tag.max_flag_rate or tag.max_flags or tag.per:
+            decision = replace(
+                decision, max_flag_rate=tag.max_flag_rate, max_flags=tag.max_flags, per=tag.per
+            )
+        decision = replace(decision, min_recall=tag.min_recall or decision.min_recall)
+        return replace(self, tags={}, costs=replace(self.costs, **tag.stated_costs()), decision=decision)
+
+    @property
+    def label_fields(self) -> list[str]:
+        """The fields in which an event may bring its label."""
+        return [self.event.label, *(tag.label for tag in self.tags.values() if tag.label)]
 
     @property
     def handlings(self) -> dict[str, Handling]:
@@ -316,12 +361,15 @@ class Config(Section, frozen=True):
         return all(handling.let_through or not handling.blocks for handling in self.handlings.values())
 
     def expressions(self) -> dict[str, Expression]:
-        """The expressions of actions, rules and baselines by key. None of them may need the label."""
+        """The expressions of actions, classes, tags, rules and baselines by key. None may need the label."""
         found = {
             f"actions.{name}.{key}": getattr(action, key)
             for name, action in self.actions.items()
             for key in ("if_positive", "if_negative")
         }
+        found |= {"classes.scale": self.classes.scale} if self.classes and self.classes.scale else {}
+        for name, tag in self.tags.items():
+            found |= {f"tags.{name}.{key}": cost for key, cost in tag.stated_costs().items()}
         found |= {"event.blocked": self.event.blocked} if self.event.blocked else {}
         found |= {f"rules.{rule.name}": rule.when for rule in self.rules}
         return found | {

@@ -5,12 +5,20 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from streamcost.config.classes import class_key
 from streamcost.config.settings import FLAG, PASS, VOTERS
 from streamcost.engine import Engine
+from streamcost.engine.labels.change import questions_of
+from streamcost.engine.labels.scored import Options
 from streamcost.engine.labels.waiting import WaitingEvents
+from streamcost.engine.ledger.confusions import Confusions, scales_of
+from streamcost.engine.tasks import Task
 from streamcost.events.batch import NO_LABEL
 from streamcost.events.features import key_of
+from streamcost.events.labels import tag_key
+from streamcost.events.records import Prediction, TagPrediction
 from streamcost.model.regression import sigmoid
 from streamcost.monitor.label_anomalies import LabelAnomalyDetector
 from streamcost.state.stored_engine import StoredEngine
@@ -18,21 +26,61 @@ from streamcost.state.stored_engine import StoredEngine
 
 def explanation(stored: StoredEngine, engine: Engine, event: WaitingEvents) -> dict[str, Any]:
     """The explanation of one waiting event's decision."""
-    [key], [row], [options] = event.keys, event.rows, event.options()
+    [key], [row], task = event.keys, event.rows, engine.task
     answer = stored.answers.find([key]).get(key) if stored.answers else None
     is_published = answer is not None and answer.offset == row["offset"]
-    prediction = answer.prediction if answer and is_published else engine.task.as_decided(event)[0]
+    prediction = _masked_again(
+        answer.prediction if answer and is_published else task.as_decided(event)[0], task
+    )
 
-    names, costs = engine.task.ledger.actions.names, row["cost_matrix"]
-    offered = {names[o["action"]]: (o["if_negative"], o["if_positive"]) for o in options}
-    offered = {PASS: costs[0]} | (offered or {FLAG: costs[1]})
-    chance = prediction.probability if prediction.ready else math.nan
-    false_alarm, miss = row["class_importances"].tolist()
     origins = {key_of(name): name for name in stored.monitors[LabelAnomalyDetector].sources}
     use = next((use for use in reversed(stored.configs) if use.digest == prediction.config), None)
-    # An earlier release, or an earlier config, may have stored what is not to be shown now.
-    reasons = tuple(map(engine.task.scorer.describer.masked_again, prediction.reasons))
-    found = msgspec.to_builtins(msgspec.structs.replace(prediction, reasons=reasons)) | {
+    found = msgspec.to_builtins(prediction) | {
+        "config_since": use and use.began,
+        "is_current_config": prediction.config == task.digest,
+        "label_source": origins.get(row["origin"]),
+        "label_time": row["heard"] if row["origin"] else None,
+        "rebuilt": row["rebuilt"],
+        "as_published": is_published or not row["rebuilt"],
+    }
+    if engine.config.classes:
+        found |= _of_classes(event, prediction, task.books.confusions)
+    elif prediction.tags:
+        rows = {own["tag"]: own for own in questions_of(event)[0].rows}
+        for name, tag in prediction.tags.items():
+            if (own := rows.get(tag_key(name))) is not None:
+                found["tags"][name] |= _of_flag(own, event.options()[0], tag, task)
+        found["threshold"] = row["threshold"]
+        found["label"] = (
+            None if row["label"] == NO_LABEL else [n for n, t in found["tags"].items() if t.get("label")]
+        )
+    else:
+        found |= _of_flag(row, event.options()[0], prediction, task)
+    # Through JSON, since that turns NaN into null.
+    plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found, enc_hook=np.generic.item))
+    return plain
+
+
+def _masked_again(prediction: Prediction, task: Task) -> Prediction:
+    """An earlier release, or an earlier config, may have stored what is not to be shown now."""
+    masked = task.describer.masked_again
+    prediction = replace(prediction, reasons=tuple(map(masked, prediction.reasons)))
+    if prediction.tags:
+        prediction.tags = {
+            n: replace(t, reasons=tuple(map(masked, t.reasons))) for n, t in prediction.tags.items()
+        }
+    return prediction
+
+
+def _of_flag(
+    row: np.void, options: Options, decided: Prediction | TagPrediction, task: Task
+) -> dict[str, Any]:
+    names, costs = task.ledger.actions.names, row["cost_matrix"]
+    offered = {names[o["action"]]: (o["if_negative"], o["if_positive"]) for o in options}
+    offered = {PASS: costs[0]} | (offered or {FLAG: costs[1]})
+    chance = decided.probability if decided.ready else math.nan
+    false_alarm, miss = row["class_importances"].tolist()
+    return {
         "costs": {
             name: {"if_negative": no, "if_positive": yes, "expected": (1 - chance) * no + chance * yes}
             for name, (no, yes) in offered.items()
@@ -41,14 +89,20 @@ def explanation(stored: StoredEngine, engine: Engine, event: WaitingEvents) -> d
         "threshold": row["threshold"],
         "instead_of": names[row["action"]] if row["let_through"] else None,
         "votes": {v: p for v, p in zip(VOTERS, sigmoid(row["votes"]), strict=True) if not np.isnan(p)},
-        "config_since": use and use.began,
-        "is_current_config": prediction.config == engine.task.scorer.recorder.digest,
         "label": None if row["label"] == NO_LABEL else row["label"],
-        "label_source": origins.get(row["origin"]),
-        "label_time": row["heard"] if row["origin"] else None,
-        "rebuilt": row["rebuilt"],
-        "as_published": is_published or not row["rebuilt"],
     }
-    # Through JSON, since that turns NaN into null.
-    plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found, enc_hook=np.generic.item))
-    return plain
+
+
+def _of_classes(event: WaitingEvents, prediction: Prediction, confusions: Confusions) -> dict[str, Any]:
+    """The label, what it made the action cost, and what that would have cost on each of the likeliest."""
+    [row], names = event.rows, [*(prediction.probabilities or ())]
+    supposed = event.rows.repeat(len(names))
+    supposed["label"] = list(map(class_key, names))
+    is_labelled = row["label"] != NO_LABEL
+    return {
+        "scale": scales_of(event.rows)[0],
+        "cost_by_class": dict(zip(names, confusions.spent_on(supposed), strict=True)),
+        "threshold": row["threshold"],
+        "label": confusions.name_of(row["label"]) if is_labelled else None,
+        "spent": confusions.spent_on(event.rows)[0] if is_labelled else None,
+    }

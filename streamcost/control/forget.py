@@ -71,7 +71,7 @@ def _quote(answers: Sequence[Answer], erasure: Erasure) -> Mask:
     """
     rows, pairs = [], list[tuple[str, object]]()
     for row, prediction in enumerate(answer.prediction for answer in answers):
-        shown = [*((c.field, c.value) for c in prediction.reasons), *(prediction.fields or {}).items()]
+        shown = [*((c.field, c.value) for c in prediction.causes), *(prediction.fields or {}).items()]
         rows += [row] * len(shown)
         pairs += shown
     concerned = erasure.names(event_hashes(answer.key for answer in answers))

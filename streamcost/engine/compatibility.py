@@ -6,10 +6,14 @@ from streamcost.errors import ConfigError
 from streamcost.events.embeddings import Embedder
 from streamcost.model.saved import Snapshot
 
+QUESTION, _YES_OR_NO = "the question", "yes or no"
+"""Part of the state format."""
+
 
 def binding_settings(config: Config) -> Snapshot:
     """The settings that shaped what was learned. Any other, such as a cost or a threshold, just applies."""
     return {
+        QUESTION: "[classes]" if config.classes else "[tags]" if config.tags else _YES_OR_NO,
         "event.text": sorted(map(canonical, config.event.text)),
         "model.voters": sorted(set(config.model.voters)),
         "costing.learner": config.costing.learner,
@@ -19,6 +23,7 @@ def binding_settings(config: Config) -> Snapshot:
 
 
 def check_compatible(config: Config, saved: Snapshot) -> None:
+    saved = {QUESTION: _YES_OR_NO} | saved
     for key, value in binding_settings(config).items():
         # The voter of vectors can join a model at any time.
         if saved[key] != value and not (key == "model.voters" and value == [*saved[key], "vectors"]):

@@ -12,14 +12,14 @@ from streamcost.engine.assignment import Assignment
 from streamcost.engine.compatibility import binding_settings, check_compatible, embeddings_of, same_embeddings
 from streamcost.engine.counters import Counters
 from streamcost.engine.decide.answers import UNPLACED, Answer, AnswerStore, answers_of
-from streamcost.engine.decide.scorer import ScoredBatch
-from streamcost.engine.history_feed import feed_for
+from streamcost.engine.decide.scored_batch import ScoredBatch
+from streamcost.engine.history_feed import HistoryFeed, feed_for
 from streamcost.engine.labels.settlement import Arrivals, Moment, Settlement
 from streamcost.engine.labels.sources import Sources
-from streamcost.engine.labels.waiting import Label
+from streamcost.engine.labels.waiting import Grounds, Label
 from streamcost.engine.learn.gate import lessons_of
 from streamcost.engine.learn.lesson_route import LessonRoute
-from streamcost.engine.learn.trainer import Archive, Trainer
+from streamcost.engine.learn.trainer import Archive
 from streamcost.engine.outputs import (
     EventsScored,
     LabelsSettled,
@@ -32,7 +32,7 @@ from streamcost.engine.outputs import (
 )
 from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM, LabelProgress, Partition, latest_time
 from streamcost.engine.steps import Steps, step_times
-from streamcost.engine.task import Task
+from streamcost.engine.tasks import TaskContext, task_for
 from streamcost.engine.time_checks import ClockCheck, require_times
 from streamcost.engine.undo.amendments import Undo
 from streamcost.engine.undo.journal import Journal, JournalStore
@@ -44,7 +44,6 @@ from streamcost.events.envelopes import envelopes_of
 from streamcost.events.features import Mask
 from streamcost.events.records import DeadLetter, Prediction
 from streamcost.history.history import History
-from streamcost.model.model import Model
 from streamcost.model.saved import Saved, Snapshot, merged
 
 
@@ -77,17 +76,12 @@ class Engine(Saved):
     def __init__(self, config: Config, given: Collaborators) -> None:
         self.config, self.assignment, self.route = config, given.assignment, given.route
         self.answers, self._observer = given.answers, given.observer
-        hides_blocked = given.assignment.kind == "backtest" and config.blocks
         self.history = History(config.history, config.queries(), config.input.decimal)
-        self.feed = feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
-        model = Model(config, given.executor, given.timer)
-        trainer = Trainer(config, model, given.archive, self.history.maker.report_keys)
-        is_backtest, self._embeddings = given.assignment.kind == "backtest", embeddings_of(given.embedder)
-        self.task = Task(config, trainer, self.history, given.embedder, is_backtest=is_backtest)
-        self.tasks = [self.task]
-        """Every task, though there is only one so far. A waiting row holds the first task's decision."""
+        self.feed, self._embeddings = self._feed_for(config), embeddings_of(given.embedder)
+        tools = given.archive, given.executor, given.timer, given.embedder
+        self.task = task_for(config, TaskContext(self.history, *tools, given.assignment.kind == "backtest"))
         self.counters, self._clock_check = Counters(), ClockCheck(config)
-        self.steps = Steps(self.counters, has_text=bool(config.event.text), hides_blocked=hides_blocked)
+        self.steps = Steps(self.counters, has_text=bool(config.event.text))
         self.journal, self.sources = Journal(given.journal, config.state.undo), Sources(config)
         self._last_served = WHOLE_STREAM
 
@@ -112,7 +106,7 @@ class Engine(Saved):
         while start < len(batch):
             partition.in_step = True
             end, closes_step = self.steps.next_cut(
-                batch, times, start, partition.timer, partition.join, self.task.model
+                batch, times, start, partition.timer, partition.join, self.task.watched_model
             )
             part = batch.take(slice(start, min(end, published) if start < published else end))
             if (safe := self.feed.rows_at_once(part, partition.join)) < len(part):
@@ -171,13 +165,14 @@ class Engine(Saved):
     ) -> None:
         """Store the new events to wait, and output the predictions. A repeat gets its first decision."""
         events, new, join = scored.events, scored.events.where(is_new), partition.join
-        flagged = np.flatnonzero(scored.decisions.flags & is_new).tolist() if predictions else []
-        reasons = {events.keys[row]: predictions[row].reasons for row in flagged}
+        notable = np.flatnonzero(scored.are_notable & is_new).tolist() if predictions else []
+        grounds = {events.keys[row]: Grounds.of(predictions[row]) for row in notable}
         scored.entries.scored["ordinal"] = self.counters.events + np.arange(len(events))
-        settlement = join.admit(new, scored.entries.take(is_new), reasons, moment)
+        settlement = join.admit(new, scored.entries.take(is_new), grounds, moment)
         if predictions:
             if not is_new.all():
-                scored.copy_decisions(join.waiting_for(events.keys[~is_new]), ~is_new, predictions)
+                firsts = join.waiting_for(repeats := events.keys[~is_new].tolist()).in_order_of(repeats)
+                scored.copy_decisions(firsts, self.task.as_decided(firsts), ~is_new, predictions)
             self.publish(scored, predictions, is_new, outputs)
         self._count_decisions(scored, is_new, outputs)
         outputs.new_keys += new.keys.tolist()
@@ -192,20 +187,18 @@ class Engine(Saved):
         self.counters.count_settled(settlement)
         outputs.booked += self.task.book(settlement)
         if settlement.unseen:
-            outputs.estimated.append(self.task.estimate(settlement.unseen))
+            outputs.estimated += self.task.estimate(settlement.unseen)
         if settlement.ended:
             self.journal.keep(partition.number, settlement.ended, partition.now)
-        for lessons in lessons_of(settlement, partition, self.route, self.task.model, self.config):
-            self.route.add(partition.number, lessons)
+        for lessons in lessons_of(settlement, partition, self.route, self.task.gate, self.config):
+            if len(lessons := self.task.completed(lessons)):
+                self.route.add(partition.number, lessons)
         for events, origins in settlement.first_reports:
             self.sources.add(partition.new_reports(events, origins, self.sources))
 
     def _close_step(self, labels: LabelProgress, outputs: Outputs) -> None:
         """End the step: advance event time, teach what is due, end waits, and train the model."""
-        task, partitions = (
-            self.task,
-            [partition for _, partition in sorted(self.assignment.partitions.items())],
-        )
+        task, partitions = self.task, [each for _, each in sorted(self.assignment.partitions.items())]
         for partition in partitions:
             self._settle(partition, partition.close_step(labels), outputs)
         arrival = max((each.arrival for each in partitions if each.arrival is not None), default=None)
@@ -216,12 +209,11 @@ class Engine(Saved):
             self._settle(partition, partition.end_waits(labels, task.label_policy, self.sources), outputs)
         if lessons := self.route.take_due():
             task.trainer.learn(lessons)
-        for each in self.tasks:
-            each.close_step()
+        task.close_step()
         self.history.make_room(min((each.now for each in partitions if each.now is not None), default=None))
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
-        self.steps.begin_next(task.model)
+        self.steps.begin_next(task.step_length)
 
     def score(self, batch: Batch) -> list[Prediction | DeadLetter]:
         """Return the prediction that each record would get as the next event. Changes nothing.
@@ -243,13 +235,13 @@ class Engine(Saved):
         self, scored: ScoredBatch, predictions: list[Prediction], is_new: Mask, outputs: Outputs
     ) -> None:
         """Add predictions to the outputs, and as answers those that must not change if read again."""
-        events, decisions = scored.events, scored.decisions
+        events = scored.events
         outputs.predictions += predictions
         outputs.decided.append((events, scored.entries))
         outputs.envelopes += envelopes_of(events, self.config.output)
         if self.answers:
-            stands = events.asked | ((decisions.intended > 0) & self.route.is_shared)
-            outputs.answers += answers_of(events, decisions, predictions, is_new & stands, self.config)
+            stands = events.asked | (scored.are_notable & self.route.is_shared)
+            outputs.answers += answers_of(events, predictions, scored.intended, is_new & stands)
 
     def match(self, labels: list[Label], number: int) -> Outputs:
         """Join labels that were read, and counted, in another partition to this partition's events."""
@@ -287,26 +279,25 @@ class Engine(Saved):
     def progress(self, *, is_final: bool = False) -> Progress:
         counters, task = self.counters, self.task
         blocking = [task.ledger.policies.names[number] for number in task.books.blockers.blocking()]
-        figures = counters.events, dict(counters.tally), task.coverage.copy(), task.model.balance.base_rate
+        rates = [model.balance.base_rate for model in task.binary_models] or [0.5]
+        figures = counters.events, dict(counters.tally), task.coverage.copy(), sum(rates) / len(rates)
         return Progress(self.now, *figures, self.sources.dried_up(), blocking, is_final)
 
     def undoing(self, undo: Undo, *, is_preview: bool = False) -> Undoing:
         return Undoing(undo, self.task, self.feed, self.sources, self.counters, is_preview=is_preview)
 
     def erase(self, sweep: Sweep) -> None:
-        stores: list[Erasable] = [*self.assignment.joins(), self.route, *self.tasks, self.journal, self.feed]
+        stores: list[Erasable] = [*self.assignment.joins(), self.route, self.task, self.journal, self.feed]
         for store in stores:
             store.erase(sweep)
 
     def configure(self, config: Config) -> None:
         """Switch to new costs, rules, lists and budgets. After a ConfigError, the old ones stay."""
-        for task in self.tasks:
-            task.configure(config)
+        check_compatible(config, binding_settings(self.config))
+        self.task.configure(config)
         self.assignment.configure(config)
         self.history.configure(config.queries())
-        hides_blocked = self.assignment.kind == "backtest" and config.blocks
-        self.feed = feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
-        self.config = config
+        self.config, self.feed = config, self._feed_for(config)
 
     def snapshot(self) -> Snapshot:
         """All state but the waiting events, which are in the store. Its keys are part of the state format."""
@@ -314,7 +305,7 @@ class Engine(Saved):
             "kind": self.assignment.kind,
             "settings": binding_settings(self.config),
             "embeddings": self._embeddings,
-            "tasks": [task.snapshot() for task in self.tasks],
+            "task": self.task.snapshot(),
             "budgets": self.assignment.budgets.snapshot(),
         }
         return merged(super().snapshot(), own, self.assignment.snapshot(), self.route.snapshot())
@@ -324,8 +315,11 @@ class Engine(Saved):
         check_compatible(self.config, state["settings"])
         self._embeddings = same_embeddings(self._embeddings, state.get("embeddings"))
         super().restore(state)
-        for task, saved in zip(self.tasks, state["tasks"], strict=True):
-            task.restore(saved)
+        self.task.restore(state["task"])
+
+    def _feed_for(self, config: Config) -> HistoryFeed:
+        hides_blocked = self.assignment.kind == "backtest" and config.blocks
+        return feed_for(self.history, self.route.share, hides_blocked=hides_blocked)
 
     def _count_arrivals(
         self, partition: Partition, batch: Batch, arrivals: Arrivals, outputs: Outputs
@@ -338,14 +332,13 @@ class Engine(Saved):
         self.sources.hear(arrivals.heard)
 
     def _count_decisions(self, scored: ScoredBatch, is_new: Mask, outputs: Outputs) -> None:
-        rows, decisions = scored.entries.scored, scored.decisions
+        rows = scored.entries.scored
         self._clock_check.observe(scored.events)
         self.counters.count_events(rows, self.task.ledger)
-        self.task.books.count_events(rows.compress(is_new))
-        self.assignment.budgets.count_forgone(decisions)
-        outputs.observations.append(
-            EventsScored(scored.events, decisions.scores.importances, decisions.probabilities)
-        )
+        self.task.count_events(scored.entries.take(is_new))
+        for tag, choices in scored.choices.items():
+            self.assignment.budgets.count_forgone(choices, tag)
+        outputs.observations.append(EventsScored(scored.events, scored.importances, rows["probability"]))
 
     def _finished(self, outputs: Outputs) -> Outputs:
         self.counters.count_dead_letters(outputs.dead_letters)

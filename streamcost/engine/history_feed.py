@@ -146,7 +146,7 @@ class LiveFeed(HistoryFeed):
         serials, changes = dict.fromkeys(own, 1), [(row, new.counts[row], 1) for row in own]
         rows = dict(zip(new.keys.tolist(), range(len(new)), strict=True)) if labels else {}
         for label in sorted(labels, key=lambda label: label.count):
-            if (row := rows.get(label.key)) is not None and serials.get(row, 0) % 2 != label.value:
+            if (row := rows.get(label.key)) is not None and serials.get(row, 0) % 2 != (label.value == 1):
                 serials[row] = serials.get(row, 0) + 1
                 changes.append((row, max(label.count, new.counts[row]), serials[row]))
         of_rows, places, numbers = np.array(changes, np.int64).reshape(-1, 3).T

@@ -10,6 +10,7 @@ records. They then hold the same events whether labels come inline or as records
 
 import math
 import statistics
+from collections.abc import Callable
 
 import numpy as np
 
@@ -47,28 +48,35 @@ class Steps(Saved):
 
     SAVED = ("start", "end", "events_before", "events_left")
 
-    def __init__(self, counters: Counters, *, has_text: bool, hides_blocked: bool) -> None:
+    def __init__(self, counters: Counters, *, has_text: bool) -> None:
         self._counters, self._has_text = counters, has_text
-        # Finding a surprise reads an event's label, which must not be seen if the event gets blocked.
-        self._ends_at_surprises = has_text and not hides_blocked
         self.start, self.end = 0, 2 if has_text else 1
         """The sequence numbers at which the open step began, and at which it is full."""
         self.events_before, self.events_left = 0, 1
         """In a stream of texts: the events before the open step, and how many more it takes."""
 
     def next_cut(
-        self, batch: Batch, times: Floats, start: int, timer: "StepTimer", join: Join, model: FrozenModel
+        self,
+        batch: Batch,
+        times: Floats,
+        start: int,
+        timer: "StepTimer",
+        join: Join,
+        watched: FrozenModel | None,
     ) -> tuple[int, bool]:
-        """Return the row at which the open step's records from `start` stop, and whether the step ends."""
+        """Return the row at which the open step's records from `start` stop, and whether the step ends.
+
+        In a young stream, it ends at a label that surprises the `watched` model.
+        """
         records = self._counters.records
         full = start + self.end - records
-        watches = self._ends_at_surprises and self.events_before < _EVENTS_WATCHED
-        end = min(len(batch), full, start + _WATCHED_AT_ONCE if watches else full)
+        watched = watched if self.events_before < _EVENTS_WATCHED else None
+        end = min(len(batch), full, start + _WATCHED_AT_ONCE if watched else full)
         if self._has_text and (last := self._end_of_events(batch, slice(start, end))) is not None:
             end = full = start + last
         first = start + (records == self.start)  # No step is empty.
         in_time = first + timer.fitting(times[first:end])
-        if watches and (row := first_surprise(batch.take(slice(start, in_time)), join, model)) is not None:
+        if watched and (row := first_surprise(batch.take(slice(start, in_time)), join, watched)) is not None:
             return start + row + 1, True
         return in_time, in_time < end or end == full
 
@@ -76,12 +84,12 @@ class Steps(Saved):
         if self._has_text:
             self.events_left -= int(np.count_nonzero(batch.scorable))
 
-    def begin_next(self, model: FrozenModel) -> None:
+    def begin_next(self, length_after: Callable[[int], int]) -> None:
         self.start = self._counters.records
-        self.end = self.start + _step_length(self.start, model)
+        self.end = self.start + length_after(self.start)
         if self._has_text:
             self.events_before = self._counters.events
-            self.events_left = _step_length(self.events_before, model)
+            self.events_left = length_after(self.events_before)
             self.end += self.events_left
 
     def _end_of_events(self, batch: Batch, rows: slice) -> int | None:
@@ -133,13 +141,17 @@ def step_times(batch: Batch) -> Floats:
     return np.where(batch.scorable, batch.times, np.where(batch.usable, batch.own_times, np.nan))
 
 
-def _step_length(records: int, model: FrozenModel) -> int:
-    """The length of the step that begins after so many records."""
+def young_step_length(records: float) -> float:
+    return 1 + records / _RECORDS_FOR_EACH_IN_A_STEP
+
+
+def step_length(records: int, model: FrozenModel) -> int:
+    """The length of the step that begins after so many records, for a model of two classes."""
     enough_to_teach = _RARE_LABELS_IN_A_STEP * (1 + math.exp(abs(model.balance.log_odds)))
     mature = min(max(_SHORTEST_MATURE_STEP, enough_to_teach), LONGEST_STEP)
     mature /= _BURST_SPEEDUP if model.blend.bursty else 1
     speedup = min(max(enough_to_teach / _SPARSE_STEP, 1), _MOST_SPARSE_SPEEDUP)
-    young = 1 + records / _RECORDS_FOR_EACH_IN_A_STEP * speedup
+    young = young_step_length(records * speedup)
     if not model.balance.age:
         young = max(young, 1 + min(model.version / _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES))
     return int(min(young, mature))

@@ -29,8 +29,9 @@ _EVENTS_WITHOUT_TIME, _AT_THE_END = 200, 10
 def require_times(config: Config, events: int, now: float | None, *, is_final: bool) -> None:
     """Raises ConfigError if a budget goes by the period, and the events have turned out to have no times."""
     is_certain = now is None and events > (_AT_THE_END if is_final else _EVENTS_WITHOUT_TIME)
-    if is_certain and any(each.per for each in config.handlings.values()):
-        table = "actions.NAME" if config.actions else "decision"
+    periods = {"actions.NAME" if config.actions else "decision": [h.per for h in config.handlings.values()]}
+    periods["tags.NAME"] = [tag.per for tag in config.tags.values()]
+    if is_certain and (table := next((table for table in periods if any(periods[table])), None)):
         raise ConfigError(
             f"{table}.per needs event times, or the budget would never be renewed, and the events have "
             "none; set event.time, or use max_flag_rate"

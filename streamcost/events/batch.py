@@ -16,6 +16,7 @@ from streamcost.events.layout import ABSENT
 from streamcost.events.records import Record
 
 Objects = NDArray[np.object_]
+Labels = NDArray[np.int32]
 
 NO_LABEL = -1
 """The label of a record that has none. Part of the state format."""
@@ -63,8 +64,10 @@ class Batch(Struct, frozen=True, eq=False):
     """The id as text, the same for 7 and "7". It is what events and labels are joined on."""
     own_times: Floats
     """The time in the record's time field; NaN if it has none."""
-    labels: NDArray[np.int8]
-    """1, 0 or NO_LABEL."""
+    labels: Labels
+    """The value of each label, as in labels.py, or NO_LABEL."""
+    label_details: Objects
+    """The name of a label's class, or the answers of its tags."""
     label_sources: Objects
     """The name of the one of `labels.sources` whose layout the record has; otherwise None."""
     heard: Floats
@@ -78,6 +81,8 @@ class Batch(Struct, frozen=True, eq=False):
     """Indexed by record, action and label; see costs.py. A cost that needs an outcome field is NaN."""
     labelled_costs: Floats
     """The cost matrices, completed from the outcome of an event that brought its label. Never scored with."""
+    tag_costs: Floats
+    """Each tag's cost matrix, by record and tag. `costs` is then their mean."""
     uncosted: Mask
     """True for an event that a rule decides although its costs cannot be worked out. They are then all 0."""
     cost_inputs: Objects
@@ -119,9 +124,10 @@ class Batch(Struct, frozen=True, eq=False):
             sources=nothing, offsets=zeros, timestamps=unknown, in_kafka=no, headers=nothing, asked=no,
             counts=zeros,
             ids=nothing, has_id=no, keys=nothing, own_times=unknown,
-            labels=column(NO_LABEL, np.int8), label_sources=nothing, heard=unknown,
+            labels=column(NO_LABEL, np.int32), label_details=column(""), label_sources=nothing, heard=unknown,
             scorable=no, faults=column(None),
             features=Features.empty(count), costs=costs, labelled_costs=costs[:, :2], uncosted=no,
+            tag_costs=column(np.nan, float, len(config.tags), 2, 2),
             cost_inputs=column(b""), outcomes=column(NO_OUTCOME),
             baselines=column(0, np.int8, len(config.baselines)), rules=column(NO_RULE, np.int64),
             blocked_elsewhere=no,

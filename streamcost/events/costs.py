@@ -93,7 +93,7 @@ class CostRules:
         return inputs
 
     def with_outcome(
-        self, matrices: Floats, labels: NDArray[np.int8], inputs: Sequence[Fields]
+        self, matrices: Floats, labels: NDArray[np.int32], inputs: Sequence[Fields]
     ) -> tuple[Floats, Faults]:
         """Fill in the two costs that matter under each label, from the event's and the label's inputs."""
         matrices, faults = matrices.copy(), Faults()
@@ -115,6 +115,25 @@ class CostRules:
         for row, problem in problems.items():
             faults.setdefault(row, BadRecord("bad_cost", problem))
         return costs
+
+
+class TagCosts:
+    """Evaluates the costs of a config's tags. Tags with the same formulas share the work."""
+
+    def __init__(self, config: Config) -> None:
+        configs = [config.of_tag(name) for name in config.tags]
+        self._formulas = [repr((each.costs, each.decision.min_recall)) for each in configs]
+        self._rules = {
+            formulas: CostRules(each) for formulas, each in zip(self._formulas, configs, strict=True)
+        }
+
+    def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
+        """The records' cost matrices, by record and tag."""
+        costs, faults = {}, Faults()
+        for formulas, rules in self._rules.items():
+            costs[formulas], found = rules.at_scoring(blocks)
+            faults = found | faults
+        return np.stack([costs[formulas] for formulas in self._formulas], axis=1), faults
 
 
 def cost_matrices(costs: Floats) -> Floats:
@@ -140,6 +159,12 @@ def costs_under(labels: NDArray[Any], costs: Floats) -> Floats:
 
 
 def _matrix_costs(config: Config) -> list[_Cost]:
+    if config.classes:  # The matrix of a wrong class that costs 1. The table's costs multiply it.
+        scale = config.classes.scale or Expression(1)
+        return [
+            _Cost("classes.scale", action, label, scale if action != label else Expression(0), lowest=0)
+            for _, action, label in _CELLS
+        ]
     settings, costs = config.costs, []
     for (key, action, label), field in zip(_CELLS, DEFAULT_COST_FIELDS, strict=True):
         is_error = action != label

@@ -17,12 +17,13 @@ from streamcost.events.batch import EMPTY, NO_LABEL, NO_RULE, Batch, objects
 from streamcost.events.blocks import Block, BlockParser, joined_values
 from streamcost.events.conditions import Conditions
 from streamcost.events.cost_currencies import foreign_amounts
-from streamcost.events.costs import CostRules, cost_matrices
+from streamcost.events.costs import CostRules, TagCosts, cost_matrices
 from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.failures import blame, general_fault, is_environmental
 from streamcost.events.features import Indices
+from streamcost.events.labels import label_reader, yes_or_no_of
 from streamcost.events.layout import ABSENT, Layout, Layouts
 from streamcost.events.made_fields import MadeFields
 from streamcost.events.operands import Rows
@@ -34,7 +35,7 @@ from streamcost.events.selection import Selection
 from streamcost.events.table import TableRecords
 from streamcost.events.times import time_reader
 from streamcost.events.traits import NO_TRAITS, ColumnTraits, with_categories
-from streamcost.events.values import ANY_OTHER, LabelWords
+from streamcost.events.values import LabelWords
 
 _LONGEST_ID = 1_024
 """The most characters in an id, since every waiting event stores its own."""
@@ -52,15 +53,13 @@ class Decoder:
         """`read_apart` are topics of labels.sources for which a replay has files of their own."""
         config, self._currencies = with_categories(config, traits.categories), dict(traits.currencies)
         self._config, self._letter = config, LetterWriter(config).write
-        self._costs = CostRules(config)
+        self._costs, self._tag_costs = CostRules(config), TagCosts(config)
         layouts, event = Layouts(config), config.event
         self._parser, self._made_fields = BlockParser(config, layouts), MadeFields(config, layouts)
         self._read_time = time_reader(config)
-        self._words = LabelWords(event.positive, event.negative, event.unlabelled)
-        self._selection = Selection(config, layouts, self._words, read_apart)
-        # A baseline's yes, or a source's value = 1, is not one of the classes that "*" stands for.
-        self._yes_or_no = LabelWords(event.positive, () if event.negative == ANY_OTHER else event.negative)
-        self._conditions = Conditions(config, self._yes_or_no)
+        self._labels, self._conditions = label_reader(config), Conditions(config, yes_or_no_of(config))
+        words = LabelWords(event.positive, event.negative, event.unlabelled)
+        self._selection = Selection(config, layouts, words, read_apart)
         self._good: Sequence[Record] = ()
         """The latest record that was decoded without an exception."""
 
@@ -190,9 +189,8 @@ class Decoder:
     def _with_labels_and_times(self, batch: Batch, blocks: list[Block], faults: Faults) -> Batch:
         unreadable_labels: dict[int, ValueError] = {}
         unreadable_times: dict[int, ValueError] = {}
-        labels = _read_each(
-            list(chain.from_iterable(map(self._labels_of, blocks))), self._words.read, unreadable_labels
-        )
+        written_labels = list(chain.from_iterable(map(self._labels.written_in, blocks)))
+        labels = _read_each(written_labels, self._labels.read, unreadable_labels)
         written_times = joined_values(blocks, attrgetter("time"))
         times = _read_each(written_times, self._read_time, unreadable_times)
         if self._config.input.time_unit:  # That is not the unit of Kafka's timestamps.
@@ -201,21 +199,17 @@ class Decoder:
         for row, error in unreadable_labels.items():
             layout = batch.blocks[row].layout
             name = "labels.sources.value" if layout.label == ABSENT else layout.names[layout.label]
-            faults.setdefault(row, BadRecord("bad_label", f"{name!r}: {error}"))
+            detail = str(error) if self._config.tags else f"{name!r}: {error}"  # A tag names its own field.
+            faults.setdefault(row, BadRecord("bad_label", detail))
         for row, error in unreadable_times.items():
             layout = batch.blocks[row].layout
             faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
-        codes = np.array([NO_LABEL if label is None else label for label in labels], np.int8)
-        return batch.with_columns(labels=codes, own_times=np.array(times, float))
-
-    def _labels_of(self, block: Block) -> Sequence[Any]:
-        source = block.layout.source
-        if source is None or source.value is None or block.layout.is_skipped:
-            return block.values(block.layout.label)
-        value, positive = source.value, self._config.event.positive
-        with suppress(ValueError):
-            value = positive[0] if positive and self._yes_or_no.read(value) else value
-        return [value] * len(block.rows)
+        values, details = zip(*(label or (NO_LABEL, "") for label in labels), strict=True)
+        return batch.with_columns(
+            labels=np.array(values, np.int32),
+            label_details=objects(details),
+            own_times=np.array(times, float),
+        )
 
     def _check_kinds(self, batch: Batch, blocks: list[Block], faults: Faults) -> None:
         """Add a fault for each record with neither features nor a label, and each label without an id."""
@@ -248,7 +242,11 @@ class Decoder:
     def _with_costs(self, batch: Batch, blocks: list[Block], faults: Faults, foreign: Faults) -> Batch:
         """Add the costs. A record that fails here is no event, but can still label a waiting one."""
         of_events = [block for block in blocks if block.layout.has_features]
-        early_costs, cost_faults = self._costs.at_scoring(of_events)
+        if self._config.tags:
+            tag_costs, cost_faults = self._tag_costs.at_scoring(of_events)
+            batch.tag_costs[: len(tag_costs)], early_costs = tag_costs, tag_costs.mean(axis=1)
+        else:
+            early_costs, cost_faults = self._costs.at_scoring(of_events)
         cost_faults |= {row: fault for row, fault in foreign.items() if row < len(early_costs)}
         # A rule needs no costs. A blocked card must be declined, whatever currency it pays in.
         uncosted = np.zeros(len(batch), bool)

@@ -53,6 +53,7 @@ class Roles:
         self.categories = frozenset(map(canonical, event.categories))
         self.dates = frozenset(map(canonical, event.dates))
         self.history_keys = frozenset(config.history.key_fields)
+        self.tag_labels = config.label_fields[1:]
         self.baselines = [baseline.field for baseline in config.baselines.values()]
         made_codes = (name for name in lineage.formulas if hint_of(name) is Hint.CODE)
         self._code_inputs = lineage.with_inputs(made_codes) & lineage.superseded()
@@ -115,6 +116,9 @@ class Layout:
         self.id = self._place_of_role((source and source.id) or event.id)
         self.time = self._place_of_role((source and source.time_name) or event.time_name)
         self.label = self._place_of_role(label)
+        self.tag_labels = list(map(self._place_of_role, roles.tag_labels))
+        """The places of the tags' own fields."""
+        self.has_label = any(place != ABSENT for place in (self.label, *self.tag_labels))
         self.label_time = self._place_of_role(event.label_time)
         own = len(names) - added
         self.has_kafka_time = self.time >= own and canonicals[self.time] == TIMESTAMP
@@ -157,7 +161,7 @@ class Layout:
         # A bare label has a key and a time too, so what comes from those does not make it an event.
         self.has_features = any(
             place < own
-            or self.label == ABSENT
+            or not self.has_label
             or not (canonicals[place].startswith("@") or canonicals[place] in roles.may_be_in_a_label)
             for place in self.keys
         )

@@ -73,6 +73,17 @@ class Cause(Struct, omit_defaults=True, gc=False):
     """A sentence, where the field's value alone does not say what is wrong with it."""
 
 
+class TagPrediction(Struct, omit_defaults=True, gc=False):
+    """The decision on one of an event's tags."""
+
+    flag: bool
+    probability: float
+    expected_saving: float
+    ready: bool
+    decided_by: str
+    reasons: tuple[Cause, ...] = ()
+
+
 class Prediction(Struct, gc=False):
     """The decision on one event, as it is published."""
 
@@ -92,6 +103,16 @@ class Prediction(Struct, gc=False):
     ask: bool = False
     rule: str | UnsetType = UNSET
     fields: Fields | UnsetType = UNSET
+    probabilities: dict[str, float] | UnsetType = UNSET
+    """With `[classes]`: those of the likeliest, by name."""
+    tags: dict[str, TagPrediction] | UnsetType = UNSET
+
+    @property
+    def causes(self) -> list[Cause]:
+        """All reasons in it: its own, or those of each of its tags."""
+        return (
+            [cause for tag in self.tags.values() for cause in tag.reasons] if self.tags else [*self.reasons]
+        )
 
 
 class DeadLetter(Struct, omit_defaults=True, gc=False):

@@ -9,8 +9,10 @@ from streamcost.config.expression import Expression
 from streamcost.config.settings import LabelSource
 from streamcost.events.blocks import Block
 from streamcost.events.evaluate import Evaluator
-from streamcost.events.layout import ABSENT, Layout, Layouts
+from streamcost.events.features import Mask
+from streamcost.events.layout import Layout, Layouts
 from streamcost.events.operands import Rows
+from streamcost.events.scalars import spelled_out
 from streamcost.events.values import LabelWords
 
 _Choice = tuple[Expression | None, LabelSource | None]
@@ -57,11 +59,18 @@ class Selection:
         if not self._words or layout.has_features or (source and source.value is not None):
             yield block
             return
-        unknown = np.fromiter(map(self._words.is_unlabelled, block.values(layout.label)), bool)
+        unknown = self._are_unknown(block, self._words)
         if not unknown.all():
             yield block.part(~unknown, layout)
         if unknown.any():
             yield block.part(unknown, self._layouts.skipped(layout.names, source))
+
+    def _are_unknown(self, block: Block, words: LabelWords) -> Mask:
+        """True where a record says "not known", and none of its other fields of labels says more."""
+        columns = [block.values(place) for place in (block.layout.label, *block.layout.tag_labels)]
+        is_unknown = np.array([list(map(words.is_unlabelled, column)) for column in columns], bool)
+        is_blank = np.array([[not spelled_out(value) for value in column] for column in columns], bool)
+        return np.asarray(is_unknown.any(axis=0) & (is_unknown | is_blank).all(axis=0))
 
     def _choices(self, layout: Layout) -> list[_Choice]:
         if layout.source:
@@ -73,4 +82,4 @@ class Selection:
     def _is_bare_label(self, layout: Layout) -> bool:
         """Whether records are like {"id": 7, "label": 1}, of which event.where says nothing."""
         is_tested = self._where and any(name in layout.places for name in self._where.fields)
-        return layout.label != ABSENT and not layout.has_features and not is_tested
+        return layout.has_label and not layout.has_features and not is_tested

@@ -20,7 +20,7 @@ _LONGEST_NUMBER = 400
 
 _USUAL_LABELS = {1: (1.0, "yes", "y", "t"), 0: (0.0, -1.0, "no", "n", "f")}
 ANY_OTHER = "*"
-_LIST_MARKS = re.compile(r"""[][{}"',;|]""")
+LIST_MARKS = re.compile(r"""[][{}"',;|]""")
 """What stands between the items of a list that is written as a string."""
 
 
@@ -101,7 +101,7 @@ class LabelWords:
                 return self._labels[key]
             if key == "na" or is_missing(value):
                 return None
-            if self._reads_lists and len(items := _LIST_MARKS.split(value)) > 1:
+            if self._reads_lists and len(items := LIST_MARKS.split(value)) > 1:
                 return self._read_list(items, value)
         if isinstance(value, list) and self._reads_lists:
             return self._read_list(value, value)

@@ -45,7 +45,7 @@ class AheadScorer:
         self._partition.scored_until = batch.sources[-1], int(batch.offsets[-1]) + 1
         if not len(events := batch.where(batch.scorable).counted_as(engine.next_count)):
             return outputs
-        events = events.with_columns(labels=np.full(len(events), NO_LABEL, np.int8))
+        events = events.with_columns(labels=np.full(len(events), NO_LABEL, np.int32))
         keys, budgets = events.keys.tolist(), self._partition.budgets
         first_rows = {key: row for row, key in reversed(list(enumerate(keys)))}
         is_new = np.array(

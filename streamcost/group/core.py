@@ -72,8 +72,7 @@ class WorkerCore:
         holding.partition.budgets.adopt(handover.periods if handover else {})
         holding.partition.horizons.inherited = dict(handover.horizons) if handover else {}
         if handover and handover.is_from_worker:
-            if (recall := self.engine.task.recall) and not recall.threshold:
-                recall.threshold = handover.recall_threshold
+            self.engine.task.recalls.adopt({0: handover.recall_threshold} | handover.tag_thresholds)
         else:
             holding.partition.budgets.adopt(holdings.inherited_periods())
         return Rebuild(self.engine, holdings, holding, handover or self._handover(holding))
@@ -187,7 +186,7 @@ class WorkerCore:
                     f"{record.source} holds records that are not lessons; every worker skips them"
                 )
                 continue
-            if lessons := self.log.read(entry, self.engine.task.model.version):
+            if lessons := self.log.read(entry, self.engine.task.trainer.model.version):
                 self.engine.task.trainer.learn(lessons)
             if entry.news:
                 outputs += self.forwarding.read(entry.news, record.offset)
@@ -222,10 +221,11 @@ class WorkerCore:
         holding.log_offset = self.log.offset
 
     def _handover(self, holding: Holding) -> Handover:
-        recall = self.engine.task.recall
+        recalls = self.engine.task.recalls
         handover = holding.handover(
-            self.holdings.partition_count, recall.threshold if recall else 0.0, self.engine.sources
+            self.holdings.partition_count, recalls.threshold() or 0.0, self.engine.sources
         )
+        handover.tag_thresholds = {tag: target.threshold for tag, target in recalls.targets.items() if tag}
         handover.amendment_numbers = [
             record.number for record in self._stored.amendments[-_AMENDMENTS_IN_A_NOTE:]
         ]

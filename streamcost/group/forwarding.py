@@ -100,8 +100,9 @@ class Forwarding:
     def _offer(self, holding: Holding, strays: Sequence[Label], *, booked: bool = False) -> None:
         if not strays or self._holdings.partition_count == 1:
             return
+        home = holding.partition.number
         self._news.offers += [
-            Offer(_id_of(x), holding.partition.number, x.since, x.value, x.outcome, booked, x.origin, x.heard)
+            Offer(_id_of(x), home, x.since, x.value, x.outcome, booked, x.origin, x.heard, x.detail)
             for x in strays
         ]
         # A label that is read again after a crash may have been claimed before it.
@@ -141,7 +142,7 @@ class Forwarding:
 
     def _as_label(self, offer: Offer) -> Label:
         key, source, offset = offer.id
-        rest = offer.value, source, offset, offer.outcome, offer.origin, offer.heard
+        rest = offer.value, source, offset, offer.outcome, offer.origin, offer.heard, offer.detail
         return Label(self._engine.next_count, key, offer.since, *rest)
 
     def _drop_claimed(self, holding: Holding, candidates: Iterable[Forwarded]) -> None:

@@ -36,6 +36,8 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
     """What has been spent of the partition's share of each max_flags."""
     recall_threshold: float = 0.0
     """The recall target's threshold, for a worker that has not seen enough positives to have its own."""
+    tag_thresholds: dict[int, float] = {}
+    """The same for each tag that has a recall target, by its key."""
     log_offset: int | None = None
     """Labels that were forwarded before this offset of the log have been applied. None from a release that
     did not forward labels."""
@@ -75,12 +77,15 @@ class Handover(msgspec.Struct, tag="1", tag_field="streamcost", omit_defaults=Tr
 
     def to_note(self) -> str:
         """Encode as a commit's metadata. Sources are named by checksums where their names would not fit."""
-        for form in (self, self._renamed(_short_name)):
+        short = self._renamed(_short_name)
+        # Without a tag's threshold, the next owner only takes a little longer to find its own.
+        for form in (self, short, replace(short, tag_thresholds={})):
             if len(note := msgspec.json.encode(form)) <= MAX_NOTE_BYTES:
                 return note.decode()
         raise ConfigError(
             f"labels.sources: a commit has room for {MAX_NOTE_BYTES:,} bytes, too few for the offsets of "
             f"{len(self.positions) - 1} topics of labels; a group can have about 50"
+            + (", and fewer beside many budgets with max_flags" if self.periods else "")
         )
 
     @classmethod

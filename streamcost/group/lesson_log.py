@@ -77,12 +77,12 @@ class LessonLog:
     def ids(self, teaching: Teaching) -> NDArray[np.uint64]:
         """The lessons' ids: the same for an event and its label, whichever worker joins them, however often.
 
-        An id that is used again, or a label that is reversed and then restored, makes another lesson.
+        Another tag, an id that is used again, or a label that is reversed and restored, makes another lesson.
         """
         columns = (teaching.events.rows[name].tolist() for name in ("offset", "label", "reversals"))
         identities = map(msgspec.msgpack.encode, zip(*columns, teaching.events.keys, strict=True))
         digests = [hashlib.blake2b(identity, digest_size=8).digest() for identity in identities]
-        return np.frombuffer(b"".join(digests), "<u8")
+        return np.asarray(np.frombuffer(b"".join(digests), "<u8") ^ teaching.events.rows["tag"])
 
     def add(self, partition: int, lessons: Lessons) -> None:
         self._outbox[partition].append(lessons)

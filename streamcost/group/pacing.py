@@ -41,7 +41,10 @@ class Pacing:
         A young model on a backlog would score days of events while its first lessons are on their way.
         """
         has_backlog = time.monotonic() - self._fetched_in_full < LESSONS_PATIENCE
-        return has_backlog and core.log.on_their_way > core.engine.task.model.version // _FETCHES_IN_THE_PAST
+        return (
+            has_backlog
+            and core.log.on_their_way > core.engine.task.trainer.model.version // _FETCHES_IN_THE_PAST
+        )
 
 
 def largest_fetch(core: WorkerCore) -> int:

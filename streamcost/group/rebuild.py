@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from streamcost.engine import Engine
 from streamcost.engine.decide.budgets import Budgets
+from streamcost.engine.labels.change import Change
 from streamcost.engine.labels.join import ROWS_AT_ONCE
 from streamcost.engine.labels.scored import COHORTS, NO_COHORT
-from streamcost.engine.labels.transition import Undone, transition
+from streamcost.engine.labels.transition import Undone
 from streamcost.engine.labels.waiting import Label, WaitingEvents
 from streamcost.engine.steps import step_times
 from streamcost.engine.undo.amendments import Erasure, Undo, event_hashes
@@ -121,8 +122,7 @@ class Rebuild:
             if undo.number <= amended:
                 continue
             for events in store.scan():
-                change = transition(events.rows, Undone(undo, wait_has_ended=False), policy)
-                self._join.update(events, change)
+                self._join.update(Change.of(events, Undone(undo, wait_has_ended=False), policy))
             for labels in store.scan_labels():
                 self._join.remove_labels(list(compress(labels, covered(labels, undo))))
         self._partition.amended = max(amended, self.handover.amended)

@@ -168,7 +168,7 @@ class ConfigDraft:
                 f"check event.positive. Other candidates: {toml(label.negative)}"
                 + (". Name any that means not known in event.unlabelled" if len(label.negative) > 1 else "")
             )
-        known = np.array([value for value in self._labels if value is not None], np.int8)
+        known = np.array([value for value in self._labels if value is not None], np.int32)
         order = LabelOrder()
         order.add(known)
         if order.is_sorted or len(np.unique(known)) == 1:

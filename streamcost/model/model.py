@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.config.settings import VOTERS, VoterName
-from streamcost.events.features import Floats, Keys, Mask
+from streamcost.events.features import Bag, Floats, Keys, Mask
 from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
@@ -128,6 +128,9 @@ class Model(Saved):
             some = lessons if end - start == len(lessons) else lessons.take(np.arange(start, end))
             self._apply(some, ages=(version - some.rows["version"].astype(float)).clip(0))
             start = end
+
+    def category_stats(self, lessons: Lessons) -> Bag:
+        return self.encoder.with_category_stats(lessons.features).category_stats
 
     def blank(self) -> "Model":
         """A new model with the same settings, which has learned nothing."""

@@ -29,7 +29,7 @@ class FeatureUsage(Monitor):
         if isinstance(seen, Published):
             for prediction in seen.predictions:
                 if prediction.flag:
-                    self._count(prediction.reasons)
+                    self._count(prediction.causes)
 
     def undo(self, undo: Undo, removal: Removal) -> None:
         if removal.lessons:

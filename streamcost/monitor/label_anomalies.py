@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.engine.labels.scored import Scored
+from streamcost.engine.labels.scored import Scored, is_positive
 from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.outputs import LabelsSettled, Progress, StreamPoint
 from streamcost.engine.undo.amendments import Removal, Undo
@@ -169,19 +169,20 @@ class LabelAnomalyDetector(Monitor):
 
     def _close_step(self, base_rate: float, now: float | None) -> None:
         """Test the step's labels. A 1 disagrees if the model found its event less risky than most, and a 0
-        if the model found it more likely a 1."""
+        if the model found it more likely a 1. Among classes, a 1 is any but the likeliest."""
         labelled, self._labelled = self._labelled, []
         if not labelled:
             return
-        labels, chances, heard, origins = (
-            np.concatenate([rows[name] for rows in labelled])
-            for name in ("label", "probability", "heard", "origin")
+        positive = np.concatenate(list(map(is_positive, labelled)))
+        chances, heard, origins = (
+            np.concatenate([rows[name] for rows in labelled]) for name in ("probability", "heard", "origin")
         )
+        chances = 1 - chances if self.config.classes else chances
         for name, source in self._sources.items():
             was_alarmed, span = source.is_alarmed, source.span
             if len(own := np.flatnonzero(origins == key_of(name))):
                 own = own[np.argsort(heard[own], kind="stable")]
-                source.hear(labels[own] == 1, chances[own], heard[own], base_rate)
+                source.hear(positive[own], chances[own], heard[own], base_rate)
             if source.span and now is not None and now - source.span[1] > _OVER_AFTER:
                 source.share, source.flood = (
                     _Cusum() if c.is_alarmed else c for c in (source.share, source.flood)

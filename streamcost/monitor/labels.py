@@ -62,7 +62,7 @@ class LabelCheck(Monitor):
             yield Problem("only_positives", None, ONLY_POSITIVES)
         # With "*", a misspelt positive class draws no dead letter, so this is the only sign of it.
         enough = ENOUGH_EVENTS if config.event.negative == ANY_OTHER else _ONLY_NEGATIVES
-        if negatives >= enough and not positives and self._have_strayed <= self._have_met:
+        if negatives >= enough and not (positives or config.classes) and self._have_strayed <= self._have_met:
             yield Problem("one_class", None, _ONLY_ZEROS)
         if (
             config.labels.silence != "negative"

@@ -68,6 +68,7 @@ class Status:
     """Predictions made."""
     flags: int
     audits: int
+    asks: int
     dead_letters: dict[str, int]
     probabilities: list[int]
     """How many fell into each bucket of PROBABILITY_BOUNDS; not cumulative."""
@@ -121,7 +122,7 @@ class Status:
     recall_threshold: float | None
 
     lessons: list[int]
-    """Applied, by label."""
+    """Applied, by label. Those of classes count as 0s."""
     kept_lessons: int
     """For undo."""
     z: float
@@ -137,14 +138,13 @@ class Status:
 
 def status_of(engine: Engine, monitors: Monitors) -> Status:
     counters, task = engine.counters, engine.task
-    model, recall, delays = (
-        task.trainer.model,
-        task.recall,
-        monitors[Lateness].status(engine.sources.untimed_reports),
-    )
+    models, delays = task.binary_models, monitors[Lateness].status(engine.sources.untimed_reports)
     late_share = delays.measured_late_share if delays and engine.config.labels.has_silent_negatives else 0.0
     partitions, budgets = engine.assignment.partitions.values(), engine.assignment.budgets.by_name
-    bmpm, costing = model.voters.get("bmpm"), model.voters.get("costing")
+    # A tag's voters are told of by their money alone.
+    model = models[0] if models and not engine.config.tags else None
+    bmpm, costing = (model.voters.get(name) if model else None for name in ("bmpm", "costing"))
+    positives = sum(int(each.balance.lessons[1]) for each in models)
     return Status(
         **decision_figures(engine.config, task.books, counters, late_share),
         ledgers=_ledgers(engine, late_share),
@@ -177,12 +177,12 @@ def status_of(engine: Engine, monitors: Monitors) -> Status:
             for name in budgets
         },
         budget_forgone=sum(budget.forgone for budget in budgets.values()) if budgets else None,
-        recall_threshold=recall.threshold if recall else None,
-        lessons=model.balance.lessons.tolist(),
+        recall_threshold=task.recalls.threshold(),
+        lessons=[task.trainer.model.version - positives, positives],
         kept_lessons=task.trainer.kept,
-        z=model.scale.z,
-        drifts=model.drifts,
-        blend_weights=dict(model.blend.weights.items()),
+        z=max((each.scale.z for each in models), default=0.0),
+        drifts=task.trainer.model.drifts,
+        blend_weights=dict(model.blend.weights.items()) if model else {},
         bmpm=_bmpm_status(bmpm) if isinstance(bmpm, BmpmVoter) else None,
         costing=_costing_status(costing) if isinstance(costing, CostingVoter) else None,
     )
@@ -194,6 +194,7 @@ def decision_figures(config: Config, books: Books, counters: Counters, late_shar
         "events": counters.events,
         "flags": counters.flags,
         "audits": counters.audits,
+        "asks": int(books.coverage.asks[0].sum()) // max(len(config.tags), 1),
         "coverage": _coverage(books.coverage),
         "money": money_of(config, books, late_share),
         "actions": dict.fromkeys(config.action_names, 0) | {a: n for a, n in counters.actions.items() if n},
@@ -219,6 +220,8 @@ def _backtest(engine: Engine, late_share: float) -> Money | None:
 
 
 def _expected(engine: Engine) -> Forecast | None:
+    if engine.config.classes or engine.config.tags:
+        return None
     task, sources, summed = engine.task, engine.sources, np.zeros((3, COLUMNS))
     for partition in engine.assignment.partitions.values():
         come = completeness(sources, partition.horizons.times)

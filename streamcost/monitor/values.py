@@ -61,7 +61,7 @@ class ValueCheck(Monitor):
         event, self._roles = config.event, Roles(config)
         self._read = {canonical(event.id), canonical(event.time_name), *config.history.key_fields}
         self._optional = set(
-            map(canonical, [event.label, event.label_time or "", *event.outcome, *event.ignore])
+            map(canonical, [*self.config.label_fields, event.label_time or "", *event.outcome, *event.ignore])
         )
 
     def restore(self, state: Snapshot) -> None:

@@ -39,13 +39,14 @@ class DelayedLabel(NamedTuple):
     value: int
     outcome: bytes
     label_source: str | None
+    detail: str
 
     @classmethod
     def of(cls, batch: Batch, row: int, due: float, time: float) -> "DelayedLabel":
         offset, value = int(batch.offsets[row]), int(batch.labels[row])
         known = None if math.isnan(time) else float(time)
-        outcome, label_source = batch.outcomes[row], batch.label_sources[row]
-        return cls(due, offset, batch.sources[row], batch.keys[row], known, value, outcome, label_source)
+        rest = batch.outcomes[row], batch.label_sources[row], batch.label_details[row]
+        return cls(due, offset, batch.sources[row], batch.keys[row], known, value, *rest)
 
 
 def with_label_times(batch: Batch, config: Config) -> tuple[Batch, Floats]:
@@ -59,7 +60,7 @@ def with_label_times(batch: Batch, config: Config) -> tuple[Batch, Floats]:
         except ValueError as error:
             fault = BadRecord("bad_time", f"{config.event.label_time!r}: {error}")
             is_bad[row], faults[row] = True, LetterWriter(config).write(fault, batch.record(row))
-    labels = np.where(is_bad, np.int8(NO_LABEL), batch.labels)
+    labels = np.where(is_bad, np.int32(NO_LABEL), batch.labels)
     return batch.with_columns(faults=faults, labels=labels, scorable=batch.scorable & ~is_bad), times
 
 
@@ -220,14 +221,15 @@ class LabelDelays:
         return Batch.concatenate([batch, self._as_batch(labels)] if labels else [batch]).take(order)
 
     def _as_batch(self, labels: Sequence[DelayedLabel]) -> Batch:
-        _, offsets, sources, keys, times, values, outcomes, label_sources = zip(*labels, strict=True)
+        _, offsets, sources, keys, times, values, outcomes, label_sources, details = zip(*labels, strict=True)
         return Batch.blank(len(labels), self._config).with_columns(
             sources=objects(sources),
             offsets=np.array(offsets, np.int64),
             has_id=np.ones(len(labels), bool),
             keys=objects(keys),
             own_times=np.array(times, float),
-            labels=np.array(values, np.int8),
+            labels=np.array(values, np.int32),
+            label_details=objects(details),
             outcomes=objects(outcomes),
             label_sources=objects(label_sources),
         )

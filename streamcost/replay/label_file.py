@@ -18,7 +18,7 @@ class SortedLabels:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE labels (due, offset, source, key, time, value, outcome, name)")
+        self._database.execute(f"CREATE TABLE labels ({', '.join(DelayedLabel._fields)})")
         self.notes: set[str] = set()
 
     def add(self, batch: Batch) -> Batch:
@@ -29,7 +29,7 @@ class SortedLabels:
             DelayedLabel.of(batch, row, self._due(batch, row, float(times[row])), batch.own_times[row])
             for row in np.flatnonzero(batch.usable).tolist()
         ]
-        self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?)", labels)
+        self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", labels)
         return batch.where(~batch.usable)
 
     def __iter__(self) -> Iterator[DelayedLabel]:

@@ -48,8 +48,8 @@ class Period:
         books.share_names(engines)
         books.blockers = engines.blockers
         for _, entries in outputs.decided:
-            self._counters.count_events(scored := entries.scored[from_on(entries, self.start)], books.ledger)
-            books.count_events(scored)
+            books.count_events(entries := entries.take(from_on(entries, self.start)))
+            self._counters.count_events(entries.scored, books.ledger)
         if self._keys is not None:
             self._keys.update(outputs.new_keys)
         for entries in outputs.booked:

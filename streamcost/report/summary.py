@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streamcost.engine import Outputs
-from streamcost.engine.ledger.accounts import Account
+from streamcost.engine.ledger.accounts import SUMS, Account
 from streamcost.engine.ledger.money import Money
 from streamcost.events.records import DeadLetter
 from streamcost.monitor.episodes import TAKEN_AS_NORMAL
@@ -14,16 +14,7 @@ from streamcost.monitor.status import Status
 
 Summary = dict[str, Any]
 
-_FIGURES = (
-    "spent",
-    "never",
-    "always",
-    "true_positives",
-    "false_positives",
-    "false_negatives",
-    "true_negatives",
-    "saved",
-)
+_FIGURES = (*SUMS, "reference", "saved")
 NO_DELAY = "where they stand in the file, with no delay added"
 _EVENTS_PER_REPEATED_ID = 10
 """More than one repeated label for this many events suggests that event.id is not unique."""
@@ -55,11 +46,13 @@ def summarize(status: Status, run_remarks: RunRemarks) -> Summary:
         "events": status.events,
         "flagged": status.flags,
         "audited": status.audits,
-        "actions": status.actions,
+        "asked": status.asks,
+        "actions": status.money.classes.decided if status.money.classes else status.actions,
         "rules": status.rules,
         "basis": status.money.basis,
         "currency": status.money.currency,
         **_money(status.money),
+        **_questions(status.money),
         **_estimates(status),
         "typical_costs": _typical_costs(status),
         "label_delay": run_remarks.label_delay,
@@ -96,6 +89,30 @@ def _money(money: Money) -> Summary:
             for name, account in money.rules.items()
         },
     }
+
+
+def _questions(money: Money) -> Summary:
+    """The figures of each tag, or of the classes."""
+    if money.tags:
+        unknown = dict.fromkeys(figures_of(money.ours))
+        return {
+            "tags": {
+                name: unknown if own.basis == "unknown" else figures_of(own.ours)
+                for name, own in money.tags.items()
+            }
+        }
+    if not (classes := money.classes) or money.basis == "unknown":
+        return {"classes": None} if classes else {}
+    right = sum(account.right for account in classes.classes.values())
+    figures = {
+        "events": classes.events,
+        "cost_per_event": classes.spent / classes.events if classes.events else None,
+        "accuracy": right / classes.events if classes.events else None,
+        "fixed_action": classes.fixed_action,
+        "by_class": {name: asdict(account) for name, account in classes.classes.items()},
+        "confusions": list(map(asdict, classes.confusions)),
+    }
+    return {"classes": figures}
 
 
 def _estimates(status: Status) -> Summary:

@@ -42,7 +42,7 @@ class PresenceRules(NamedTuple):
         is_labels = subject.removesuffix("-value") in config.label_topics
         return cls(
             frozenset(name for names in roles if len(names) == 1 for name in names),
-            frozenset() if is_labels else inputs(event.label),
+            frozenset() if is_labels else frozenset().union(*map(inputs, config.label_fields)),
         )
 
     def unset_values(self, message_type: Any) -> list[tuple[Path, object]]:

@@ -91,11 +91,14 @@ class Ingest:
             raise Refusal(HTTPStatus.NOT_FOUND, "unknown_source", detail)
         if named is not None or len(topics) != 1:
             return [named or OWN_LAYOUT.topic] * len(items)
-        blocks, label = (
+        blocks, fields = (
             self._stored.decoder.decode(_as_records(items)).blocks,
-            self._stored.config.event.label,
+            self._stored.config.label_fields,
         )
-        return [topics[0] if block.layout.find(label) == ABSENT else OWN_LAYOUT.topic for block in blocks]
+        return [
+            topics[0] if all(block.layout.find(name) == ABSENT for name in fields) else OWN_LAYOUT.topic
+            for block in blocks
+        ]
 
     def _append(self, records: Mapping[int, Incoming]) -> dict[int, DeadLetter]:
         """Store the records, by row. Gives a dead letter for each that is too large."""

@@ -12,7 +12,7 @@ from streamcost.serve.vitals import Vitals
 
 log = logging.getLogger(__name__)
 
-RELOADED = ("costs", "actions", "decision", "rules", "lists", "baselines", "output")
+RELOADED = ("costs", "classes", "tags", "actions", "decision", "rules", "lists", "baselines", "output")
 _FIXED = [name for name in Config.__struct_fields__ if name not in RELOADED]
 
 

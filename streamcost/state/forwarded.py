@@ -43,6 +43,7 @@ class Offer(msgspec.Struct, frozen=True, array_like=True):
     """Whether a single daemon has had this label, and so booked it if its event had come."""
     origin: str = ""
     heard: float = math.nan
+    detail: str = ""
 
 
 class Claim(msgspec.Struct, frozen=True, array_like=True):

@@ -33,7 +33,7 @@ def upgraded(checkpoint: Snapshot, version: int) -> Snapshot:
 def _from_format_2(checkpoint: Snapshot) -> Snapshot:
     """Upgrade a checkpoint from format 2.
 
-    Format 3 names its kind, has a list of tasks, and keeps the monitors apart from the engine.
+    Format 3 names its kind, keeps its task's parts together, and keeps the monitors apart from the engine.
     """
     engine = checkpoint["engine"]
     engine["counters"]["tally"] |= {"uncosted_events": 0, "dropped_events": 0}
@@ -47,7 +47,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         name: counters[name] for name in ("blocked", "let_through")
     }
     task = {"model": upgraded_model(model), "trainer": engine.pop("tutor"), "books": {"0": books}}
-    task |= {"first_books": 0, "masks": [0, 0], "recall": budgets.pop("RecallTarget", None)}
+    task |= {"first_books": 0, "masks": [0, 0], "recalls": {"0": budgets.pop("RecallTarget", None)}}
     del engine["heartbeat"]
     sources = {"events": counters["events"], "first_time": math.nan, "unnamed_topic": "", "sources": {}}
     partitions = engine["group"]["partitions"].values() if "group" in engine else [engine["join"]]
@@ -58,7 +58,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         partition["timer"]["time_of_labels"] = -math.inf
     engine |= {
         "kind": "worker" if "group" in engine else "backtest" if ledger["hindsight"] else "daemon",
-        "tasks": [task],
+        "task": task,
         "sources": sources | {"pooled_delays": _delays(model["delays"])},
         "budgets": budgets,
         "steps": {

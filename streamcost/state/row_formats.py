@@ -37,7 +37,8 @@ class RowFormats:
     def updated(self, body: bytes, number: int | None) -> bytes:
         """A waiting event's body in the present format."""
         dtype = self._dtype(number)
-        return upgraded_rows(np.frombuffer(body, dtype, 1)).tobytes() + body[dtype.itemsize :]
+        count = 1 + (int(np.frombuffer(body, dtype, 1)["tags"][0]) if "tags" in (dtype.names or ()) else 0)
+        return upgraded_rows(np.frombuffer(body, dtype, count)).tobytes() + body[count * dtype.itemsize :]
 
     def _dtype(self, number: int | None) -> np.dtype[Any]:
         if number is not None and number not in self._dtypes:

@@ -193,7 +193,7 @@ def test_a_serial_gives_its_letter_and_nothing_that_tells_its_age():
 def test_a_field_of_few_values_gets_no_columns_for_its_parts():
     def columns(values):
         events = stream(lambda g, _: g.choice(values), 60)
-        return len(quick_run(events).engine.tasks[0].model.encoder.columns)
+        return len(quick_run(events).engine.task.model.encoder.columns)
 
     assert columns(["Sport - Collision", "Sedan - Liability"]) == columns(["a", "b"])
 

@@ -29,7 +29,7 @@ def test_eight_keys_leave_every_ordinary_field_dense():
     ]
     with QuickDriver(f'{PAYMENT_COSTS}[history]\nkeys = {KEYS}\nvalues = ["amount"]') as driver:
         driver.send(events)
-        columns = driver.engine.tasks[0].model.encoder.columns
+        columns = driver.engine.task.model.encoder.columns
         ordinary = driver.batch(events[-1:]).features.numbers.keys
     assert len(columns.overflow) > 50
     assert columns.is_extra[columns.overflow].all()

@@ -56,7 +56,7 @@ class Group:
     def lessons_taken_by(self, name):
         """Those applied, and those in the step that is not full yet."""
         engine = self._saved_engine(name)
-        [task] = engine["tasks"]
+        task = engine["task"]
         return sum(task["model"]["balance"]["lessons"]) + LessonLog(Config(), engine).pending
 
     def is_remembered_by(self, name):

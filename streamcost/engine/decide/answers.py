@@ -1,6 +1,6 @@
 """Answers: decisions that stand, even if their event is read again after a crash or by another worker."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.engine.decide.decision import Decisions
-from streamcost.events.batch import Batch
+from streamcost.events.batch import Batch, Objects
 from streamcost.events.entities import key_hash
 from streamcost.events.features import Hashes, Mask, key_of, mixed_wide
 from streamcost.events.records import Prediction
@@ -26,7 +26,7 @@ class Answer(msgspec.Struct, array_like=True):
     source: str
     offset: int
     intended: str
-    """The action, had the event not been let through."""
+    """The action, had the event not been let through. With classes or tags, it is the flag or passing."""
     prediction: Prediction
     masked_values: list[int] = []
     """The `value_hashes` of what its reasons mask or hide, by which `forget` finds it."""
@@ -53,11 +53,9 @@ def given_for(events: Batch, store: AnswerStore | None) -> dict[int, Answer]:
 
 
 def honouring(
-    decisions: Decisions, given: dict[int, Answer], passed: Mask | None, config: Config
+    decisions: Decisions, given: Mapping[int, Answer], passed: Mask | None, config: Config
 ) -> Decisions:
     """Override decisions with the answers already given. Without one, the `passed` events pass."""
-    if not given and passed is None:
-        return decisions
     fixed = decisions.fixed.copy() if passed is None else np.where(passed, 0, decisions.fixed)
     probabilities, draws = decisions.probabilities.copy(), decisions.let_through_draws.copy()
     for row, answer in given.items():
@@ -70,15 +68,14 @@ def honouring(
 
 
 def answers_of(
-    events: Batch, decisions: Decisions, predictions: Sequence[Prediction], keep: Mask, config: Config
+    events: Batch, predictions: Sequence[Prediction], intended: Objects, keep: Mask
 ) -> list[Answer]:
-    names = config.action_names
     return [
         Answer(
             events.keys[row],
             events.sources[row],
             int(events.offsets[row]),
-            names[decisions.intended[row]],
+            intended[row],
             predictions[row],
             _masked_values(events, row, predictions[row]),
         )
@@ -93,7 +90,7 @@ def value_hashes(pairs: Sequence[tuple[str, object]]) -> Hashes:
 
 
 def _masked_values(events: Batch, row: int, prediction: Prediction) -> list[int]:
-    of_values = (cause for cause in prediction.reasons if cause.word is None or cause.value is not None)
+    of_values = (cause for cause in prediction.causes if cause.word is None or cause.value is not None)
     causes = ((cause, events.field(row, canonical(cause.field))) for cause in of_values)
     pairs = [(cause.field, value) for cause, value in causes if value != cause.value]
     return value_hashes(pairs).tolist() if pairs else []

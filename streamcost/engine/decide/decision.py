@@ -32,27 +32,47 @@ _AUDIT_DRAW, _LET_THROUGH_DRAW = (0, 1), (0, 3)
 
 
 @dataclass(frozen=True)
-class Decisions:
-    """The action for each event of a batch, and how it came about."""
+class Choices:
+    """The actions that the events of a batch could get, and those that they do. Budgets go by these alone."""
+
+    savings: Floats
+    """What each action is expected to save over passing."""
+    wanted: Mask
+    """The actions that the model prefers to passing."""
+    first_choice: Indices
+    by_model: Indices
+    """The model's first choice, or the next best where a budget has refused that."""
+    fixed: Indices
+    """The action of a rule, or of an answer that has been given already. Otherwise OPEN."""
+    threshold: Floats | float
+    """The threshold of the recall target, or of the budget that had a say. Otherwise NaN."""
+
+    @cached_property
+    def intended(self) -> Indices:
+        """The action that each event would get if none were let through."""
+        return np.where(self.fixed == OPEN, self.by_model, self.fixed)
+
+    @cached_property
+    def refused(self) -> Mask:
+        return np.asarray((self.fixed == OPEN) & (self.by_model != self.first_choice))
+
+    def saving_of(self, actions: Indices) -> Floats:
+        return np.where(actions > 0, self.savings[np.arange(len(actions)), actions - 1], 0.0)
+
+
+@dataclass(frozen=True)
+class Decisions(Choices):
+    """The answer to one question of yes or no for each event of a batch, and how it came about."""
 
     scores: Scores
     probabilities: Floats
     """The probability of each event; NaN while the model is not ready."""
     gains: Floats
     """What each action saves over passing, by event, action and label."""
-    savings: Floats
-    """What each action is expected to save over passing."""
     method: str
     """How the model decides: by "cost", "hyperplane" or "recall"."""
-    wanted: Mask
-    """The actions that the model prefers to passing."""
-    first_choice: Indices
-    by_model: Indices
-    """The model's first choice, or the next best where a budget has refused that."""
     rules: Indices
     """See `Batch.rules`."""
-    fixed: Indices
-    """The action of a rule, or of an answer that has been given already. Otherwise OPEN."""
     let_through_rates: Floats
     """The chance of being let through, under each action and under passing."""
     let_through_draws: Floats
@@ -61,13 +81,6 @@ class Decisions:
     """The events whose label is asked for; see asks.py."""
     alternatives: dict[str, Indices]
     """What the blend and each voter would have done, alone and with no budget."""
-    threshold: Floats | float
-    """The threshold of the recall target, or of the budget that had a say. Otherwise NaN."""
-
-    @cached_property
-    def intended(self) -> Indices:
-        """The action that each event would get if none were let through."""
-        return np.where(self.fixed == OPEN, self.by_model, self.fixed)
 
     @cached_property
     def let_through_rate(self) -> Floats:
@@ -90,16 +103,9 @@ class Decisions:
         return np.asarray(self.drawn_for_audit & (self.intended == 0))
 
     @cached_property
-    def refused(self) -> Mask:
-        return np.asarray((self.fixed == OPEN) & (self.by_model != self.first_choice))
-
-    @cached_property
     def expected_savings(self) -> Floats:
         """The expected saving of the intended action, or of the best other one where that is to pass."""
         return np.where(self.intended > 0, self.saving_of(self.intended), self.savings.max(axis=1))
-
-    def saving_of(self, actions: Indices) -> Floats:
-        return np.where(actions > 0, self.savings[np.arange(len(actions)), actions - 1], 0.0)
 
     @cached_property
     def decided_by(self) -> Indices:
@@ -138,7 +144,6 @@ class Decider:
         elif policy == "bmpm":
             wanted[:], method = (alternatives[policy] > 0)[:, None], "hyperplane"
         choice = _best(savings, wanted.any(axis=1))
-        audit_rate = self._settings.audit_rate or 0.0
         return Decisions(
             scores=scores,
             probabilities=probabilities,
@@ -151,8 +156,8 @@ class Decider:
             rules=events.rules,
             fixed=self._rule_actions[events.rules],
             let_through_rates=self._rule_lets_through[events.rules, None] * self._let_through,
-            let_through_draws=self._draws(events, _LET_THROUGH_DRAW, needed=self._let_through.any()),
-            drawn_for_audit=self._draws(events, _AUDIT_DRAW, needed=audit_rate) < audit_rate,
+            let_through_draws=_draws(events, self._seed, _LET_THROUGH_DRAW, needed=self._let_through.any()),
+            drawn_for_audit=drawn_for_audit(events, self._seed, self._settings.audit_rate),
             asks=np.zeros(len(events), bool),
             alternatives=alternatives,
             threshold=math.nan if threshold is None else threshold,
@@ -169,12 +174,17 @@ class Decider:
         rates = self._rule_lets_through[rules, None] * self._let_through
         return replace(decisions, rules=rules, fixed=self._rule_actions[rules], let_through_rates=rates)
 
-    def _draws(self, events: Batch, seeds: tuple[int, int], *, needed: object) -> Floats:
-        if not needed:
-            return np.ones(len(events))
-        # By id where there is one, so that an event gets the same answer whenever and however it is asked.
-        draws = np.where(events.has_id, list(map(key_of, events.keys)), events.counts)
-        return uniforms(draws.tolist(), self._seed, *seeds)
+
+def drawn_for_audit(events: Batch, seed: int, rate: float | None) -> Mask:
+    return np.asarray(_draws(events, seed, _AUDIT_DRAW, needed=rate) < (rate or 0.0))
+
+
+def _draws(events: Batch, seed: int, seeds: tuple[int, int], *, needed: object) -> Floats:
+    if not needed:
+        return np.ones(len(events))
+    # By id where there is one, so that an event gets the same answer whenever and however it is asked.
+    draws = np.where(events.has_id, list(map(key_of, events.keys)), events.counts)
+    return uniforms(draws.tolist(), seed, *seeds)
 
 
 def _gains(events: Batch, scores: Scores) -> Floats:

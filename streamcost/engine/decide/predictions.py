@@ -18,7 +18,7 @@ from streamcost.engine.ledger.ledger import OURS, Ledger
 from streamcost.events.batch import NO_RULE, Batch, objects
 from streamcost.events.costs import cost_matrices
 from streamcost.events.features import Floats
-from streamcost.events.records import Cause, Prediction
+from streamcost.events.records import Prediction
 from streamcost.model.frozen import FrozenModel
 from streamcost.model.regression import sigmoid
 
@@ -70,29 +70,24 @@ class Recorder:
         )
         for row in np.flatnonzero(decisions.rules != NO_RULE).tolist():
             predictions[row].rule = config.rules[decisions.rules[row]].name
-        copied = {name: canonical(name) for name in config.output.copy}
-        if copied:
-            for row, prediction in enumerate(predictions):
-                prediction.fields = {name: events.field(row, field) for name, field in copied.items()}
-        return predictions
+        return with_copied_fields(predictions, events, config)
 
     def entries(self, events: Batch, decisions: Decisions, model: FrozenModel) -> Entries:
         """Make the rows that the ledger and the model will need once the labels come."""
-        config, scored = self._config, np.zeros(len(events), SCORED)
-        scored["latest_record"], scored["offset"] = events.counts, events.offsets
-        scored["time"], scored["cost_matrix"] = events.times, cost_matrices(events.costs)
-        scored["class_importances"], scored["votes"] = events.importances, decisions.scores.votes
-        scored["surge"], scored["version"] = model.blend.surge, model.version
+        config, scored = self._config, new_rows(events, self._config, self.digest, model.version, self._books)
+        scored["votes"], scored["surge"] = decisions.scores.votes, model.blend.surge
         scored["probability"], scored["saving"] = decisions.probabilities, decisions.expected_savings
-        scored["audit"], scored["audit_rate"] = decisions.audits, config.decision.audit_rate or 0.0
-        scored["ask"] = decisions.asks
-        scored["decided_by"], scored["config"] = decisions.decided_by, int(self.digest, 16)
+        scored["audit"], scored["ask"], scored["decided_by"] = (
+            decisions.audits,
+            decisions.asks,
+            decisions.decided_by,
+        )
         scored["action"], scored["rule"] = (
             self._action_numbers[decisions.intended],
             self._rule_numbers[decisions.rules],
         )
         scored["threshold"], scored["blocked_elsewhere"] = decisions.threshold, events.blocked_elsewhere
-        scored["books"], scored["gains"][:, 1] = self._books, decisions.scores.importances * (-1, 1)
+        scored["gains"][:, 1] = decisions.scores.importances * (-1, 1)
         flagged = np.flatnonzero(decisions.flags)
         scored["gains"][flagged, 0] = decisions.gains[flagged, decisions.actions[flagged] - 1]
         if self._blocks.any():
@@ -113,32 +108,22 @@ class Recorder:
 
     def as_decided(self, events: WaitingEvents, model: FrozenModel) -> list[Prediction]:
         """The predictions that waiting events were given, without their copied fields."""
-        probabilities = _or_base_rate(events.rows["probability"], model).tolist()
-        return list(map(self._as_decided, events.keys, events.rows, probabilities, events.reasons()))
-
-    def _as_decided(
-        self, key: str, row: np.void, probability: float, reasons: tuple[Cause, ...]
-    ) -> Prediction:
-        flagged, ready, ledger = bool(row["flags"] & 1), not math.isnan(row["probability"]), self._ledger
-        prediction = Prediction(
-            id=key,
-            flag=flagged,
-            probability=probability,
-            expected_saving=float(row["saving"]) if ready else 0.0,
-            ready=ready,
-            decided_by=DECIDERS[row["decided_by"]] if ready or row["rule"] else "not_ready",
-            model_version=int(row["version"]),
-            audit=bool(row["audit"] or (row["let_through"] and row["audit_rate"])),
-            name=self._config.name,
-            reasons=reasons,
-            action=ledger.actions.names[max(row["action"], 1) * flagged],
-            time=None if math.isnan(row["time"]) else float(row["time"]),
-            config=f"{row['config']:0{DIGITS}x}",
-            ask=bool(row["ask"]),
+        probabilities, ledger, predictions = (
+            _or_base_rate(events.rows["probability"], model),
+            self._ledger,
+            [],
         )
-        if row["rule"]:
-            prediction.rule = ledger.rules.names[row["rule"]]
-        return prediction
+        for key, row, probability, grounds in zip(
+            events.keys, events.rows, probabilities, events.grounds(), strict=True
+        ):
+            action = ledger.actions.names[max(row["action"], 1) * bool(row["flags"] & 1)]
+            predictions.append(
+                prediction := prediction_of(key, row, action, float(probability), self._config)
+            )
+            prediction.reasons = grounds.reasons
+            if row["rule"]:
+                prediction.rule = ledger.rules.names[row["rule"]]
+        return predictions
 
     def _note_blocking(self, scored: Scored, decisions: Decisions) -> None:
         would_block, rate = self._blocks[decisions.intended], decisions.let_through_rate
@@ -151,6 +136,44 @@ class Recorder:
             scored["modelled"] = (rate > 0) & ~np.isnan(
                 scored["probability"] + scored["cost_matrix"].sum(axis=(1, 2))
             )
+
+
+def new_rows(events: Batch, config: Config, digest: str, version: int, books: int) -> Scored:
+    """The rows of events that have just been scored, with all but their decisions."""
+    scored = np.zeros(len(events), SCORED)
+    scored["latest_record"], scored["offset"], scored["time"] = events.counts, events.offsets, events.times
+    scored["cost_matrix"], scored["class_importances"] = cost_matrices(events.costs), events.importances
+    scored["config"], scored["version"], scored["books"] = int(digest, 16), version, books
+    scored["audit_rate"] = config.decision.audit_rate or 0.0
+    return scored
+
+
+def prediction_of(key: str, row: np.void, action: str, probability: float, config: Config) -> Prediction:
+    """The prediction that a row records, without its grounds and its copied fields."""
+    ready = not math.isnan(row["probability"])
+    return Prediction(
+        id=key,
+        flag=bool(row["flags"] & 1),
+        probability=probability,
+        expected_saving=float(row["saving"]) if ready else 0.0,
+        ready=ready,
+        decided_by=DECIDERS[row["decided_by"]] if ready or row["rule"] else "not_ready",
+        model_version=int(row["version"]),
+        audit=bool(row["audit"] or (row["let_through"] and row["audit_rate"])),
+        name=config.name,
+        action=action,
+        time=None if math.isnan(row["time"]) else float(row["time"]),
+        config=f"{row['config']:0{DIGITS}x}",
+        ask=bool(row["ask"]),
+    )
+
+
+def with_copied_fields(predictions: list[Prediction], events: Batch, config: Config) -> list[Prediction]:
+    """The same predictions, which now have the fields of `output.copy`."""
+    if copied := {name: canonical(name) for name in config.output.copy}:
+        for row, prediction in enumerate(predictions):
+            prediction.fields = {name: events.field(row, field) for name, field in copied.items()}
+    return predictions
 
 
 def _or_base_rate(probabilities: Floats, model: FrozenModel) -> Floats:

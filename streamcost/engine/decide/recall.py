@@ -1,10 +1,12 @@
 """The recall target: finds the highest probability threshold that catches a given share of positives."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from streamcost.engine.labels.scored import Scored
 from streamcost.events.features import Floats
-from streamcost.model.saved import Saved
+from streamcost.model.saved import Saved, Snapshot
 
 _MISSES_IN_WINDOW = 15
 """The window of recent positives is sized to hold about this many below the threshold."""
@@ -50,3 +52,47 @@ class RecallTarget(Saved):
         if (misses := self._missed * (weights.sum() + 1)) >= 1:  # With fewer, the threshold stays.
             spared = np.searchsorted(np.cumsum(weights), misses, side="right")
             self.threshold = float(probabilities[spared - 1]) if spared else 0.0
+
+
+class Recalls:
+    """The recall targets of a task, by the key of their tag. That of a single flag has the key 0."""
+
+    def __init__(self) -> None:
+        self.targets: dict[int, RecallTarget] = {}
+
+    def threshold(self, tag: int = 0) -> float | None:
+        return self.targets[tag].threshold if tag in self.targets else None
+
+    def configure(self, recalls: Mapping[int, float | None]) -> None:
+        """Aim at these recalls. A target that there was before goes on from what it has seen."""
+        saved, self.targets = (
+            self.snapshot(),
+            {tag: RecallTarget(each) for tag, each in recalls.items() if each},
+        )
+        self.restore(saved)
+
+    def adopt(self, thresholds: Mapping[int, float]) -> None:
+        """Take another worker's thresholds, where this one has not seen enough positives to have its own."""
+        for tag, target in self.targets.items():
+            target.threshold = target.threshold or thresholds.get(tag, 0.0)
+
+    def observe(self, scored: Scored, weights: Floats) -> None:
+        for tag, target in self.targets.items():
+            own = scored["tag"] == tag
+            target.observe(scored.compress(own), weights[own])
+
+    def withdraw(self, scored: Scored) -> None:
+        for tag, target in self.targets.items():
+            target.withdraw(scored.compress(scored["tag"] == tag))
+
+    def close_step(self) -> None:
+        for target in self.targets.values():
+            target.close_step()
+
+    def snapshot(self) -> Snapshot:
+        return {str(tag): target.snapshot() for tag, target in self.targets.items()}
+
+    def restore(self, state: Snapshot) -> None:
+        for tag, target in self.targets.items():
+            if saved := state.get(str(tag)):
+                target.restore(saved)

@@ -6,12 +6,13 @@ Whatever happens here depends on the order of the records alone, never on how th
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
+from streamcost.engine.labels.change import Change
 from streamcost.engine.labels.cohorts import Cohorts
 from streamcost.engine.labels.horizons import Completeness
 from streamcost.engine.labels.outcomes import Outcomes
@@ -23,14 +24,13 @@ from streamcost.engine.labels.transition import (
     Arrived,
     Due,
     Labelled,
-    Transition,
     WaitEnded,
     transition,
 )
 from streamcost.engine.labels.waiting import (
     NO_EVENTS,
+    Grounds,
     Label,
-    Reasons,
     WaitingEvents,
     WaitingStore,
     in_rounds,
@@ -100,7 +100,9 @@ class Join(Saved):
             batch.keys[batch.asked & batch.scorable & ~is_new].tolist(),
         )
 
-    def admit(self, events: Batch, entries: Entries, reasons: Reasons, moment: Moment) -> Settlement:
+    def admit(
+        self, events: Batch, entries: Entries, grounds: Mapping[str, Grounds], moment: Moment
+    ) -> Settlement:
         """Store new events to wait. One that brought its own label is booked, unless labels are held."""
         policy, labelled = moment.policy, events.labels != NO_LABEL
         origins = events.origins() if labelled.any() else []
@@ -116,17 +118,18 @@ class Join(Saved):
             is_unheld,
             self._draw_cohorts(events, needs_cohort),
         )
-        change = transition(entries.scored, cause, policy)
-        change.rows["period"] = self.outlook.periods_of(change.rows, moment.now)
+        own, details = transition(entries.scored, cause, policy), events.label_details.tolist()
+        own.rows["period"] = self.outlook.periods_of(own.rows, moment.now)
+        new = WaitingEvents.of_new(events, began, own.rows, entries.options, entries.tags, grounds)
+        change = Change.following(new, new, own, cause, policy, details)
 
-        self.store.add(new := WaitingEvents.of_new(events, began, change.rows, entries.options, reasons))
+        self.store.add(change.after)
+        self.count_in(change.after.rows)
         settlement = Settlement(tally=Counter(labels=int(labelled.sum())), origins=set(origins))
-        self.count_in(change.rows)
         if origins:
-            settlement.labelled.append(change.rows.compress(labelled & policy.may_learn(change.rows)))
-            settlement.add_bookings(new, change)
-            settlement.add_teachings(new, change, moment, unpacked=events)
-            settlement.add_first_reports(new, change, [WITH_EVENTS] * len(new))
+            settlement.add(change, moment, unpacked=events)
+            settlement.add_class_names(events.labels, details)
+            settlement.add_first_reports(change, [WITH_EVENTS] * len(new))
         return settlement
 
     def waiting_for(self, keys: Iterable[str]) -> WaitingEvents:
@@ -168,11 +171,8 @@ class Join(Saved):
         if moment.now is not None and (
             events := self.cohorts.take_due(self.store, moment.now, closed_queues)
         ):
-            change = transition(events.rows, Due(), moment.policy)
-            self.update(events, change)
-            settlement.add_teachings(
-                events, change, moment, factors=self.cohorts.weights_of(events, completeness)
-            )
+            self.update(change := Change.of(events, Due(), moment.policy))
+            settlement.add(change, moment, factors=self.cohorts.weights_of(change.questions, completeness))
             settlement.due = events
         return settlement
 
@@ -186,11 +186,10 @@ class Join(Saved):
         if not events:
             return settlement
 
-        change = transition(events.rows, WaitEnded(self.cohorts.have_passed(events)), moment.policy)
-        settlement.add_bookings(events, change)
-        settlement.add_teachings(events, change, moment)
+        change = Change.of(events, WaitEnded(self.cohorts.have_passed(events)), moment.policy)
+        settlement.add(change, moment)
         settlement.silent = events.where(events.rows["label"] == NO_LABEL)
-        settlement.unseen, settlement.ended = events.where(change.estimate), events.with_rows(change.rows)
+        settlement.unseen, settlement.ended = events.where(change.of_events.estimate), change.after
         settlement.tally["silent_events"] = len(settlement.silent)
         return settlement
 
@@ -224,11 +223,11 @@ class Join(Saved):
             tally["evicted_events"] += len(gone)
         return WaitingEvents.concatenate(ended)
 
-    def update(self, events: WaitingEvents, change: Transition) -> None:
-        """Store the rows that a transition has changed."""
-        if change.store.any():
-            self.store.replace(changed := events.with_rows(change.rows).where(change.store))
-            self.count_out(events.rows.compress(change.store))
+    def update(self, change: Change) -> None:
+        """Store the rows that have changed."""
+        if (stored := change.of_events.store).any():
+            self.store.replace(changed := change.after.where(stored))
+            self.count_out(change.before.rows.compress(stored))
             self.count_in(changed.rows)
 
     def drop_strays(self, begun_by: float | None) -> Settlement:
@@ -325,7 +324,7 @@ class Join(Saved):
         self, events: WaitingEvents, labels: list[Label], moment: Moment, settlement: Settlement
     ) -> None:
         """Apply one label to each of the events."""
-        values, counts = np.array([x.value for x in labels], np.int8), np.array([x.count for x in labels])
+        values, counts = np.array([x.value for x in labels], np.int32), np.array([x.count for x in labels])
         costs, letters = self.outcomes.complete(events, labels, values)
         is_refused = np.zeros(len(events), bool)
         is_refused[list(letters)] = True
@@ -333,24 +332,23 @@ class Join(Saved):
         progress = np.full(len(events), self.cohorts.have_begun), self.cohorts.have_passed(events)
         queues, policy = moment.queues_of(labels), moment.policy
         cause = Labelled(values, heard, origin_keys(origins), costs, counts, is_refused, *progress, queues)
-        change = transition(events.rows, cause, policy)
+        change = Change.of(events, cause, policy, details := [x.detail for x in labels])
 
-        after = events.with_rows(change.rows)
-        self.update(events, change)
-        settlement.add_bookings(events, change)
-        settlement.add_teachings(events, change, moment)
-        settlement.add_first_reports(events, change, origins)
-        if (reported := change.report | change.take_back).any():
-            settlement.reported.append((after.where(reported), counts[reported]))
+        self.update(change)
+        settlement.add(change, moment)
+        settlement.add_class_names(values, details)
+        settlement.add_first_reports(change, origins)
+        if (reported := change.of_events.report | change.of_events.take_back).any():
+            settlement.reported.append((change.after.where(reported), counts[reported]))
         settlement.dead_letters += letters.values()
+        settlement.origins.update(origins)
 
-        before = events.rows
-        settlement.tally["duplicate_labels"] += int((values == before["label"]).sum())
+        earlier, is_relabelled = change.questions.rows["label"], change.of_questions.is_relabelled
+        is_repeat = (values == events.rows["label"]) & ~change.where_any(is_relabelled)
+        settlement.tally["duplicate_labels"] += int(is_repeat.sum())
         settlement.tally["early_labels"] += int((counts < events.counts).sum())
         settlement.tally["reversed_labels"] += int(
-            (change.is_relabelled & (before["label"] != NO_LABEL)).sum()
+            change.where_any(is_relabelled & (earlier != NO_LABEL)).sum()
         )
-        settlement.labelled.append(change.rows.compress(change.is_relabelled & policy.may_learn(before)))
-        settlement.origins.update(origins)
-        if moment.now is not None and not np.isnan(before["time"]).any():
-            settlement.label_age = max(0.0, moment.now - float(np.median(before["time"])))
+        if moment.now is not None and not np.isnan(times := events.rows["time"]).any():
+            settlement.label_age = max(0.0, moment.now - float(np.median(times)))

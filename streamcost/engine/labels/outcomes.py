@@ -2,10 +2,10 @@
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.engine.labels.waiting import Label, WaitingEvents
+from streamcost.events.batch import Labels
 from streamcost.events.costs import CostRules
 from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.features import Floats
@@ -19,7 +19,7 @@ class Outcomes:
         self._costs, self._letters = CostRules(config), LetterWriter(config)
 
     def complete(
-        self, events: WaitingEvents, labels: list[Label], values: NDArray[np.int8]
+        self, events: WaitingEvents, labels: list[Label], values: Labels
     ) -> tuple[Floats, dict[int, DeadLetter]]:
         """Return the events' cost matrices under these labels, and by row a dead letter where one fails."""
         costs, inputs = events.rows["cost_matrix"].copy(), events.cost_inputs()

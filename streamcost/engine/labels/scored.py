@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.config.classes import FIRST_CLASS
 from streamcost.config.settings import VOTERS
 from streamcost.events.batch import NO_LABEL
 from streamcost.events.features import Features, Mask
@@ -28,7 +29,7 @@ SCORED = np.dtype(
         ("audit", "?"),
         ("audit_rate", "<f8"),  # In force when it was scored; 0 for none.
         ("came_labelled", "?"),
-        ("label", "i1"),
+        ("label", "<i4"),  # See events/labels.py.
         ("reversals", "u1"),  # Of its label.
         ("booked_weight", "<f8"),  # How many events it stands for in the ledger; 0 until it is booked.
         ("cohort", "i1"),  # See cohorts.py.
@@ -46,7 +47,7 @@ SCORED = np.dtype(
         ("unmeasured", "?"),  # Whether a live ledger has to leave it out, since too little was let through.
         ("heard", "<f8"),  # The stream time at which its label came,
         ("origin", "<u4"),  # and the key of the name of that label's source, or NO_SOURCE.
-        ("earlier_label", "i1"),  # The same of the label before that, which an undo falls back on.
+        ("earlier_label", "<i4"),  # The same of the label before that, which an undo falls back on.
         ("earlier_heard", "<f8"),
         ("earlier_origin", "<u4"),
         ("threshold", "<f4"),  # Of the recall target or the budget that had a say; else NaN.
@@ -54,7 +55,7 @@ SCORED = np.dtype(
         ("rebuilt", "?"),  # Whether it was scored again after its prediction had gone out.
         ("blocked_elsewhere", "?"),  # By `event.blocked`.
         ("queue", "i1"),  # Where it waits to be learned: its cohort, a queue of reports, or NO_COHORT.
-        ("verdict", "i1"),  # The latest verdict, even if a report outranks it,
+        ("verdict", "<i4"),  # The latest verdict, even if a report outranks it,
         ("verdict_heard", "<f8"),  # with its time
         ("verdict_origin", "<u4"),  # and its source.
         ("room", "u1"),  # WHOLE, SAMPLED or STUB; see room.py.
@@ -65,6 +66,11 @@ SCORED = np.dtype(
         ("period", "<i2"),  # See outlook.py.
         ("ask", "?"),  # Whether its label was asked for.
         ("ordinal", "<u8"),  # How many events came before it.
+        ("tags", "u1"),  # How many more rows are stored with it, one for each tag,
+        ("tag", "<u4"),  # and in those, the tag's key.
+        ("likeliest", "<i4"),  # With classes: the key of the likeliest,
+        ("chosen", "<i4"),  # that of the action,
+        ("table", "<u4"),  # and the digest of the table of costs; 0 for none.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""
@@ -136,6 +142,12 @@ def is_booked(scored: Scored) -> Mask:
 def was_wrongly_approved(scored: Scored) -> Mask:
     """True where a reviewer found the event good, and a report then said otherwise."""
     return np.asarray((scored["verdict"] == 0) & (scored["label"] == 1))
+
+
+def is_positive(scored: Scored) -> Mask:
+    """True for the label 1, and for a class that the model did not find the likeliest."""
+    labels = scored["label"]
+    return np.asarray((labels == 1) | ((labels >= FIRST_CLASS) & (labels != scored["likeliest"])))
 
 
 def has_report(scored: Scored) -> Mask:

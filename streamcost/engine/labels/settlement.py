@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcost.config.classes import FIRST_CLASS
+from streamcost.engine.labels.change import Change
 from streamcost.engine.labels.policy import LabelPolicy
 from streamcost.engine.labels.scored import NO_COHORT, Scored
-from streamcost.engine.labels.transition import Transition
 from streamcost.engine.labels.waiting import NO_EVENTS, Body, Label, WaitingEvents
 from streamcost.engine.ledger.coverage import AuditWeights
 from streamcost.engine.ledger.entries import Entries
-from streamcost.events.batch import Batch
+from streamcost.events.batch import Batch, Labels
 from streamcost.events.features import Features, Floats, Indices, Mask
 from streamcost.events.records import DeadLetter
 
@@ -101,9 +102,11 @@ class Settlement:
     reported: list[tuple[WaitingEvents, Indices]] = field(default_factory=list)
     """Events whose report the history has to count or take back, and the sequence numbers of those labels."""
     labelled: list[Scored] = field(default_factory=list)
-    """Events that have just got a label which the model may see."""
+    """Questions that have just got a label which the model may see."""
     origins: set[str] = field(default_factory=set)
     """The names of those labels' sources."""
+    class_names: dict[int, str] = field(default_factory=dict)
+    """The names of those labels' classes, by key."""
     first_reports: list[tuple[WaitingEvents, list[str]]] = field(default_factory=list)
     """Events that have been reported before their wait ended, with the origins of the reports."""
     due: WaitingEvents = NO_EVENTS
@@ -121,39 +124,43 @@ class Settlement:
     label_age: float | None = None
     """How long the latest labels took to come, in seconds of event time."""
 
-    def add_bookings(self, before: WaitingEvents, change: Transition) -> None:
-        """Add a transition's ledger entries. Withdrawals come first, with negative weights."""
-        if change.withdraw.any():
-            self.bookings.append(Entries.of(before.where(change.withdraw)).withdrawn())
-        if change.book.any():
-            self.bookings.append(Entries.of(before.with_rows(change.rows).where(change.book)))
-
-    def add_teachings(
-        self,
-        before: WaitingEvents,
-        change: Transition,
-        moment: Moment,
-        *,
-        factors: Floats | None = None,
-        unpacked: Batch | None = None,
+    def add(
+        self, change: Change, moment: Moment, *, factors: Floats | None = None, unpacked: Batch | None = None
     ) -> None:
-        """Add a transition's teachings and corrections.
+        """Add all that a change leaves for the ledger and the model.
 
-        `factors` multiply the weights. `unpacked` are the same events, if they have just been scored.
+        `factors` multiply its questions' weights. `unpacked` are its events, if they have just been scored.
         """
-        events = before.with_rows(change.rows)
-        for due, into in ((change.teach, self.teachings), (change.retract, self.corrections)):
+        self.add_bookings(change)
+        transition, policy = change.of_questions, moment.policy
+        questions = change.questions.with_rows(transition.rows)
+        if transition.is_relabelled.any():
+            self.labelled.append(
+                questions.rows.compress(transition.is_relabelled & policy.may_learn(questions.rows))
+            )
+        unpacked = unpacked if change.questions is change.before else None
+        for due, into in ((transition.teach, self.teachings), (transition.retract, self.corrections)):
             if due.any():
-                some = events.where(due)
-                weights = label_weights(some.rows, moment.policy.audit_weights) / some.rows["sample_rate"]
+                some = questions.where(due)
+                weights = label_weights(some.rows, policy.audit_weights) / some.rows["sample_rate"]
                 weights *= 1 if factors is None else factors[due]
                 into.append(Teaching(some, weights, unpacked and unpacked.where(due)))
 
-    def add_first_reports(self, events: WaitingEvents, change: Transition, origins: Sequence[str]) -> None:
-        if (is_first := change.is_first_report).any():
-            self.first_reports.append(
-                (events.with_rows(change.rows).where(is_first), list(compress(origins, is_first)))
-            )
+    def add_bookings(self, change: Change) -> None:
+        """Add a change's ledger entries. Withdrawals come first, with negative weights."""
+        before, transition = change.questions, change.of_questions
+        if transition.withdraw.any():
+            self.bookings.append(Entries.of(before.where(transition.withdraw)).withdrawn())
+        if transition.book.any():
+            self.bookings.append(Entries.of(before.with_rows(transition.rows).where(transition.book)))
+
+    def add_class_names(self, labels: Labels, details: Sequence[str]) -> None:
+        for row in np.flatnonzero(labels >= FIRST_CLASS).tolist():
+            self.class_names.setdefault(int(labels[row]), details[row])
+
+    def add_first_reports(self, change: Change, origins: Sequence[str]) -> None:
+        if (is_first := change.of_events.is_first_report).any():
+            self.first_reports.append((change.after.where(is_first), list(compress(origins, is_first))))
 
 
 def label_weights(rows: Scored, audits: AuditWeights) -> Floats:

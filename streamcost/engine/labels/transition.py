@@ -35,10 +35,10 @@ from streamcost.engine.labels.scored import (
     was_wrongly_approved,
 )
 from streamcost.engine.undo.amendments import Undo
-from streamcost.events.batch import NO_LABEL
+from streamcost.events.batch import NO_LABEL, Labels
 from streamcost.events.features import Floats, Indices, Keys, Mask
 
-Labels = NDArray[np.int8]
+Queues = NDArray[np.int8]
 _LABEL = ("label", "heard", "origin")
 _EARLIER = ("earlier_label", "earlier_heard", "earlier_origin")
 _VERDICT = ("verdict", "verdict_heard", "verdict_origin")
@@ -55,7 +55,7 @@ class Arrived(NamedTuple):
     """The cost matrices, completed from the outcome fields of those labels."""
     is_unheld: Mask
     """True where a label need not be held, since no earlier event waits without one."""
-    cohorts: Labels
+    cohorts: Queues
 
 
 class Labelled(NamedTuple):
@@ -73,7 +73,7 @@ class Labelled(NamedTuple):
     """True once any silence has been learned in the event's partition."""
     cohort_has_passed: Mask
     """True where the event's cohort has been taught past it, so its silence may have been learned as 0."""
-    queues: Labels
+    queues: Queues
     """The source's queue, where a report has to wait for the rest of its delivery. Otherwise NO_COHORT."""
 
 

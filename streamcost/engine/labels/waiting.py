@@ -13,14 +13,30 @@ import numpy as np
 from streamcost.engine.labels.scored import NO_COHORT, OPTION, SCORED, STUB, Options, Scored
 from streamcost.events.batch import Batch
 from streamcost.events.features import ENTRY_BYTES, Bag, Features, Floats, Indices, Mask
-from streamcost.events.records import Cause
+from streamcost.events.records import Cause, Prediction
 
 Body = bytes | bytearray
-"""An event as bytes: its SCORED row, features, trace, options, reasons and cost inputs, in that order."""
+"""An event as bytes: its SCORED row and its tags', features, trace, options, grounds and cost inputs."""
 EncodedEvent = tuple[int, str, float | None, Body]
 """An event as a store has it: its count, its key, when its wait began, and its body."""
-Reasons = Mapping[str, Sequence[Cause]]
-"""The reasons of the events that have any, by key."""
+
+
+class Grounds(msgspec.Struct, omit_defaults=True):
+    """What a prediction says beyond its row. Part of the state format."""
+
+    reasons: tuple[Cause, ...] = ()
+    probabilities: dict[str, float] = {}
+    tags: dict[str, tuple[Cause, ...]] = {}
+    """The reasons of each tag that has any."""
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> "Grounds":
+        if prediction.tags:
+            return cls(tags={name: tag.reasons for name, tag in prediction.tags.items() if tag.reasons})
+        return cls(prediction.reasons, prediction.probabilities or {})
+
+
+_decode_grounds = msgspec.json.Decoder(Grounds | tuple[Cause, ...]).decode
 
 
 @dataclass(frozen=True)
@@ -44,9 +60,17 @@ class WaitingEvents:
         return cls(counts, keys, np.array(began, float), rows, bodies)
 
     @classmethod
-    def of_new(cls, events: Batch, began: Floats, rows: Scored, options: Options, reasons: Reasons) -> Self:
+    def of_new(
+        cls,
+        events: Batch,
+        began: Floats,
+        rows: Scored,
+        options: Options,
+        tags: Sequence[Scored],
+        grounds: Mapping[str, Grounds],
+    ) -> Self:
         """Pack events that have just been scored. The sizes of their parts are written into `rows`."""
-        bodies = _packed_bodies(events, rows, options, reasons)
+        bodies = _packed_bodies(events, rows, options, tags, grounds)
         return cls(events.counts.tolist(), events.keys.tolist(), began, rows, bodies)
 
     @classmethod
@@ -76,6 +100,15 @@ class WaitingEvents:
             bodies=list(compress(self.bodies, marks)),
         )
 
+    def take(self, rows: Indices) -> Self:
+        """The events at these places. One may come several times."""
+        places = rows.tolist()
+        counts, keys = [self.counts[row] for row in places], [self.keys[row] for row in places]
+        bodies = [self.bodies[row] for row in places]
+        return replace(
+            self, counts=counts, keys=keys, began=self.began[rows], rows=self.rows.take(rows), bodies=bodies
+        )
+
     def in_order_of(self, keys: Sequence[str]) -> Self:
         """The event of each key. A key may come several times."""
         by_key = dict(zip(self.keys, self.encode(), strict=True))
@@ -92,9 +125,22 @@ class WaitingEvents:
         bodies = [body[:start] + own.tobytes()[: end - start] + body[end:] for body, own, start, end in spans]
         return replace(self, bodies=bodies)
 
+    def tag_rows(self) -> Scored:
+        """The rows of the events' tags, event after event. `rows["tags"]` says how many each has."""
+        return np.frombuffer(bytearray().join(self._tag_parts()), SCORED)
+
+    def with_tag_rows(self, rows: Scored) -> Self:
+        """A copy with other rows for the same tags."""
+        packed, ends = rows.tobytes(), (self.rows["tags"].cumsum(dtype=np.int64) * SCORED.itemsize).tolist()
+        bodies = [
+            body[: SCORED.itemsize] + packed[start:end] + body[SCORED.itemsize + end - start :]
+            for body, start, end in zip(self.bodies, [0, *ends], ends, strict=False)
+        ]
+        return replace(self, bodies=bodies)
+
     def features(self) -> Features:
         sizes = self.rows["sizes"]
-        ends = SCORED.itemsize + sizes.cumsum(axis=1, dtype=np.int64)
+        ends = self._features_start()[:, None] + sizes.cumsum(axis=1, dtype=np.int64)
         return Features.unpack(list(map(self._parts, (ends - sizes).T, ends.T)))
 
     def traces(self) -> list[Body]:
@@ -108,9 +154,11 @@ class WaitingEvents:
         packed = b"".join(part.ljust(width * OPTION.itemsize, b"\0") for part in parts)
         return np.frombuffer(packed, OPTION).reshape(len(self), width)
 
-    def reasons(self) -> list[tuple[Cause, ...]]:
+    def grounds(self) -> list[Grounds]:
+        """What was stored of each prediction. Earlier releases stored a bare list of reasons."""
         parts = self._parts(self._options_end(), self._options_end() + self.rows["reasons_size"])
-        return [msgspec.json.decode(part or b"[]", type=tuple[Cause, ...]) for part in parts]
+        found = (_decode_grounds(part or b"{}") for part in parts)
+        return [each if isinstance(each, Grounds) else Grounds(each) for each in found]
 
     def cost_inputs(self) -> list[Body]:
         """The fields that a cost is made from, as JSON. Empty unless it also needs a field of the label."""
@@ -122,7 +170,7 @@ class WaitingEvents:
         kept = self._parts(self._options_start() - self.rows["trace_size"], self._options_end())
         rows = self.rows.copy()
         rows["sizes"] = rows["reasons_size"] = 0
-        bodies = [head + rest for head, rest in zip(_packed(rows), kept, strict=True)]
+        bodies = [b"".join(parts) for parts in zip(_packed(rows), self._tag_parts(), kept, strict=True)]
         return replace(self, rows=rows, bodies=bodies, bodies_are_stale=False)
 
     def as_stubs(self) -> Self:
@@ -140,9 +188,15 @@ class WaitingEvents:
         spans = zip(self.bodies, starts.tolist(), ends.tolist(), strict=True)
         return [body[start:end] for body, start, end in spans]
 
+    def _tag_parts(self) -> list[Body]:
+        return self._parts(np.full(len(self), SCORED.itemsize), self._features_start())
+
+    def _features_start(self) -> Indices:
+        return np.asarray(SCORED.itemsize * (1 + self.rows["tags"].astype(np.int64)))
+
     def _options_start(self) -> Indices:
         features = self.rows["sizes"].sum(axis=1, dtype=np.int64)
-        return np.asarray(SCORED.itemsize + features + self.rows["trace_size"])
+        return np.asarray(self._features_start() + features + self.rows["trace_size"])
 
     def _options_end(self) -> Indices:
         return np.asarray(self._options_start() + self.rows["options"].astype(np.int64) * OPTION.itemsize)
@@ -168,6 +222,8 @@ class Label(NamedTuple):
     """The name of its source, by which `undo` knows it."""
     heard: float = math.nan
     """See `Batch.heard`."""
+    detail: str = ""
+    """See `Batch.label_details`."""
 
 
 def labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
@@ -178,7 +234,8 @@ def labels_at(batch: Batch, rows: list[int], now: float | None) -> list[Label]:
     since = [None if math.isnan(time) else time for time in begun]
     columns = (batch.counts, batch.keys, batch.labels, batch.sources, batch.offsets, batch.outcomes)
     counts, keys, *rest = (column[rows].tolist() for column in columns)
-    return list(map(Label, counts, keys, since, *rest, batch.origins(rows), batch.heard[rows].tolist()))
+    heard, details = batch.heard[rows].tolist(), batch.label_details[rows].tolist()
+    return list(map(Label, counts, keys, since, *rest, batch.origins(rows), heard, details))
 
 
 def in_rounds(labels: Sequence[Label]) -> Iterable[list[Label]]:
@@ -215,18 +272,21 @@ class WaitingStore(Protocol):
     def remove_labels(self, labels: Sequence[Label]) -> None: ...
 
 
-def _packed_bodies(events: Batch, rows: Scored, options: Options, reasons: Reasons) -> list[bytearray]:
+def _packed_bodies(
+    events: Batch, rows: Scored, options: Options, tags: Sequence[Scored], grounds: Mapping[str, Grounds]
+) -> list[bytearray]:
     features, traces, texts = events.features, events.traces.tolist(), [b""] * len(events)
-    if reasons:
-        encoded = {key: msgspec.json.encode(causes) for key, causes in reasons.items()}
+    if grounds:
+        encoded = {key: msgspec.json.encode(each) for key, each in grounds.items()}
         texts = list(map(encoded.get, events.keys.tolist(), texts))
     rows["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
     rows["trace_size"], rows["reasons_size"] = list(map(len, traces)), list(map(len, texts))
+    rows["tags"] = len(tags)
 
     bags = [bag for bag in features if len(bag.keys)]
     # Where every event has as many features, those go with the rows in one copy.
     is_table = all(bag.width for bag in bags)
-    bodies = _side_by_side(rows, bags if is_table else [])
+    bodies = _side_by_side(np.column_stack([rows, *tags]) if tags else rows, bags if is_table else [])
     tails = [bag.pack() for bag in bags if not is_table]
     tails += [traces, _packed(options) if options.size else [], texts, events.cost_inputs.tolist()]
     for tail in filter(any, tails):
@@ -236,12 +296,12 @@ def _packed_bodies(events: Batch, rows: Scored, options: Options, reasons: Reaso
 
 
 def _side_by_side(rows: Scored, bags: Sequence[Bag]) -> list[bytearray]:
-    """Each event's row and entries. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
+    """Each event's rows and entries. sqlite3 takes a bytearray as it is, but seeks an adapter for bytes."""
     if not (count := len(rows)):
         return []
-    width = SCORED.itemsize + sum(len(bag.keys) for bag in bags) // count * ENTRY_BYTES
+    width = rows[:1].nbytes + sum(len(bag.keys) for bag in bags) // count * ENTRY_BYTES
     data = bytearray(count * width)
-    table, end = np.frombuffer(data, np.uint8).reshape(count, width), SCORED.itemsize
+    table, end = np.frombuffer(data, np.uint8).reshape(count, width), rows[:1].nbytes
     table[:, :end] = rows.view(np.uint8).reshape(count, -1)
     for bag in bags:
         pairs = table[:, end : (end := end + len(bag.keys) // count * ENTRY_BYTES)].view("<u4")

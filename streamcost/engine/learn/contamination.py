@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.features import Keys
+from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
-from streamcost.model.view import Encoder
 
 _MISLEADING_SHARE = 0.1
 """The wrong lessons, as a share of the rarer class, up to which the votes were good enough."""
@@ -39,7 +39,7 @@ def contamination_of(wrong: NDArray[Any], right: NDArray[Any], now: float) -> Co
     return Contamination(float(np.fmin.reduce(wrong["heard"], initial=now)), latest, bool(swamped))
 
 
-def mended(lessons: Lessons, span: Contamination, encoder: Encoder, report_features: Keys) -> Lessons:
+def mended(lessons: Lessons, span: Contamination, model: Learner, report_features: Keys) -> Lessons:
     """The lessons, without the votes and features that the span has made unreliable."""
     began = lessons.rows["began"]
     if not (within := (span.since <= began) & (began <= span.until)).any():
@@ -47,7 +47,7 @@ def mended(lessons: Lessons, span: Contamination, encoder: Encoder, report_featu
     rows, features = lessons.rows.copy(), lessons.features
     rows["version"][within] = rows["surge"][within] = 0  # The model casts such old votes again.
 
-    old, new = features.category_stats, encoder.with_category_stats(features).category_stats
+    old, new = features.category_stats, model.category_stats(lessons)
     if np.array_equal(old.offsets, new.offsets):
         is_new = within[new.rows]
         stats = replace(

@@ -1,14 +1,15 @@
 """The gate: rejection sampling that picks the labelled events which the model learns from."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.engine.labels.scored import NO_COHORT, NO_SOURCE
+from streamcost.config.classes import FIRST_CLASS
+from streamcost.engine.labels.scored import NO_COHORT, NO_SOURCE, Scored
 from streamcost.engine.labels.settlement import Settlement, Teaching
 from streamcost.engine.learn.lesson_route import LessonRoute
 from streamcost.engine.partition import Partition
@@ -30,14 +31,18 @@ _MIN_RELATIVE_IMPORTANCE = 1e-9
 """The least mean importance, as a share of Z. It avoids dividing by 0 if the commoner class costs nothing."""
 
 
+Gate = Callable[[Scored], tuple[Floats, Floats]]
+"""A function from labelled rows to their importances, and to their chances of becoming lessons."""
+
+
 def lessons_of(
-    settlement: Settlement, partition: Partition, route: LessonRoute, model: FrozenModel, config: Config
+    settlement: Settlement, partition: Partition, route: LessonRoute, gate: Gate, config: Config
 ) -> Iterator[Lessons]:
     """The lessons that pass the gate, and a notice for each label that has been reversed."""
     if not config.model.learn:
         return
     found = [_retractions(each, route.ids(each)) for each in settlement.corrections]
-    found += filter(None, (_sample(each, route.ids(each), model, config) for each in settlement.teachings))
+    found += filter(None, (_sample(each, route.ids(each), gate, config) for each in settlement.teachings))
     for some in found:
         some.rows["amended"] = partition.amended
         some.rows["heard"][some.rows["origin"] == NO_SOURCE] = (
@@ -46,17 +51,10 @@ def lessons_of(
         yield some
 
 
-def _sample(
-    teaching: Teaching, ids: NDArray[np.uint64], model: FrozenModel, config: Config
-) -> Lessons | None:
+def _sample(teaching: Teaching, ids: NDArray[np.uint64], gate: Gate, config: Config) -> Lessons | None:
     """Sample lessons from newly labelled events, each with its inverse propensity weight; None if none."""
-    scored = teaching.events.rows
-    positive = scored["label"] == 1
-    to_pass, to_flag = costs_under(scored["label"], scored["cost_matrix"]).T
-    importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
-    chances = np.minimum(
-        1.0, np.maximum(teaching.weights, 1) * _chances(positive, importances, scored["probability"], model)
-    )
+    importances, chances = gate(teaching.events.rows)
+    chances = np.minimum(1.0, np.maximum(teaching.weights, 1) * chances)
     # `learn_from` subsamples all events alike, which biases nothing, so the weights leave it out.
     passed = uniforms(ids, config.seed) < chances * config.model.learn_from
     if not len(rows := np.flatnonzero(passed)):
@@ -77,8 +75,12 @@ def _retractions(corrections: Teaching, ids: NDArray[np.uint64]) -> Lessons:
 
 def _rows(teaching: Teaching, rows: Indices, ids: NDArray[np.uint64]) -> NDArray[Any]:
     taught, scored = np.zeros(len(rows), lessons.LESSON), teaching.events.rows.take(rows)
-    for name in ("label", "class_importances", "votes", "surge", "version", "heard", "origin"):
+    for name in ("tag", "class_importances", "votes", "surge", "version", "heard", "origin"):
         taught[name] = scored[name]
+    taught["label"], taught["class"] = (
+        scored["label"] == 1,
+        scored["label"] * (scored["label"] >= FIRST_CLASS),
+    )
     taught["id"], taught["event"] = (
         ids[rows],
         event_hashes(teaching.events.keys[row] for row in rows.tolist()),
@@ -86,6 +88,14 @@ def _rows(teaching: Teaching, rows: Indices, ids: NDArray[np.uint64]) -> NDArray
     taught["count"], taught["began"] = teaching.order[rows], teaching.events.began[rows]
     taught["is_report"] = (scored["label"] == 1) & (scored["cohort"] != NO_COHORT)
     return taught
+
+
+def gate_of_flags(scored: Scored, model: FrozenModel) -> tuple[Floats, Floats]:
+    """The `Gate` of a question of yes or no."""
+    positive = scored["label"] == 1
+    to_pass, to_flag = costs_under(scored["label"], scored["cost_matrix"]).T
+    importances = np.where(positive, to_pass - to_flag, to_flag - to_pass).clip(0)
+    return importances, _chances(positive, importances, scored["probability"], model)
 
 
 def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: FrozenModel) -> Floats:

@@ -18,8 +18,8 @@ from streamcost.engine.undo.amendments import Amendment, Erasure, Undo
 from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.failures import is_environmental
 from streamcost.events.features import Indices, Mask
+from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
-from streamcost.model.model import Model
 from streamcost.model.saved import Snapshot
 
 MOST_LESSONS = 2_000_000
@@ -84,7 +84,7 @@ class Trainer:
     """Owns the model that learns, and the lessons of the last `state.undo`."""
 
     def __init__(
-        self, config: Config, model: Model, archive: Archive, report_features: Sequence[int]
+        self, config: Config, model: Learner, archive: Archive, report_features: Sequence[int]
     ) -> None:
         """`report_features` are the keys of the history's features that count reports."""
         self.model, self.archive = model, archive
@@ -238,7 +238,7 @@ class Trainer:
 
     def _teach(self, lessons: Lessons) -> None:
         for span in self._state.contaminations:
-            lessons = mended(lessons, span, self.model.encoder, self._report_features)
+            lessons = mended(lessons, span, self.model, self._report_features)
         if len(lessons):
             self.model.learn(lessons)
 
@@ -265,15 +265,17 @@ class Trainer:
             self._discard(undo.strikes, int(steps[undone].min()))
 
 
-def _erase_values(model: Model, erasure: Erasure) -> None:
+def _erase_values(model: Learner, erasure: Erasure) -> None:
     model.erase_categories(erasure.names)
     if erasure.numbers:
         model.erase_numbers(erasure.names_numbers)
 
 
 def _left_out(rows: NDArray[Any], in_force: Mask) -> Mask:
-    """Mask of the lessons that their event's last retraction contradicts."""
-    latest = rows[in_force][::-1]
-    latest = latest[np.unique(latest["event"], return_index=True)[1]]
-    wrong = [np.isin(rows["event"], latest["event"][latest["label"] != label]) for label in (False, True)]
-    return np.asarray(np.where(rows["label"], wrong[True], wrong[False]))
+    """Mask of the lessons that the last retraction for their event, and for their tag, contradicts."""
+    questions, answers = rows["event"] ^ rows["tag"], rows["class"] + rows["label"]
+    retracted, latest = np.unique(questions[in_force][::-1], return_index=True)
+    if not len(retracted):
+        return np.zeros(len(rows), bool)
+    places = retracted.searchsorted(questions).clip(max=len(retracted) - 1)
+    return np.asarray((retracted[places] == questions) & (answers[in_force][::-1][latest][places] != answers))

@@ -1,8 +1,13 @@
 """What the ledger says about one policy, action or rule. Weights make the counts fractional."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from streamcost.engine.ledger.estimate import Estimate
+
+SUMS = ("spent", "never", "always", "true_positives", "false_positives", "false_negatives", "true_negatives")
+"""The fields of an `Account` that add up."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,20 @@ class Account:
     """False where the events that passed get no labels. What they cost is then unknown."""
     estimated_saved: Estimate | None = None
     """The savings with their interval, for a baseline that is estimated because its flags block."""
+    best_fixed: float | None = None
+    """What the cheapest fixed answer would have cost, where each of several tags has its own."""
+
+    @classmethod
+    def total(cls, accounts: Sequence["Account"]) -> "Account":
+        """The sum of several tags' accounts."""
+        sums: dict[str, Any] = {name: sum(getattr(each, name) for each in accounts) for name in SUMS}
+        best_fixed = sum(each.reference for each in accounts)
+        return cls(**sums, sees_misses=all(each.sees_misses for each in accounts), best_fixed=best_fixed)
+
+    @property
+    def reference(self) -> float:
+        """What the cheapest fixed answer would have cost, such as never or always flagging."""
+        return min(self.never, self.always) if self.best_fixed is None else self.best_fixed
 
     @property
     def flags(self) -> float:
@@ -29,13 +48,13 @@ class Account:
 
     @property
     def saved(self) -> float:
-        """The money saved against the cheaper of never and always flagging."""
-        return min(self.never, self.always) - self.spent
+        """The money saved against the `reference`."""
+        return self.reference - self.spent
 
     @property
     def savings(self) -> float | None:
-        """`saved` as a share of that cheaper cost."""
-        return _share(self.saved, min(self.never, self.always)) if self.sees_misses else None
+        """`saved` as a share of the `reference`."""
+        return _share(self.saved, self.reference) if self.sees_misses else None
 
     @property
     def precision(self) -> float | None:

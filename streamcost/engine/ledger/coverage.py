@@ -1,5 +1,6 @@
 """Label coverage: the share of events that get a label, and the weights that correct for the rest."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,18 @@ class AuditWeights(NamedTuple):
     """Inverse propensity weights: an audited event also stands for those like it that get no label."""
 
     unreported: Floats
-    """The share of passed events that get no label unless they are audited, by label."""
+    """The share of passed events that get no label unless they are audited, by label. Any class is a 0."""
+    of_tags: Mapping[int, Floats] = {}
+    """The same for each tag, by its key."""
 
     def of(self, scored: Scored) -> Floats:
         weights = np.ones(len(scored))
         if len(rows := np.flatnonzero(scored["audit"] & ~scored["came_labelled"])):
-            weights[rows] += (1 / scored["audit_rate"][rows] - 1) * self.unreported[scored["label"][rows]]
+            audited = scored.take(rows)
+            shares = np.array([self.of_tags.get(tag, self.unreported) for tag in audited["tag"].tolist()])
+            weights[rows] += (1 / audited["audit_rate"] - 1) * np.where(
+                audited["label"] == 1, shares[:, 1], shares[:, 0]
+            )
         return weights
 
 
@@ -57,17 +64,12 @@ class Coverage(Saved):
     def count_labels(self, entries: Entries) -> None:
         """Count labelled events. As in the ledger, negative weights take them out again."""
         scored, sign = entries.scored, -1 if (entries.weights < 0).any() else 1
-        cells = 2 * _groups(scored) + scored["label"]
+        cells = 2 * _groups(scored) + (scored["label"] == 1)
         self.labelled += sign * np.bincount(cells, minlength=6).reshape(3, 2)
         self.asks[1] += sign * _asks(scored)
         if self.audit_rate:
             auditable = (scored["audit_rate"] > 0) & ~scored["came_labelled"]
             self.recent += sign * np.bincount(cells[auditable], minlength=6).reshape(3, 2)
-
-    @property
-    def weights(self) -> AuditWeights:
-        """The audit weights, which stay the same until the step closes."""
-        return AuditWeights(self.unreported)
 
     def copy(self) -> "Coverage":
         """The counts as they stand."""

@@ -1,6 +1,6 @@
 """Entries for the ledger: labelled events, with what each policy's decision on them cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,6 +25,8 @@ class Entries:
     keys: Objects
     weights: Floats
     """How many events each counts for. A negative weight takes a booking out again."""
+    tags: Sequence[Scored] = ()
+    """For events that have just been scored: the rows of each tag."""
 
     @classmethod
     def of(cls, events: WaitingEvents) -> "Entries":
@@ -46,7 +48,13 @@ class Entries:
         if keep.all():
             return self
         options = self.options.compress(keep, axis=0)
-        return Entries(self.scored.compress(keep), options, self.keys[keep], self.weights[keep])
+        tags = [rows.compress(keep) for rows in self.tags]
+        return Entries(self.scored.compress(keep), options, self.keys[keep], self.weights[keep], tags)
+
+    def by_tag(self) -> Iterator[tuple[int, "Entries"]]:
+        """Split entries that are for tags, by the tag's key."""
+        for tag in np.unique(self.scored["tag"]).tolist():
+            yield tag, self.take(self.scored["tag"] == tag)
 
     def withdrawn(self) -> "Entries":
         return replace(self, weights=-self.weights)

@@ -1,18 +1,21 @@
 """The money figures of a ledger, each exact, estimated, or withheld where the labels cannot support it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from scipy.special import gammaincinv
 
 from streamcost.config import Config
+from streamcost.config.classes import CostTable
 from streamcost.config.conflicts import WITHOUT_RULES
 from streamcost.config.settings import VOTERS
 from streamcost.engine.ledger.accounts import Account, ActionAccount, RuleAccount
 from streamcost.engine.ledger.books import Books
-from streamcost.engine.ledger.coverage import AUDITED, PASSED
+from streamcost.engine.ledger.confusions import ClassFigures, Confusions
+from streamcost.engine.ledger.coverage import AUDITED, PASSED, Coverage
 from streamcost.engine.ledger.estimate import CONFIDENCE, Estimate
 from streamcost.engine.ledger.ledger import OURS, Names
+from streamcost.events.labels import tag_key
 
 Basis = Literal["labels", "hindsight", "estimate", "unknown"]
 """What the figures rest on: all outcomes, a backtest's view of blocked events, an estimate, or too little."""
@@ -60,10 +63,51 @@ class Money:
     currency: str | None
     lacks_blocked_outcomes: bool
     """True if a backtest's input has no outcomes for blocked events, since they were blocked at the time."""
+    tags: dict[str, "Money"] = field(default_factory=dict)
+    """The figures of each tag. The others are then their sums."""
+    classes: ClassFigures | None = None
 
 
 def money_of(config: Config, books: Books, late_share: float = 0.0) -> Money:
     """Compute the figures of these books. `late_share` of all reports come too late to be booked."""
+    money = _of_ledger(config, books, late_share)
+    if config.tags:
+        tags = {
+            name: _of_ledger(config.of_tag(name), books.of_tag(tag_key(name)), late_share)
+            for name in config.tags
+        }
+        return _of_tags(money, tags)
+    return _of_classes(money, books.confusions, config.classes.costs) if config.classes else money
+
+
+def _of_tags(empty: Money, tags: dict[str, Money]) -> Money:
+    """The sums over the tags. They are unknown if those of any tag are."""
+    each, ours = tags.values(), Account.total([money.ours for money in tags.values()])
+    obstacle = next((money.obstacle for money in each if money.obstacle), None)
+    estimates = [money.estimated_saved for money in each if money.estimated_saved and not obstacle]
+    # The tags' errors come from the same events, so their margins add up.
+    below, above = sum(e.value - e.low for e in estimates), sum(e.high - e.value for e in estimates)
+    voters = dict.fromkeys(name for money in each for name in money.voters)
+    return replace(
+        empty,
+        basis="unknown" if obstacle else "estimate" if estimates else "labels",
+        obstacle=obstacle,
+        ours=ours,
+        voters={name: Account.total([m.voters[name] for m in each if name in m.voters]) for name in voters},
+        actions={},
+        estimated_saved=Estimate(ours.saved, ours.saved - below, ours.saved + above) if estimates else None,
+        estimated_recall=None,
+        tags=tags,
+    )
+
+
+def _of_classes(empty: Money, confusions: Confusions, table: CostTable | None) -> Money:
+    figures = confusions.figures(table)
+    ours = replace(confusions.account(figures), sees_misses=empty.ours.sees_misses)
+    return replace(empty, ours=ours, voters={}, actions={}, estimated_recall=None, classes=figures)
+
+
+def _of_ledger(config: Config, books: Books, late_share: float) -> Money:
     ledger, coverage = books.ledger, books.coverage
     offered = [_number(ledger.actions, name) for name in config.handlings]
     late = late_share / (1 - late_share)
@@ -123,11 +167,16 @@ def money_of(config: Config, books: Books, late_share: float = 0.0) -> Money:
     )
 
 
-def _obstacle(config: Config, books: Books, basis: Basis, lacks_outcomes: bool) -> Obstacle | None:
-    if config.labels.silence != "negative" and books.coverage.has_only_positives:
+def obstacle_in_labels(coverage: Coverage, *, reads_silence: bool) -> Obstacle | None:
+    """Why the labels that have come are no fair sample of the events, if they are not."""
+    if coverage.has_only_positives and not reads_silence:
         return "only_positives"
-    if books.coverage.favours_asks:
-        return "only_asks"
+    return "only_asks" if coverage.favours_asks else None
+
+
+def _obstacle(config: Config, books: Books, basis: Basis, lacks_outcomes: bool) -> Obstacle | None:
+    if obstacle := obstacle_in_labels(books.coverage, reads_silence=config.labels.silence == "negative"):
+        return obstacle
     if 0 in books.blockers.blocking():
         return "flags_seem_to_block"
     if basis == "unknown":

@@ -6,9 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from streamcost.engine.labels.change import questions_of
 from streamcost.engine.labels.scored import NO_SOURCE
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.undo.sweep import Sweep
+from streamcost.events.features import Floats
 from streamcost.model.saved import Saved
 
 MOST_EVENTS = 10_000_000
@@ -44,13 +46,9 @@ class Journal(Saved):
         """The arrival time of the latest label that an undo can no longer reach."""
 
     def keep(self, partition: int, events: WaitingEvents, now: float | None) -> None:
-        scored = events.rows
-        if (
-            now is None
-            or not (labelled := (scored["origin"] != NO_SOURCE) & ~np.isnan(scored["heard"])).any()
-        ):
+        if now is None or not (labelled := ~np.isnan(heard := _last_heard(events))).any():
             return
-        heard, horizon = scored["heard"], now - self._span if self._span else math.inf
+        horizon = now - self._span if self._span else math.inf
         if (kept := labelled & (heard >= horizon)).any():
             self.store.add(partition, events.where(kept).trimmed(), float(heard[kept].max()))
         lost = float(heard[labelled & ~kept].max(initial=-math.inf))
@@ -60,3 +58,11 @@ class Journal(Saved):
         for page in self.store.pages():
             if (gone := sweep.find_events(page.events, by_id_too=True)).any() and not sweep.is_preview:
                 self.store.replace(page._replace(events=page.events.where(~gone)))
+
+
+def _last_heard(events: WaitingEvents) -> Floats:
+    """When the latest label of each event came; NaN if none did, or it has no time."""
+    (questions, owners), heard = questions_of(events), np.full(len(events), math.nan)
+    is_labelled = questions.rows["origin"] != NO_SOURCE
+    np.fmax.at(heard, owners[is_labelled], questions.rows["heard"][is_labelled])
+    return heard

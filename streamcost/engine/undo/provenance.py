@@ -44,7 +44,7 @@ def without_undone(arrivals: Arrivals, undos: Sequence[Undo]) -> Arrivals:
     stripped &= events.labels != NO_LABEL
     arrivals.tally.update(labels=int(stripped.sum()), undone_labels=int(stripped.sum() + undone.sum()))
     events = events.with_columns(
-        labels=np.where(stripped, np.int8(NO_LABEL), events.labels),
+        labels=np.where(stripped, np.int32(NO_LABEL), events.labels),
         labelled_costs=np.where(stripped[:, None, None], cost_matrices(events.costs), events.labelled_costs),
     )
     return replace(arrivals, events=events, labels=labels)

@@ -4,19 +4,20 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcost.engine.counters import Counters
 from streamcost.engine.history_feed import HistoryFeed
+from streamcost.engine.labels.change import Change, questions_of
 from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.labels.sources import Sources
-from streamcost.engine.labels.transition import Transition, Undone, covered_by, transition
+from streamcost.engine.labels.transition import Undone, covered_by
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.partition import Partition
-from streamcost.engine.task import Task
+from streamcost.engine.tasks.task import Task
 from streamcost.engine.undo.amendments import Removal, Undo
 from streamcost.engine.undo.journal import Journal
 from streamcost.engine.undo.provenance import covered
+from streamcost.events.features import Mask
 
 
 class Undoing:
@@ -41,7 +42,7 @@ class Undoing:
             self.in_partition(partition)
         for page in journal.store.pages():
             if change := self._take_back(page.partition, page.events, has_ended=True):
-                journal.store.replace(page._replace(events=page.events.with_rows(change.rows)))
+                journal.store.replace(page._replace(events=change.after))
         self._removal.lessons = self._task.trainer.count_covered(self._undo)
         if not self._is_preview:
             self._task.trainer.undo(self._undo)
@@ -52,41 +53,38 @@ class Undoing:
         join = partition.join
         for events in join.store.scan():
             if change := self._take_back(partition.number, events, has_ended=False):
-                join.update(events, change)
+                join.update(change)
         for labels in join.store.scan_labels():
             strays = list(itertools.compress(labels, covered(labels, self._undo)))
-            self._count(np.array([label.value for label in strays], np.int8))
+            self._count(np.array([label.value == 1 for label in strays], bool))
             if not self._is_preview:
                 join.remove_labels(strays)
 
-    def _take_back(self, number: int, events: WaitingEvents, *, has_ended: bool) -> Transition | None:
-        """Correct the ledger and the history. Returns the events' transition, if any has to be stored."""
-        task, before = self._task, events.rows
+    def _take_back(self, number: int, events: WaitingEvents, *, has_ended: bool) -> Change | None:
+        """Correct the ledger and the history. Returns the events' change, if any has to be stored."""
+        task, before = self._task, questions_of(events)[0].rows
         latest, earlier, verdict = covered_by(self._undo, before)
         if not (latest | earlier | verdict).any():
             return None
-        change = transition(before, Undone(self._undo, has_ended), task.label_policy)
-        reports = events.with_rows(change.rows).where(change.report | change.take_back)
-        outranked = verdict & ~(latest | earlier)
-        self._count(
-            np.concatenate(
-                [before["label"][latest], before["earlier_label"][earlier], before["verdict"][outranked]]
-            )
-        )
-        self._removal.bookings += int(np.count_nonzero(change.withdraw))
+        change = Change.of(events, Undone(self._undo, has_ended), task.label_policy)
+        reports = change.after.where(change.of_events.report | change.of_events.take_back)
+        # A label for several tags is one label, which is positive if any of its answers is.
+        undone = {"label": latest, "earlier_label": earlier, "verdict": verdict & ~(latest | earlier)}
+        for name, mask in undone.items():
+            self._count(change.where_any(mask & (before[name] == 1))[change.where_any(mask)])
+        self._removal.bookings += int(np.count_nonzero(change.where_any(change.of_questions.withdraw)))
         self._removal.reports += int(np.count_nonzero(reports.rows["trace_size"]))
         if self._is_preview:
             return None
 
-        (settlement := Settlement()).add_bookings(events, change)
+        (settlement := Settlement()).add_bookings(change)
         task.book(settlement)
         self._feed.amend_reports(number, reports)
-        if task.recall:
-            task.recall.withdraw(before[change.is_relabelled])
+        task.recalls.withdraw(before[change.of_questions.is_relabelled])
         return change
 
-    def _count(self, labels: NDArray[np.int8]) -> None:
-        self._removal.labels += len(labels)
-        self._removal.positives += int(np.count_nonzero(labels == 1))
+    def _count(self, is_positive: Mask) -> None:
+        self._removal.labels += len(is_positive)
+        self._removal.positives += int(np.count_nonzero(is_positive))
         if not self._is_preview:
-            self._counters.tally["undone_labels"] += len(labels)
+            self._counters.tally["undone_labels"] += len(is_positive)
