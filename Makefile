@@ -5,8 +5,9 @@ PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BI
 
 .PHONY: demo kafka test quick lint
 
+# It stays for the desk only on a terminal, where somebody can end it.
 demo: .venv/.run
-	$(BIN)/streamcost demo
+	$(BIN)/streamcost demo $$(test -t 0 -a -t 1 && echo --stay)
 
 kafka: .venv/.run
 	$(BIN)/python -m tests.support.apache_kafka --port $(KAFKA_PORT)

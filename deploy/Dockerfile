@@ -23,6 +23,6 @@ ENV PATH=/opt/streamcost/bin:$PATH
 USER 10001:10001
 WORKDIR /var/lib/streamcost
 VOLUME /var/lib/streamcost
-EXPOSE 9464
+EXPOSE 9464 9470
 ENTRYPOINT ["streamcost"]
 CMD ["run", "/etc/streamcost/streamcost.toml"]

@@ -1,4 +1,4 @@
-# The whole stack on simulated payments. The dashboard is at http://127.0.0.1:3000.
+# The whole stack on simulated payments. The dashboard is at http://127.0.0.1:3000, and the desk at port 9470.
 #   docker compose -f deploy/compose.yaml up --build
 #   docker compose -f deploy/compose.yaml down --volumes
 name: streamcost
@@ -66,6 +66,15 @@ services:
       - ./demo.toml:/etc/streamcost/streamcost.toml:ro
       - state:/var/lib/streamcost
 
+  desk:
+    <<: *streamcost
+    command: [desk, /etc/streamcost/streamcost.toml]
+    restart: unless-stopped
+    ports: ["127.0.0.1:9470:9470"]
+    volumes:
+      - ./demo.toml:/etc/streamcost/streamcost.toml:ro
+      - desk:/var/lib/streamcost
+
   # An hour of payments. Half way, the fraud changes its habits.
   feeder:
     <<: *streamcost
@@ -101,6 +110,7 @@ services:
     depends_on: [prometheus]
 
 volumes:
+  desk:
   kafka:
   prometheus:
   state:

@@ -1,8 +1,10 @@
 import gc
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from streamcost.cli import main
 from tests.support import quick
@@ -58,6 +60,14 @@ def broker(request):
     return Broker(
         os.environ.get("STREAMCOST_TEST_KAFKA") or request.getfixturevalue("listeners")["PLAINTEXT"]
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on PATH to open the pages in")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
-resources: [statefulset.yaml, services.yaml, disruption-budget.yaml]
+resources: [statefulset.yaml, services.yaml, disruption-budget.yaml, desk.yaml]
 
 # More workers than the events topic has partitions would have nothing to read.
 replicas:
@@ -17,8 +17,3 @@ images:
 configMapGenerator:
   - name: streamcost
     files: [streamcost.toml]
-
-labels:
-  - pairs:
-      app.kubernetes.io/name: streamcost
-    includeSelectors: true

@@ -4,6 +4,7 @@ kind: Service
 metadata:
   name: streamcost-workers
 spec:
+  selector: {app.kubernetes.io/name: streamcost}
   clusterIP: None
   publishNotReadyAddresses: true
   ports:
@@ -15,5 +16,6 @@ kind: Service
 metadata:
   name: streamcost
 spec:
+  selector: {app.kubernetes.io/name: streamcost}
   ports:
     - {name: http, port: 9464, targetPort: http}

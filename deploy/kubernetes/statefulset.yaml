@@ -6,7 +6,11 @@ spec:
   serviceName: streamcost-workers
   # Kafka shares out the partitions, so no worker needs to wait for another.
   podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: streamcost}
   template:
+    metadata:
+      labels: {app.kubernetes.io/name: streamcost}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -67,6 +71,7 @@ spec:
   volumeClaimTemplates:
     - metadata:
         name: state
+        labels: {app.kubernetes.io/name: streamcost}
       spec:
         accessModes: [ReadWriteOnce]
         resources:

@@ -268,3 +268,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }}: every recent BMPM solve has failed"
+
+  - name: streamcost-desk
+    rules:
+      - alert: StreamcostQueueOld
+        expr: max by (job) (streamcost_desk_oldest_case_seconds) > 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: the oldest open case has waited {{ $value | humanizeDuration }}"
+
+      - alert: StreamcostDeskCutOff
+        expr: max by (job) (streamcost_desk_connected) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }}: the desk cannot reach Kafka, and takes no verdicts"

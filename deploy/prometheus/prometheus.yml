@@ -8,3 +8,7 @@ scrape_configs:
   - job_name: streamcost
     static_configs:
       - targets: ["streamcost:9464"]
+  # The dashboard finds a stream's desk by this suffix.
+  - job_name: streamcost-desk
+    static_configs:
+      - targets: ["desk:9470"]

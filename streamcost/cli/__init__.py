@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "run the whole service on a simulated payment stream")
     demo.add_argument("--events", type=_count, metavar="N", help="default: 30000, or fewer on a slow machine")
+    demo.add_argument("--stay", action="store_true", help="then open the review desk, until Ctrl-C")
     command("run", "run the daemon until SIGTERM or Ctrl-C", "config")
+    command("desk", "serve the review desk until SIGTERM or Ctrl-C", "config")
 
     replay = command("replay", "run the engine over a CSV, JSON, Parquet or Avro file", "config", "file")
     replay.epilog = "- is standard input or output."

@@ -28,6 +28,5 @@ def main(arguments: argparse.Namespace) -> None:
 
     # Loading these can take many seconds, which count against the limit and should not pass in silence.
     from streamcost.demo.run import run_demo
-    from streamcost.report.terminal import show
 
-    show(run_demo(events, deadline, console), Console(highlight=False))
+    run_demo(events, deadline, console, stays=arguments.stay)

@@ -10,6 +10,8 @@ from streamcost.config.names import canonical, suggestion
 from streamcost.control.forget import erasure_of, erasure_of_lookalikes
 from streamcost.control.requests import Preview, Reply
 from streamcost.control.subjects import is_identifier, is_rounded, number_of, why_unfindable
+from streamcost.desk import forgetting
+from streamcost.desk.erasing import desk_erasure
 from streamcost.errors import ConfigError, StateError
 from streamcost.escaping import printable
 from streamcost.events.personal import is_stored_as_its_issuer
@@ -22,7 +24,7 @@ _BY_ID = "Nothing was changed. Name those events by their ids"
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     subjects = [_subject(text, config) for text in arguments.subjects]
-    erasure = erasure_of(subjects, config)
+    erasure, at_desk = erasure_of(subjects, config), desk_erasure(subjects, config)
     with reach(config, arguments) as ask:
         previews = ask(Preview(erasure))
         _check_fields(subjects, config, previews, ask)
@@ -32,9 +34,13 @@ def main(arguments: argparse.Namespace) -> None:
         print(
             f"This erases {what}." if what else "The state holds no history and no event of that.", flush=True
         )
+        if held := forgetting.count_at_desk(at_desk, config):
+            print(
+                f"The desk holds {counted(held, 'event')} of that, with any cases and verdicts.", flush=True
+            )
         # With nothing to count it goes on unasked, since the model and the free pages may hold more.
         # In a group, so may a worker that has not replied.
-        may_take_events = what or (config.kafka and config.kafka.lessons)
+        may_take_events = what or held or (config.kafka and config.kafka.lessons)
         if arguments.dry_run or (may_take_events and not is_confirmed(arguments)):
             print("Nothing was changed.")
             return
@@ -43,6 +49,8 @@ def main(arguments: argparse.Namespace) -> None:
         print("The request is in the group's log.")
     elif erased := _described(replies):
         print(f"Erased {erased}.")
+    if told := forgetting.forget_at_desks(at_desk, config, arguments.wait):
+        print(told)
     print(printable(_what_remains(config)), flush=True)
     if failure := next((reply.wipe_failure for reply in replies if reply.wipe_failure), None):
         raise StateError(

@@ -256,10 +256,13 @@ def _headers(config: Config) -> Iterator[str]:
 
 
 def _service(config: Config) -> Iterator[str]:
-    try:
-        config.http.address()
-    except ValueError:
-        yield f'http.listen: {config.http.listen!r} is not a host and port such as "127.0.0.1:9464"'
+    for name, server, port in (("http", config.http, 9464), ("desk", config.desk, 9470)):
+        try:
+            if server:
+                server.address()
+        except ValueError:
+            listen = server and server.listen
+            yield f'{name}.listen: {listen!r} is not a host and port such as "127.0.0.1:{port}"'
     try:
         "text".encode(config.input.encoding or "utf-8")
     except (LookupError, ValueError):

@@ -52,7 +52,19 @@ class StateSettings(Section, frozen=True):
     undo: Duration = Duration.parse("14d")
 
 
-class HttpSettings(Section, frozen=True):
+class Listening(Section, frozen=True):
+    """A section with the address of a server."""
+
+    listen: Name
+
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        if not host or not 0 <= int(port) <= _LAST_PORT:
+            raise ValueError(self.listen)
+        return host.strip("[]"), int(port)
+
+
+class HttpSettings(Listening, frozen=True):
     """`[http]`: the server's address and token, and whether it takes events and labels."""
 
     listen: Name = "127.0.0.1:9464"
@@ -62,8 +74,14 @@ class HttpSettings(Section, frozen=True):
     def __repr__(self) -> str:
         return f"HttpSettings(listen={self.listen!r}, ...)"
 
-    def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        if not host or not 0 <= int(port) <= _LAST_PORT:
-            raise ValueError(self.listen)
-        return host.strip("[]"), int(port)
+
+class DeskSettings(Listening, frozen=True):
+    """`[desk]`: the review desk's address and folder, which decisions are cases, and how much it keeps."""
+
+    listen: Name = "127.0.0.1:9470"
+    dir: Path | None = None
+    actions: tuple[Name, ...] | None = None
+    user_header: Annotated[str, Meta(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    max_cases: Annotated[int, Meta(ge=1)] = 200_000
+    max_events: Annotated[int, Meta(ge=10_000, le=100_000_000)] = 500_000
+    keep_verdicts: Duration = Duration.parse("400d")

@@ -191,4 +191,6 @@ def _anchored(config: Config, folder: Path) -> Config:
         config = replace(config, input=replace(config.input, schema_registry_cafile=anchor(cafile)))
     if (name := config.model.embeddings) and (local := anchor(Path(name))).is_dir():
         config = replace(config, model=replace(config.model, embeddings=str(local.absolute())))
+    if config.desk and config.desk.dir:
+        config = replace(config, desk=replace(config.desk, dir=anchor(config.desk.dir)))
     return replace(config, files=files, state=replace(config.state, dir=anchor(config.state.dir)))

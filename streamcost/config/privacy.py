@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ ENCODED = "(withheld: JSON in base64)"
 _WRAPPERS = re.compile(r"^(?:(?:payload|after|before|data)\.)+")
 """Where Kafka Connect, Debezium and CloudEvents put a record's own fields."""
 _JSON_IN_BASE64 = re.compile(r"\s*(?:eyJ|eyAi|ewo|ew0K|W3si)[\w+/=.-]{12,}\s*")
+_MAY_HOLD_A_RECORD = re.compile(r'\0\s*(?:[{["]|eyJ|eyAi|ew[o0]|W3si)')
 NAMING_KEYS = ("name", "key", "field")
 """Beside a "value", as in {"name": "cvv", "value": "123"}, each of these says what that is."""
 
@@ -74,6 +75,13 @@ class Privacy:
         if isinstance(value, str):
             return self._shown_string(field, value)
         return masked_value(value, self._hint(field))
+
+    def changes_none(self, field: str, texts: Collection[str]) -> bool:
+        """A quick test that `shown` would leave each of these strings as it is. It may err towards False."""
+        joined, hint = "\0".join(["", *texts, ""]), self._hint(field)
+        if field in self or hint is Hint.CODE or _MAY_HOLD_A_RECORD.search(joined):
+            return False
+        return not (self and self._mention.search(joined)) and masked(joined, hint) == joined
 
     def _shown_object(self, field: str, fields: Mapping[Any, Any]) -> dict[str, Any]:
         prefix = f"{field}." if field else ""

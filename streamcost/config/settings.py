@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from streamcost.config.classes import CostTable
-from streamcost.config.daemon import FileSettings, HttpSettings, KafkaSettings, StateSettings
+from streamcost.config.daemon import DeskSettings, FileSettings, HttpSettings, KafkaSettings, StateSettings
 from streamcost.config.duration import Duration, Span
 from streamcost.config.expression import Expression, FieldOrExpression
 from streamcost.config.lists import ValueList
@@ -325,6 +325,7 @@ class Config(Section, frozen=True):
     files: FileSettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
+    desk: DeskSettings | None = None
 
     def of_tag(self, name: str) -> "Config":
         """The config that asks only this tag's question."""

@@ -121,15 +121,17 @@ _HACKED_TERMINAL = replace(_CUSTOMER, amount=48)
 """Nothing in such a payment itself gives it away."""
 
 
-def simulate(events: int, seed: int = 0) -> Iterator[Fields]:
+def simulate(events: int, seed: int = 0, further: int = 0) -> Iterator[Fields]:
     """Payments, and among them their verdicts and chargebacks as records of their own, in order of time.
+
+    `further` payments go on with the same stream, after those that the fraud's change is half way through.
 
     >>> sum(map(is_payment, simulate(100)))
     100
     """
     rng = random.Random(f"labels {seed}")
     waiting: list[tuple[float, str, Fields]] = []
-    for now, payment, is_fraud in true_payments(events, seed):
+    for now, payment, is_fraud in true_payments(events, seed, further):
         while waiting and waiting[0][0] <= now:
             yield heapq.heappop(waiting)[2]
         yield payment
@@ -138,11 +140,11 @@ def simulate(events: int, seed: int = 0) -> Iterator[Fields]:
     yield from (label for _, _, label in sorted(waiting))
 
 
-def true_payments(events: int, seed: int = 0) -> Iterator[tuple[float, Fields, bool]]:
+def true_payments(events: int, seed: int = 0, further: int = 0) -> Iterator[tuple[float, Fields, bool]]:
     """Each payment's time in seconds, its fields, and whether it is a fraud."""
     rng, now = random.Random(seed), min(_START, _LATEST_END - events * _SECONDS_APART)
     wealth = [rng.lognormvariate(0, _CARD_SPREAD) for _ in range(_CARDS)]
-    for index in range(events):
+    for index in range(events + further):
         now += rng.expovariate(1 / _SECONDS_APART)
         if index % _PAYMENTS_IN_A_HACK == 0:
             hacked = rng.randrange(_TERMINALS)

@@ -19,7 +19,7 @@ from streamcost.events.kafka_parts import KafkaParts
 from streamcost.events.layout import ABSENT, Layout, Layouts
 from streamcost.events.lists import item_fields, may_hold_objects
 from streamcost.events.parse import CONTAINERS, BadRecord, Faults, parse
-from streamcost.events.records import LABEL_SOURCE, OWN_LAYOUT, Fields, Record
+from streamcost.events.records import DESK, FORGET, LABEL_SOURCE, OWN_LAYOUT, Fields, Record
 from streamcost.events.table import Column, TableRecords, python_value, python_values
 from streamcost.events.template import Template, template
 
@@ -75,7 +75,7 @@ class BlockParser:
     def __init__(self, config: Config, layouts: Layouts) -> None:
         self._limits, self._layouts, self._kafka_parts = config.limits, layouts, KafkaParts(config)
         self._unwrapper = Unwrapper(config)
-        self._sources = {source.topic: source for source in (OWN_LAYOUT, *config.labels.sources)}
+        self._sources = {source.topic: source for source in (OWN_LAYOUT, DESK, *config.labels.sources)}
         self._templates: dict[LabelSource | None, tuple[Layout, Template | None]] = {}
         """The template of the commonest recent layout, for the events and for each source of labels."""
 
@@ -193,6 +193,8 @@ class BlockParser:
             source = self._sources.get(str(fields[LABEL_SOURCE]))
             if source is None:
                 raise BadRecord("bad_label", f"{LABEL_SOURCE!r} names none of labels.sources")
+            if source is DESK and f"{FORGET}.digests" in fields:
+                return self._layouts.skipped([], None), ()
         return self._layouts.of(list(fields), source), tuple(fields.values())
 
     def _fields_of(self, record: Record) -> Fields:

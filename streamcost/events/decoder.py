@@ -22,7 +22,7 @@ from streamcost.events.dead_letters import LetterWriter
 from streamcost.events.entities import history_values, key_hashes
 from streamcost.events.extract import extract
 from streamcost.events.failures import blame, general_fault, is_environmental
-from streamcost.events.features import Indices
+from streamcost.events.features import Features, Indices
 from streamcost.events.labels import label_reader, yes_or_no_of
 from streamcost.events.layout import ABSENT, Layout, Layouts
 from streamcost.events.made_fields import MadeFields
@@ -118,7 +118,7 @@ class Decoder:
         batch = batch.with_columns(rules=self._conditions.first_rules(blocks))
         batch = self._with_costs(batch, blocks, faults, foreign)
         batch = batch.with_columns(
-            features=extract(blocks, batch.own_times, self._read_time, self._config.input.decimal),
+            features=self._features(blocks, batch),
             blocked_elsewhere=self._conditions.blocked_elsewhere(blocks),
             baselines=self._conditions.baselines(blocks),
             key_hashes=key_hashes(blocks, self._config.history),
@@ -128,6 +128,9 @@ class Decoder:
             letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
             batch = batch.with_columns(faults=objects(map(letters.get, range(len(batch)))))
         return batch if is_whole else batch.take(rows_by_record)
+
+    def _features(self, blocks: list[Block], batch: Batch) -> Features:
+        return extract(blocks, batch.own_times, self._read_time, self._config.input.decimal)
 
     def decode_request(self, records: Sequence[Record]) -> Batch:
         """Decode records that each need an answer. One that a stream would skip gets a dead letter."""

@@ -24,7 +24,7 @@ def key_hash(value: object) -> int:
 def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
     hashes = np.empty((sum(len(block.rows) for block in blocks), len(settings.key_fields)), np.uint64)
     for column, field in enumerate(settings.key_fields):
-        hashes[:, column] = np.fromiter(_hashed(_values(blocks, field)), np.uint64)
+        hashes[:, column] = np.fromiter(hashed_values(_values(blocks, field)), np.uint64)
     return hashes
 
 
@@ -38,7 +38,8 @@ def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: 
     return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
 
 
-def _hashed(values: list[Any]) -> Iterator[int]:
+def hashed_values(values: list[Any]) -> Iterator[int]:
+    """The `key_hash` of each value."""
     if are_spelled_out(values):
         return map(xxh3_64_intdigest, map(str.encode, values))
     return map(key_hash, values)

@@ -17,6 +17,7 @@ from streamcost.events.joined_times import in_calendar_order, joined_time
 from streamcost.events.layout import ABSENT, Layouts
 from streamcost.events.numbers import currency_of
 from streamcost.events.operands import Rows
+from streamcost.events.records import DESK
 from streamcost.events.table import Column
 
 
@@ -48,6 +49,8 @@ class MadeFields:
             if (place := block.layout.find(amount)) != ABSENT and block.layout.find(name) == ABSENT:
                 block = self._with_column(block, name, list(map(currency_of, block.values(place))))
         for name, formula in self._formulas.items():
+            if block.layout.source is DESK and canonical(name) in (DESK.id, DESK.label):
+                continue  # The desk writes these as they are after [fields].
             if not formula.fields or any(field in block.layout.places for field in formula.fields):
                 block = self._with_column(block, name, self._column(block, name, formula))
         for name, fields in self._joined_times.items():

@@ -26,6 +26,10 @@ FILE, FOLDER = "@file", "@folder"
 """Where a mail was kept. That often gives its label away, so these are features only if listed as such."""
 OWN_LAYOUT = LabelSource(topic="http")
 """The source of the labels that came through POST /labels with the field names of [event]."""
+DESK = LabelSource(topic="desk", id="id", label="label", kind="verdict")
+"""The source of the review desk's verdicts. Its field names are the same under every config."""
+WITHDRAWN, FORGET = "@withdrawn", "@forget"
+"""In a record of the desk: it takes the event's verdict back; it is a request to the desks alone."""
 
 
 class Unreadable(Struct, frozen=True):

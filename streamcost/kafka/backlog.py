@@ -77,7 +77,7 @@ class Backlog:
         self._label_sources = {s.topic: s for s in config.labels.sources if s.topic in config.label_topics}
         self._wait = config.labels.wait
         self._decoder = Decoder(config)
-        self._unpacker = _unpacker_for(config)
+        self._unpacker = unpacker_for(config)
         self._undecoded: dict[TopicPartition, list[Record]] = {}
         """Records that wait for a schema. Nothing is released meanwhile, so an outage keeps the order."""
         self.is_stalled = False
@@ -304,7 +304,7 @@ class NoBacklog:
         pass
 
 
-def _unpacker_for(config: Config) -> "Unpacker | None":
+def unpacker_for(config: Config) -> "Unpacker | None":
     if config.input.schema_registry is None:
         return None
     from streamcost.schemas.unpacker import Unpacker  # Only those who use a registry pay for the import.

@@ -9,12 +9,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from wsgiref.types import WSGIApplication
 
 from waitress import wasyncore
 from waitress.server import create_server
 
 from streamcost.config import Config
-from streamcost.config.daemon import HttpSettings
+from streamcost.config.daemon import Listening
 from streamcost.errors import StreamcostError
 from streamcost.inlet import Inlet
 from streamcost.serve.routes import MAX_SCORERS, Routes
@@ -37,36 +38,49 @@ def serve_http(
     config: Config, stored: StoredEngine, vitals: Vitals, inlet: Inlet | None = None
 ) -> Iterator[str]:
     """Serve until the block ends. Gives the URL, with the port that was really bound."""
-    with _listen(config.http) as listener:
-        host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
-        routes = Routes(config, stored, vitals, inlet, loopback=ipaddress.ip_address(host).is_loopback)
-        channels: dict[int, Any] = {}
-        server: Any = create_server(
-            routes,
-            channels,
-            sockets=[listener],
-            threads=_THREADS,
-            connection_limit=_CONNECTIONS + _SPARE_CONNECTIONS,
-            channel_timeout=IDLE_SECONDS,
-            cleanup_interval=1,
-            max_request_body_size=config.limits.record_bytes + 1,  # The first size that is refused.
-            recv_bytes=65_536,
-            clear_untrusted_proxy_headers=False,  # Nothing trusts them, and output.headers may name them.
-            ident="streamcost",
-        )
-        stop = threading.Event()
-        thread = threading.Thread(target=_poll, args=(server, channels, stop), name="http", daemon=True)
-        thread.start()
-        log.info("serving %s%s", url, "" if routes.access.takes_posts else " (/score is off: no http.token)")
-        try:
+    with listen(config.http, "http.listen") as listener:
+        routes = Routes(config, stored, vitals, inlet, loopback=is_loopback(listener))
+        with serve_wsgi(routes, listener, _THREADS, config.limits.record_bytes) as url:
+            remark = "" if routes.access.takes_posts else " (/score is off: no http.token)"
+            log.info("serving %s%s", url, remark)
             yield url
-        finally:
-            server.task_dispatcher.shutdown()
-            stop.set()
-            server.pull_trigger()
-            thread.join()
-            wasyncore.close_all(channels)
+
+
+@contextmanager
+def serve_wsgi(
+    application: WSGIApplication, listener: socket.socket, threads: int, body_bytes: int
+) -> Iterator[str]:
+    """Serve an application on threads until the block ends. Gives its URL."""
+    host, port = listener.getsockname()[:2]
+    channels: dict[int, Any] = {}
+    server: Any = create_server(
+        application,
+        channels,
+        sockets=[listener],
+        threads=threads,
+        connection_limit=_CONNECTIONS + _SPARE_CONNECTIONS,
+        channel_timeout=IDLE_SECONDS,
+        cleanup_interval=1,
+        max_request_body_size=body_bytes + 1,  # The first size that is refused.
+        recv_bytes=65_536,
+        clear_untrusted_proxy_headers=False,  # Nothing trusts them, and output.headers may name them.
+        ident="streamcost",
+    )
+    stop = threading.Event()
+    thread = threading.Thread(target=_poll, args=(server, channels, stop), name="http", daemon=True)
+    thread.start()
+    try:
+        yield f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
+    finally:
+        server.task_dispatcher.shutdown()
+        stop.set()
+        server.pull_trigger()
+        thread.join()
+        wasyncore.close_all(channels)
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def _poll(server: Any, channels: dict[int, Any], stop: threading.Event) -> None:
@@ -84,7 +98,8 @@ def _close_quietest(connections: Iterable[Any], count: int) -> None:
         connection.handle_close()
 
 
-def _listen(settings: HttpSettings) -> socket.socket:
+def listen(settings: Listening, key: str) -> socket.socket:
+    """Bind a server's socket. `key` is where the config has its address."""
     try:
         found = socket.getaddrinfo(*settings.address(), type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
@@ -93,5 +108,5 @@ def _listen(settings: HttpSettings) -> socket.socket:
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number).lower() if number > 0 else "unknown host"
         raise StreamcostError(
-            f"cannot listen on {settings.listen}: {cause}; choose another address in http.listen"
+            f"cannot listen on {settings.listen}: {cause}; choose another address in {key}"
         ) from error

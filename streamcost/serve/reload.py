@@ -13,7 +13,7 @@ from streamcost.serve.vitals import Vitals
 log = logging.getLogger(__name__)
 
 RELOADED = ("costs", "classes", "tags", "actions", "decision", "rules", "lists", "baselines", "output")
-_FIXED = [name for name in Config.__struct_fields__ if name not in RELOADED]
+_FIXED = [name for name in Config.__struct_fields__ if name not in (*RELOADED, "desk")]
 
 
 class Reloader:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
-_OWN_FILES = ("state.sqlite*", "state.new*", "answers.sqlite*", "lock", "request-*")
+_OWN_FILES = ("state.sqlite*", "state.new*", "answers.sqlite*", "lock", "request-*", "desk")
 _OTHERS = 0o077
 
 

@@ -208,6 +208,9 @@ CASES = {
     "all is skipped": ({"events_total": rising(0), "flags_total": rising(0)}, 30, "EverythingSkipped"),
     "labels disagree": (DISAGREEMENT, 5, "LabelsDisagree"),
     "a reload fails": ({"config_last_reload_successful": level(1, (10, 0))}, 17, "ReloadFailed"),
+    "a case waits for over a day": ({"desk_oldest_case_seconds": level(0, (10, 90_000))}, 27, "QueueOld"),
+    "the queue is worked off": ({"desk_oldest_case_seconds": level(90_000, (10, 600))}, 27, None),
+    "the desk loses Kafka": ({"desk_connected": level(1, (10, 0))}, 16, "DeskCutOff"),
     "every solve fails": ({"bmpm_failures_total": rising(1)}, 30, "BmpmUnsolved"),
 }
 

@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from tests.support.daemon import RunningDaemon, write_config
+from tests.support.desk import RunningDesk
 from tests.support.labelled_shop import CONFIG, labelled_stream
 from tests.support.operations import DEPLOY, Client, tool
 from tests.support.waiting import eventually, free_port
@@ -51,10 +52,11 @@ class Prometheus(Client):
 
 
 @contextmanager
-def running_prometheus(folder, targets):
+def running_prometheus(folder, targets, desk):
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(RULES)]}
     config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+    config["scrape_configs"][1]["static_configs"] = [{"targets": [desk]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     prometheus = Prometheus(free_port())
     command = [
@@ -87,7 +89,9 @@ def stack(tmp_path_factory, broker):
             running.enter_context(RunningDaemon(write_config(folder / name, kafka=kafka, **settings)))
             for name in "ab"
         ]
-        prometheus = running.enter_context(running_prometheus(folder, [w.address for w in workers]))
+        own = write_config(folder / "desk", kafka=kafka, desk={"listen": "127.0.0.1:0"}, **settings)
+        desk, targets = running.enter_context(RunningDesk(own)), [worker.address for worker in workers]
+        prometheus = running.enter_context(running_prometheus(folder, targets, desk.address))
         workers[0].until(lambda: [worker.partitions() for worker in workers] == [2, 2])
         prometheus.wait_for_scrapes(len(workers))
         assert workers[0].request("/score", RECORDS[0])[0] == 200

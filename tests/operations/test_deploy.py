@@ -65,9 +65,10 @@ def test_a_host_name_that_lasts_is_at_hand_for_a_member_id(services):
     assert "\nEnvironment=HOSTNAME=%H\n" in (DEPLOY / "systemd/streamcost.service").read_text()
 
 
-def test_the_systemd_unit_verifies(tmp_path):
-    unit = (DEPLOY / "systemd/streamcost.service").read_text()
-    (file := tmp_path / "streamcost.service").write_text(
+@pytest.mark.parametrize("name", ["streamcost.service", "streamcost-desk.service"])
+def test_the_systemd_unit_verifies(tmp_path, name):
+    unit = (DEPLOY / "systemd" / name).read_text()
+    (file := tmp_path / name).write_text(
         unit.replace("/opt/streamcost/bin", str(Path(sys.executable).parent))
     )
     assert "streamcost" not in output_of("systemd-analyze", "verify", file)
@@ -101,8 +102,10 @@ def test_the_parts_of_the_compose_stack_find_each_other(services, monkeypatch):
     assert f"://{kafka.brokers}," in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"in {kafka.events} {kafka.predictions} {kafka.dead_letters};" in services["topics"]["command"][0]
     assert services["feeder"]["command"][0].endswith(f"{CONFIG_PATH} - --topic {kafka.events}")
-    [job] = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
+    job, desk = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"streamcost:{config.http.address()[1]}"]}]
+    assert desk["static_configs"] == [{"targets": [f"desk:{config.desk.address()[1]}"]}]
+    assert [port["target"] for port in services["desk"]["ports"]] == [config.desk.address()[1]]
 
 
 def test_the_demo_config_fits_the_simulated_stream():
@@ -118,9 +121,22 @@ def manifests(folder=DEPLOY / "kubernetes"):
 
 def test_the_manifests_follow_the_kubernetes_schema():
     built = manifests()
-    assert len(built) == 5
+    assert len(built) == 7
     for document in built.values():
         kubernetes_validate.validate(document, "1.33", strict=True)
+
+
+def test_each_service_selects_only_its_own_pods():
+    built = manifests()
+    pods = {name: built["StatefulSet", name]["spec"] for name in ("streamcost", "streamcost-desk")}
+    for service in (*pods, "streamcost-workers"):
+        selector = built["Service", service]["spec"]["selector"]
+        chosen = [name for name, pod in pods.items() if pod["template"]["metadata"]["labels"] == selector]
+        assert chosen == [service.removesuffix("-workers")]
+        assert pods[chosen[0]]["selector"]["matchLabels"] == selector
+    [desk] = pods["streamcost-desk"]["template"]["spec"]["containers"]
+    config = tomllib.loads((DEPLOY / "kubernetes/streamcost.toml").read_text())
+    assert config["desk"]["listen"] == f"0.0.0.0:{desk['ports'][0]['containerPort']}"
 
 
 def test_the_workers_config_is_valid_and_fits_their_pod(monkeypatch):

@@ -1,19 +1,9 @@
 import json
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from streamcost.cli import main
 from tests.support.streams import PAYMENT_COSTS
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH to open the report in")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

@@ -52,15 +52,15 @@ def streamcost(*arguments, **options):
 
 
 class RunningDaemon:
-    """`streamcost run`, killed on leaving the `with` block if it is still there."""
+    """`streamcost run` or `desk`, killed on leaving the `with` block if it is still there."""
 
-    def __init__(self, config, environment=None, **options):
+    def __init__(self, config, environment=None, command="run", **options):
         skip_if_quick()
         descriptor, name = tempfile.mkstemp(".log", "daemon-", config.parent)
         self._log = Path(name)
         environment = os.environ | ONE_THREAD | {"PYTHONFAULTHANDLER": "1"} | (environment or {})
         self.process = subprocess.Popen(
-            [*COMMAND, "run", config], stderr=descriptor, env=environment, **options
+            [*COMMAND, command, config], stderr=descriptor, env=environment, **options
         )
         os.close(descriptor)
 

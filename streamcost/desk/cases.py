@@ -1,0 +1,80 @@
+"""A case as the pages and the JSON see it, and the filter and totals of the queue."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamcost.desk.intake import EventBody
+from streamcost.events.records import EventId, Fields
+from streamcost.events.scalars import spelled_id
+
+
+class Filter(NamedTuple):
+    """Which of the open cases are wanted. The names are those of the query's parameters."""
+
+    action: str = ""
+    reason: str = ""
+    field: str = ""
+    value: str = ""
+    q: str = ""
+    """An id, or a value of one of the history's keys."""
+
+
+class QueueTotals(NamedTuple):
+    """How many cases are open, what is at stake in them, and how long the oldest has waited."""
+
+    cases: int
+    stake: float | None
+    saving: float
+    oldest: float
+
+
+class Said(msgspec.Struct):
+    """One verdict, or the taking back of one, for which the label is None."""
+
+    id: EventId
+    label: Any
+    reviewer: str
+    note: str
+    at: float
+
+
+class Reported(msgspec.Struct):
+    """The label that another source gave an event."""
+
+    label: Any
+    source: str
+    is_report: bool
+
+
+class DeskCase(msgspec.Struct):
+    """An event with all that the desk knows of it. Not every event is a case: then `state` is None."""
+
+    place: int
+    event: EventBody
+    prediction: Fields
+    """Of an event that is no case, only the action and the probability."""
+    state: str | None
+    kind: str | None
+    age: float | None
+    stake: float | None
+    outcome: Reported | None
+    verdicts: list[Said]
+    shared: list[str] = []
+    """For a linked event: the keys that link it."""
+
+    @property
+    def key(self) -> str:
+        return spelled_id(self.event.id)
+
+    @property
+    def verdict(self) -> Said | None:
+        """The desk's verdict that stands."""
+        return self.verdicts[-1] if self.verdicts and self.verdicts[-1].label is not None else None
+
+    @property
+    def label(self) -> Any:
+        """The label that counts: a report, or else the desk's verdict, or else another source's."""
+        if self.outcome and (self.outcome.is_report or not self.verdict):
+            return self.outcome.label
+        return self.verdict and self.verdict.label

@@ -1,0 +1,181 @@
+"""Reads the casebook: the queue, a case with its linked events, and what the reviewers have said."""
+
+import sqlite3
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamcost.config import Config
+from streamcost.desk.cases import DeskCase, Filter, QueueTotals, Reported, Said
+from streamcost.desk.clock import StreamClock
+from streamcost.desk.database import KEPT, SEGMENT, listed, note
+from streamcost.desk.intake import EventBody
+from streamcost.desk.marks import entities_of, id_hash, marks_of, reason_mark
+from streamcost.desk.questions import Question
+from streamcost.events.entities import key_hash
+from streamcost.events.scalars import spelled_id
+
+LINKS_SHOWN, _LINKS_WEIGHED = 12, 300
+"""For each key, so many events are shown out of so many of its latest."""
+_CASES_FOR_REASONS = 500
+_CASE = """
+SELECT e.place, e.hash, e.body, e.prediction, e.action, e.probability, c.state, c.kind, c.began,
+    l.label, l.source, l.is_report
+FROM events e LEFT JOIN cases c USING (place) LEFT JOIN labels l ON l.hash = e.hash"""
+_LINKED = f"""
+SELECT place FROM (
+    SELECT place FROM links
+    WHERE segment IN (SELECT value FROM json_each(?)) AND entity = ? AND place IS NOT ?
+    ORDER BY segment DESC, place DESC LIMIT {_LINKS_WEIGHED}
+) JOIN events e USING (place) LEFT JOIN cases c USING (place) LEFT JOIN labels l ON l.hash = e.hash
+ORDER BY c.state IS 'open' DESC, c.state IS 'decided' OR l.hash IS NOT NULL DESC, place DESC
+LIMIT {LINKS_SHOWN}"""
+_FOUND = """
+SELECT place FROM events WHERE hash = ? UNION ALL SELECT place FROM links
+WHERE segment IN (SELECT value FROM json_each(?)) AND entity IN (SELECT value FROM json_each(?))"""
+_TOTALS = "count(*), sum(stake), total(max(saving, 0)), min(began)"
+_decode = msgspec.json.decode
+
+
+class Lookup:
+    """The questions that the pages ask of one moment of the casebook."""
+
+    def __init__(self, connection: sqlite3.Connection, config: Config, question: Question) -> None:
+        self._db, self._config, self._question = connection, config, question
+        self._now = StreamClock.load(connection).now()
+
+    @property
+    def has_events(self) -> bool:
+        return bool(note(self._db, "head", 0))
+
+    def queue(self, wanted: Filter, limit: int, offset: int = 0) -> tuple[list[DeskCase], QueueTotals]:
+        """A page of the open cases, the largest expected saving first, and the totals of all pages."""
+        if not any(wanted._replace(action="")):
+            return self._at(self._dearest(wanted, limit, offset)), self.totals(wanted.action)
+        # Marks are searched by a scan of the whole queue, so one scan has to give both.
+        matching, values = self._matching(wanted)
+        query = f"SELECT json_group_array(place), {_TOTALS} FROM ({matching} LIMIT -1)"
+        places, *totals = self._db.execute(query, values).fetchone()
+        return self._at(_decode(places)[offset : offset + limit]), self._totals(*totals)
+
+    def first(self, wanted: Filter, without: Collection[int]) -> DeskCase | None:
+        """The dearest open case that is at none of these places."""
+        free = [place for place in self._dearest(wanted, len(without) + 1, 0) if place not in without]
+        return self._at(free[:1])[0] if free else None
+
+    def totals(self, action: str = "") -> QueueTotals:
+        query = f"SELECT {_TOTALS} FROM cases INDEXED BY ages WHERE state = 'open'"
+        row = self._db.execute(f"{query} AND kind = ?", (action,)) if action else self._db.execute(query)
+        return self._totals(*row.fetchone())
+
+    def kinds(self) -> list[str]:
+        """The actions among the open cases, and "ask" and "audit"."""
+        kinds, query = [""], "SELECT min(kind) FROM cases WHERE state = 'open' AND kind > ?"
+        while kind := self._db.execute(query, kinds[-1:]).fetchone()[0]:
+            kinds.append(kind)
+        return kinds[1:]
+
+    def reasons(self) -> list[str]:
+        """The fields that the dearest cases have as their reasons."""
+        dearest = (
+            f"SELECT reasons FROM cases WHERE state = 'open' ORDER BY saving DESC LIMIT {_CASES_FOR_REASONS}"
+        )
+        query = f"SELECT DISTINCT value FROM ({dearest}), json_each(reasons) ORDER BY value"
+        return [name for (name,) in self._db.execute(query)]
+
+    def case(self, event_id: object) -> DeskCase | None:
+        row = self._db.execute(f"{_CASE} WHERE e.hash = ?", (id_hash(spelled_id(event_id)),)).fetchone()
+        return self._cases([row])[0] if row else None
+
+    def linked(self, case: DeskCase) -> list[DeskCase]:
+        """The events that share a key with this one: open cases first, and then positives."""
+        return self._sharing(case.event.entities, but=case.place)
+
+    def with_key(self, value: str) -> list[DeskCase]:
+        """The latest events in which any key has this value."""
+        return self._sharing(self._entities(value))
+
+    def latest_verdicts(self, limit: int, offset: int, reviewer: str = "") -> list[Said]:
+        rows = self._db.execute(
+            "SELECT id, label, reviewer, note, at FROM verdicts WHERE ?1 IN ('', reviewer) "
+            "ORDER BY at DESC LIMIT ?2 OFFSET ?3",
+            (reviewer, limit, offset),
+        )
+        return [self._said(*row) for row in rows]
+
+    def _sharing(self, entities: dict[str, int], but: int | None = None) -> list[DeskCase]:
+        segments, places = self._segments(), set[int]()
+        for entity in set(entities.values()):
+            places.update(place for (place,) in self._db.execute(_LINKED, (segments, entity, but)))
+        cases = self._at(sorted(places, reverse=True))
+        for case in cases:
+            case.shared = [key for key, entity in entities.items() if entity in case.event.entities.values()]
+        return sorted(cases, key=lambda case: (case.state != "open", case.label != 1, -len(case.shared)))
+
+    def _dearest(self, wanted: Filter, limit: int, offset: int) -> list[int]:
+        matching, values = self._matching(wanted)
+        query = f"SELECT json_group_array(place) FROM ({matching} LIMIT ? OFFSET ?)"
+        return list(_decode(self._db.execute(query, (*values, limit, offset)).fetchone()[0]))
+
+    def _matching(self, wanted: Filter) -> tuple[str, list[Any]]:
+        """The query for the open cases that a filter lets through, in their order, and its parameters."""
+        terms: list[tuple[Any, ...]] = [("state = 'open'",)]
+        if wanted.action:
+            terms.append(("kind = ?", wanted.action))
+        if wanted.field and wanted.value:
+            terms.append(("instr(marks, ?)", marks_of([(wanted.field, wanted.value)])))
+        if wanted.reason:
+            terms.append(("instr(marks, ?)", reason_mark(wanted.reason)))
+        if wanted.q:
+            entities = listed(self._entities(wanted.q).values())
+            terms.append((f"+place IN ({_FOUND})", id_hash(spelled_id(wanted.q)), self._segments(), entities))
+        condition = " AND ".join(term[0] for term in terms)
+        query = f"SELECT place, stake, saving, began FROM cases INDEXED BY queue WHERE {condition}"
+        return f"{query} ORDER BY saving DESC, place", [value for term in terms for value in term[1:]]
+
+    def _totals(self, count: int, stake: float | None, saving: float, began: float) -> QueueTotals:
+        return QueueTotals(count, stake, saving, max(0.0, self._now - began) if count else 0.0)
+
+    def _entities(self, value: str) -> dict[str, int]:
+        hashes = np.array([key_hash(value)], np.uint64)
+        return {key: entities_of(key, hashes, self._config)[0] for key in self._config.history.key_fields}
+
+    def _segments(self) -> str:
+        first, last = (note(self._db, name, 0) // SEGMENT for name in ("floor", "head"))
+        return listed([KEPT, *range(first, last + 1)])
+
+    def _at(self, places: Iterable[int]) -> list[DeskCase]:
+        query = f"{_CASE} JOIN json_each(?) wanted ON e.place = wanted.value ORDER BY wanted.key"
+        return self._cases(self._db.execute(query, (listed(places),)).fetchall())
+
+    def _cases(self, rows: list[tuple[Any, ...]]) -> list[DeskCase]:
+        verdicts: dict[int, list[Said]] = {row[1]: [] for row in rows}
+        for event, *said in self._db.execute(
+            "SELECT hash, id, label, reviewer, note, at FROM verdicts "
+            "WHERE hash IN (SELECT value FROM json_each(?)) ORDER BY at",
+            (listed(verdicts),),
+        ):
+            verdicts[event].append(self._said(*said))
+        cases = []
+        for place, event, body, content, action, probability, state, kind, began, label, *source in rows:
+            stored = _decode(body, type=EventBody)
+            brief = {"id": stored.id, "action": action, "probability": probability}
+            cases.append(
+                DeskCase(
+                    place,
+                    stored,
+                    _decode(content) if content else brief,
+                    state,
+                    kind,
+                    age=None if began is None else max(0.0, self._now - began),
+                    stake=self._question.stake(stored.costs),
+                    outcome=Reported(_decode(label), source[0], bool(source[1])) if label else None,
+                    verdicts=verdicts[event],
+                )
+            )
+        return cases
+
+    def _said(self, event_id: bytes, label: bytes | None, reviewer: str, text: str, at: float) -> Said:
+        return Said(_decode(event_id), label and self._question.plain(_decode(label)), reviewer, text, at)
