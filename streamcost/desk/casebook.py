@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -60,6 +60,8 @@ class Casebook:
 
     def __init__(self, connection: sqlite3.Connection, config: Config, question: Question) -> None:
         self._db, self._config, self._question = connection, config, question
+        self._settings = desk_settings(config)
+        self._blocking = {name for name, handling in config.handlings.items() if handling.blocks}
         self.head: int = note(connection, "head", 0)
         """The place of the next event."""
 
@@ -83,9 +85,7 @@ class Casebook:
         self._db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", sorted(links))
         set_note(self._db, "head", self.head)
 
-    def add_predictions(
-        self, predictions: Sequence[tuple[Published, bytes]], actions: Collection[str]
-    ) -> int:
+    def add_predictions(self, predictions: Sequence[tuple[Published, bytes]]) -> int:
         """Note the decisions, and open their cases. Returns how many came before their event."""
         hashes = [id_hash(spelled_id(prediction.id)) for prediction, _ in predictions]
         known = self._rows("SELECT hash, place, action FROM events", hashes)
@@ -99,7 +99,7 @@ class Casebook:
             if place is None:
                 place, early = self._add_placeholder(event, prediction), early + 1
             known[event] = place, prediction.action
-            if kind := _kind_of(prediction, actions):
+            if kind := self._kind_of(prediction):
                 cases.append((place, kind, prediction))
             decided.append((prediction.action, prediction.probability, content if kind else None, place))
         self._db.executemany(
@@ -146,7 +146,7 @@ class Casebook:
 
     def tidy(self) -> tuple[int, int]:
         """Keep the file level. Returns how many cases expired, and how many were dropped for lack of room."""
-        settings, db = desk_settings(self._config), self._db
+        settings, db = self._settings, self._db
         close = "UPDATE cases SET state = ?, closed_at = ? WHERE place IN (SELECT place FROM cases WHERE {})"
         ended = StreamClock.load(db).reached - self._config.labels.wait
         expired = db.execute(close.format("state = 'open' AND began < ?"), ("expired", self.head, ended))
@@ -159,7 +159,7 @@ class Casebook:
 
     def _slide_window(self, floor: int) -> None:
         """Delete the events before this place, but for those with a case or a verdict."""
-        db, settings, old_floor = self._db, desk_settings(self._config), note(self._db, "floor", 0)
+        db, settings, old_floor = self._db, self._settings, note(self._db, "floor", 0)
         floor = max(floor, old_floor)
         has_no_verdict = "NOT EXISTS (SELECT 1 FROM verdicts v WHERE v.hash = {}.hash)"
         is_loose = f"{has_no_verdict.format('events')} AND place NOT IN (SELECT place FROM cases)"
@@ -187,6 +187,13 @@ class Casebook:
                 "AND hash NOT IN (SELECT hash FROM events)",
                 (settings.max_events,),
             )
+
+    def _kind_of(self, prediction: Published) -> str | None:
+        """Why a decision is a case: its action, "ask" or "audit". None if it is no case."""
+        chosen, action = self._settings.actions, prediction.action
+        if (prediction.flag and action not in self._blocking) if chosen is None else action in chosen:
+            return action
+        return "ask" if prediction.ask else "audit" if prediction.audit else None
 
     def _take_places(self, size: int) -> int:
         place, self.head = self.head, self.head + 1 + size // _BYTES_OF_A_PLACE
@@ -248,10 +255,3 @@ def quoted_marks(prediction: Published) -> bytes:
     """The marks of the values that a prediction quotes."""
     quoted = [(cause.field, cause.value) for cause in prediction.causes]
     return marks_of([*quoted, *prediction.fields.items()])
-
-
-def _kind_of(prediction: Published, actions: Collection[str]) -> str | None:
-    """Why a decision is a case: its action, "ask" or "audit". None if it is no case."""
-    if prediction.action in actions:
-        return prediction.action
-    return "ask" if prediction.ask else "audit" if prediction.audit else None

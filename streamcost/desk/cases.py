@@ -60,6 +60,8 @@ class DeskCase(msgspec.Struct):
     stake: float | None
     outcome: Reported | None
     verdicts: list[Said]
+    has_ended: bool
+    """Whether its wait has ended, so that the daemon takes no label for it any more."""
     shared: list[str] = []
     """For a linked event: the keys that link it."""
 

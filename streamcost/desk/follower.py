@@ -40,8 +40,6 @@ class Follower:
         self._config, self._database, self._feed = config, database, feed
         self._intake, self._mailbox = Intake(config), Mailbox(database)
         settings, self._question = desk_settings(config), question_of(config)
-        chosen = settings.actions
-        self._actions = frozenset(self._question.reviewed_actions() if chosen is None else chosen)
         self._most_ahead = settings.max_events // 2
         self._ahead = 0
         """How many places the events have gone past the latest one that has its prediction."""
@@ -100,7 +98,7 @@ class Follower:
                     book.add_events(erasing.without_erased(connection, part[0]))
                     book.add_labels(part[1])
             if predictions:
-                self._owed = book.add_predictions(predictions, self._actions)
+                self._owed = book.add_predictions(predictions)
             erasing.end_erasures(connection, positions)
             set_note(connection, "positions", positions)
             self._ahead = book.head - note(connection, "predicted", 0)

@@ -6,13 +6,14 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.config.privacy import HIDDEN, NAMING_KEYS, Privacy
 from streamcost.desk.marks import entities_of, id_hash, is_vector, marks_in
 from streamcost.desk.questions import CostRow, question_of
-from streamcost.events.batch import Batch
+from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.blocks import Block
 from streamcost.events.decoder import Decoder
 from streamcost.events.features import Features
@@ -81,11 +82,11 @@ class Intake:
         return self._events(batch.where(batch.scorable & ~batch.faults.astype(bool))), self._labels(batch)
 
     def _labels(self, batch: Batch) -> list[NewLabel]:
-        labels = self._question.labels_in(batch)
-        return [
-            NewLabel(id_hash(_key(batch, row)), label, source, self._is_report(source))
-            for (row, label), source in zip(labels.items(), batch.origins(list(labels)), strict=True)
-        ]
+        rows, labels = np.flatnonzero(batch.labels > NO_LABEL).tolist(), []
+        for row, source in zip(rows, batch.origins(rows), strict=True):
+            label = self._question.of_reading(int(batch.labels[row]), batch.label_details[row])
+            labels.append(NewLabel(id_hash(_key(batch, row)), label, source, self._is_report(source)))
+        return labels
 
     def _is_report(self, source: str) -> bool:
         return source in self._reports if self._reports else source != DESK.topic

@@ -44,7 +44,8 @@ class Lookup:
 
     def __init__(self, connection: sqlite3.Connection, config: Config, question: Question) -> None:
         self._db, self._config, self._question = connection, config, question
-        self._now = StreamClock.load(connection).now()
+        clock = StreamClock.load(connection)
+        self._now, self._waits_ended = clock.now(), clock.reached - config.labels.wait
 
     @property
     def has_events(self) -> bool:
@@ -84,6 +85,16 @@ class Lookup:
         )
         query = f"SELECT DISTINCT value FROM ({dearest}), json_each(reasons) ORDER BY value"
         return [name for (name,) in self._db.execute(query)]
+
+    def classes(self) -> list[str]:
+        """The classes that a reviewer may type: those of `classes.costs`, or else those of recent labels."""
+        if not (settings := self._config.classes):
+            return []
+        if settings.costs:
+            return list(settings.costs.classes)
+        latest = "SELECT * FROM (SELECT label FROM {} WHERE label IS NOT NULL ORDER BY rowid DESC LIMIT 5000)"
+        rows = self._db.execute(" UNION ".join(map(latest.format, ("labels", "verdicts"))))
+        return [str(_decode(label)) for (label,) in rows]
 
     def case(self, event_id: object) -> DeskCase | None:
         row = self._db.execute(f"{_CASE} WHERE e.hash = ?", (id_hash(spelled_id(event_id)),)).fetchone()
@@ -173,6 +184,7 @@ class Lookup:
                     stake=self._question.stake(stored.costs),
                     outcome=Reported(_decode(label), source[0], bool(source[1])) if label else None,
                     verdicts=verdicts[event],
+                    has_ended=began is not None and began < self._waits_ended,
                 )
             )
         return cases

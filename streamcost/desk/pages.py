@@ -43,7 +43,6 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {
     "age": wording.age,
     "chance": wording.chance,
-    "gist": lambda case: wording.gist(case.event.fields or {}),
     "moment": wording.moment,
     "money": wording.money,
     "reason": wording.reason_text,
@@ -88,9 +87,9 @@ def case(desk: "Desk", request: WebRequest) -> WebReply:
     with desk.lookup() as lookup:
         if (found := lookup.case(request.query.get("id", ""))) is None:
             raise unknown_case()
-        linked = lookup.linked(found)
+        linked, classes = lookup.linked(found), lookup.classes()
     holder = desk.claims.claim(request.reviewer, found.place) if found.state == "open" else None
-    causes = causes_of(found)
+    causes = _causes_of(found)
     texts, fields = _texts_and_fields(desk, found, causes)
     return _page(
         desk,
@@ -102,6 +101,7 @@ def case(desk: "Desk", request: WebRequest) -> WebReply:
         fields=fields,
         telling={canonical(cause["field"]) for cause in causes},
         linked=linked,
+        classes=classes,
         links_shown=LINKS_SHOWN,
         holder=holder,
         holders=desk.claims.holders(but=request.reviewer),
@@ -148,7 +148,7 @@ def name_newcomer(request: WebRequest) -> tuple[str, str]:
     return _cookie(NAME_COOKIE, request.reviewer, _YEAR_SECONDS)
 
 
-def causes_of(case: DeskCase) -> list[Fields]:
+def _causes_of(case: DeskCase) -> list[Fields]:
     """A case's reasons. Those of a tag have its name as `tag`."""
     tags = case.prediction.get("tags", {})
     of_tags = [cause | {"tag": name} for name, tag in tags.items() for cause in tag.get("reasons", ())]
@@ -187,7 +187,7 @@ def _page(
         is_filtered=wanted != Filter(),
         is_done="done" in request.query,
         root="../" * (len(request.path) - 1) or "./",
-        causes_of=causes_of,
+        gist=lambda case: wording.gist(case.event.fields or {}, _causes_of(case), desk.config.event.text),
         canonical=canonical,
     )
     return WebReply(html.encode(errors="replace"), status=status)

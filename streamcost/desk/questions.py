@@ -1,18 +1,27 @@
 """What a reviewer is asked about an event: yes or no, its class, or its tags."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamcost.config import Config
+from streamcost.config.classes import class_key
 from streamcost.config.lineage import Lineage
+from streamcost.config.names import suggestion
 from streamcost.config.privacy import Privacy
-from streamcost.events.batch import NO_LABEL, Batch
+from streamcost.config.settings import DEFAULT_COST_FIELDS
+from streamcost.events.batch import Batch
+from streamcost.events.labels import ClassLabels
 from streamcost.events.records import Fields
 from streamcost.events.values import LabelWords
 
 CostRow = tuple[str, float | None, float | None]
-"""An action, and its costs if the event is negative and if it is positive. None where that is unknown."""
+"""A name, and the costs if the event is negative and if it is positive. None where that is unknown."""
+
+_KEYS = "123456789"
+_CLASSES_COSTED = 3
 
 
 class Choice(NamedTuple):
@@ -28,76 +37,70 @@ class Choice(NamedTuple):
 
 
 class CostLine(NamedTuple):
-    """One action in a case's table of costs."""
+    """One row of a case's table of costs."""
 
-    action: str
-    costs: list[float | None]
+    name: str
+    costs: Sequence[float | None]
     is_taken: bool
 
 
-class CostTable(NamedTuple):
-    """What each action costs under each answer, and what it is expected to cost."""
-
-    headings: list[str]
-    rows: list[CostLine]
-
-
 class Question:
-    """The question of a stream with two labels: is this event positive?"""
+    """The question of a stream with two labels: is this event positive? The others are built on it."""
 
     form: Literal["binary", "classes", "tags"] = "binary"
 
     def __init__(self, config: Config) -> None:
         self._config, event = config, config.event
         self._words = LabelWords(event.positive, event.negative, event.unlabelled)
-        self.captions = ("Good", "Fraud") if config.labels.has_silent_negatives else ("Negative", "Positive")
+        self._captions = ("Good", "Fraud") if config.labels.has_silent_negatives else ("Negative", "Positive")
         self.outcome_fields = sorted(Lineage(config).outcome_fields() - config.fields.keys())
-        formulas = [*config.costs.stated().values(), *_action_formulas(config)]
-        privacy = Privacy(config)
-        self._hides_costs = any(name in privacy for formula in formulas for name in formula.fields)
-
-    def reviewed_actions(self) -> list[str]:
-        """The actions that make a case, unless `desk.actions` says otherwise."""
-        return [name for name, handling in self._config.handlings.items() if not handling.blocks]
+        of_costs = (
+            e for key, e in config.expressions().items() if key.startswith(("actions", "classes", "tags"))
+        )
+        inputs = {name for formula in (*config.costs.stated().values(), *of_costs) for name in formula.fields}
+        self._hides_costs = any(map(Privacy(config).__contains__, (*inputs, *DEFAULT_COST_FIELDS)))
 
     def choices(self, prediction: Fields) -> list[Choice]:
-        return [Choice(1, self.captions[1], "1"), Choice(0, self.captions[0], "0")]
+        return [Choice(1, self._captions[1], "1"), Choice(0, self._captions[0], "0")]
 
     def checked(self, label: Any) -> Any:
         """A reviewer's label as it is written to the stream. Raises a ValueError if it is none."""
         is_code = type(label) is int and label in (0, 1)
         if (code := label if is_code else self._words.read(label)) is None:
             raise ValueError("a verdict needs a label: 1 or 0")
-        event = self._config.event
-        return next(w for w in (code, *(event.positive if code else event.negative)) if self._code(w) == code)
+        words = (code, *(self._config.event.positive if code else self._config.event.negative))
+        return next((word for word in words if self.plain(word) == code), code)
 
     def plain(self, written: Any) -> Any:
         """The label that `checked` wrote, as the desk's JSON has it."""
-        return self._code(written)
+        try:
+            return self._words.read(written)
+        except ValueError:
+            return None
+
+    def of_reading(self, value: int, detail: str) -> Any:
+        """A label that the decoder has read, as the desk's JSON has it."""
+        return value
 
     def caption(self, label: Any) -> str:
-        return self.captions[label] if label in (0, 1) else str(label)
-
-    def labels_in(self, batch: Batch) -> dict[int, Any]:
-        """The labels that a batch holds, by row."""
-        rows = np.flatnonzero(batch.labels != NO_LABEL)
-        return dict(zip(rows.tolist(), batch.labels[rows].tolist(), strict=True))
+        return self._captions[label] if label in (0, 1) else str(label)
 
     def costs_in(self, events: Batch) -> list[list[CostRow]]:
         """Each event's costs. They would give away a private field that they are made from."""
-        names = self._config.action_names
+        names, table = self._named_costs(events)
         is_hidden = (events.uncosted | self._hides_costs).tolist()
         return [
             [] if hidden else [(name, no, yes) for name, (no, yes) in zip(names, costs, strict=True)]
-            for costs, hidden in zip(events.costs.tolist(), is_hidden, strict=True)
+            for costs, hidden in zip(table, is_hidden, strict=True)
         ]
 
-    def cost_table(self, costs: list[CostRow], prediction: Fields) -> CostTable:
+    def cost_table(self, costs: list[CostRow], prediction: Fields) -> tuple[list[str], list[CostLine]]:
+        """The headings and rows of a case's table of costs."""
         chance, taken = prediction["probability"], prediction["action"]
         rows = [
             CostLine(name, [yes, no, _expected(no, yes, chance)], name == taken) for name, no, yes in costs
         ]
-        return CostTable([*(f"If {caption.lower()}" for caption in self.captions[::-1]), "Expected"], rows)
+        return ["Action", *(f"If {caption.lower()}" for caption in self._captions[::-1]), "Expected"], rows
 
     def stake(self, costs: list[CostRow]) -> float | None:
         """What it costs to let the event pass if it is positive."""
@@ -105,23 +108,110 @@ class Question:
 
     def needs_outcome(self, label: Any, costs: list[CostRow]) -> bool:
         """Whether the daemon cannot cost this label without the outcome fields."""
-        return bool(self.outcome_fields) and (
-            any(row[1 + label] is None for row in costs) if costs else label == 1
-        )
+        return any(row[1 + label] is None for row in costs) if costs else bool(label == 1)
 
-    def _code(self, word: Any) -> int | None:
-        try:
-            return self._words.read(word)
-        except ValueError:
-            return None
+    def _named_costs(self, events: Batch) -> tuple[Sequence[str], list[Any]]:
+        return self._config.action_names, events.costs.tolist()
+
+
+class ClassQuestion(Question):
+    """Which class does the event have? Its one row of costs holds `classes.scale`."""
+
+    form = "classes"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.table, self._labels = config.classes.costs if config.classes else None, ClassLabels(config)
+
+    def choices(self, prediction: Fields) -> list[Choice]:
+        likeliest = prediction.get("probabilities") or dict.fromkeys(
+            self.table.classes[:5] if self.table else ()
+        )
+        pairs = zip(likeliest.items(), _KEYS, strict=False)
+        return [Choice(name, name, key, chance) for (name, chance), key in pairs]
+
+    def checked(self, label: Any) -> Any:
+        if isinstance(label, dict) or (reading := self._labels.read(label)) is None:
+            raise ValueError("a verdict needs a label: the name of a class")
+        return reading[1]
+
+    def plain(self, written: Any) -> Any:
+        return written
+
+    def of_reading(self, value: int, detail: str) -> Any:
+        return detail
+
+    def cost_table(self, costs: list[CostRow], prediction: Fields) -> tuple[list[str], list[CostLine]]:
+        if not (costs and self.table):
+            return [], []
+        table, taken = self.table, prediction["action"]
+        classes = [choice.label for choice in self.choices(prediction)[:_CLASSES_COSTED]]
+        further = np.array(table.actions)[table.is_further].tolist()
+        actions = [name for name in table.actions if name in (*classes, *further, taken)]
+        prices = table.prices(list(map(class_key, classes)), list(map(class_key, actions))) * (
+            costs[0][2] or 0
+        )
+        rows = [
+            CostLine(name, own, name == taken) for name, own in zip(actions, prices.T.tolist(), strict=True)
+        ]
+        return ["Action", *(f"If {name}" for name in classes)], rows
+
+    def stake(self, costs: list[CostRow]) -> float | None:
+        """What the dearest mistake costs."""
+        scale = super().stake(costs)
+        return scale * float(self.table.costs.max()) if scale and self.table else scale
+
+    def _named_costs(self, events: Batch) -> tuple[Sequence[str], list[Any]]:
+        return ["scale"], events.costs[:, :1].tolist()
+
+
+class TagQuestion(Question):
+    """Which tags apply to the event? Each has a row of costs: those of a false alarm, and of a miss."""
+
+    form = "tags"
+
+    def choices(self, prediction: Fields) -> list[Choice]:
+        """A few tags always have the same keys. Among many, the likeliest get them."""
+        names, decided = list(self._config.tags), prediction.get("tags", {})
+        chances = {name: tag["probability"] for name, tag in decided.items()}
+        if len(names) > len(_KEYS):
+            names.sort(key=lambda name: -chances.get(name, 0))
+        return [
+            Choice(name, name, _KEYS[n : n + 1], chances.get(name), decided.get(name, {}).get("flag", False))
+            for n, name in enumerate(names)
+        ]
+
+    def checked(self, label: Any) -> Any:
+        if not (isinstance(label, list) and all(isinstance(name, str) for name in label)):
+            raise ValueError("a verdict needs a label: the list of the tags that apply")
+        for name in set(label) - self._config.tags.keys():
+            raise ValueError(f"there is no tag {name!r}{suggestion(name, self._config.tags)}")
+        return [name for name in self._config.tags if name in label]
+
+    def plain(self, written: Any) -> Any:
+        return written
+
+    def of_reading(self, value: int, detail: str) -> Any:
+        return [name for name, answer in msgspec.json.decode(detail).items() if answer]
+
+    def caption(self, label: Any) -> str:
+        return (", ".join(map(str, label)) or "no tags") if isinstance(label, list) else str(label)
+
+    def cost_table(self, costs: list[CostRow], prediction: Fields) -> tuple[list[str], list[CostLine]]:
+        flags = {choice.label: choice.is_set for choice in self.choices(prediction) if choice.key}
+        rows = [CostLine(name, [miss, alarm], flags[name]) for name, alarm, miss in costs if name in flags]
+        return ["Tag", "A miss", "A false alarm"], rows
+
+    def stake(self, costs: list[CostRow]) -> float | None:
+        """What it costs to miss them all."""
+        return sum(miss or 0.0 for _, _, miss in costs) if costs else None
+
+    def _named_costs(self, events: Batch) -> tuple[Sequence[str], list[Any]]:
+        return list(self._config.tags), events.tag_costs[:, :, [1, 0], [0, 1]].tolist()
 
 
 def question_of(config: Config) -> Question:
-    return Question(config)
-
-
-def _action_formulas(config: Config) -> list[Any]:
-    return [formula for each in config.actions.values() for formula in (each.if_positive, each.if_negative)]
+    return (ClassQuestion if config.classes else TagQuestion if config.tags else Question)(config)
 
 
 def _expected(if_negative: float | None, if_positive: float | None, chance: float | None) -> float | None:

@@ -34,7 +34,8 @@ def check_config(config: Config) -> None:
         raise ConfigError("desk needs a [kafka] or a [files] section in the config")
     if any(DESK.topic in (source.topic, source.name) for source in config.labels.sources):
         raise ConfigError("labels.sources: 'desk' is the source of the desk's verdicts; rename the other")
+    table = config.classes and config.classes.costs
+    known = table.actions if table else None if config.classes else config.action_names
     for action in desk_settings(config).actions or ():
-        if action not in config.action_names:
-            hint = suggestion(action, config.action_names)
-            raise ConfigError(f"desk.actions: there is no action {action!r}{hint}")
+        if known and action not in known:
+            raise ConfigError(f"desk.actions: there is no action {action!r}{suggestion(action, known)}")

@@ -74,7 +74,7 @@ class Verdicts:
         with self._turn():
             decided, note = [case for case in self._cases(ruling) if case.verdict], masked(ruling.note or "")
             for case in decided:
-                _check_overruling(case, ruling)
+                _check_changeable(case, ruling)
             self._store([_signed(case, None, ruling.reviewer, note, turn=0) for case in decided], {})
             self.tally["taken_back"] += len(decided)
 
@@ -88,13 +88,10 @@ class Verdicts:
         return list(cases.values())
 
     def _check(self, case: DeskCase, label: Any, ruling: Ruling) -> None:
-        _check_overruling(case, ruling)
+        _check_changeable(case, ruling)
         if not case.event.can_be_labelled:
             detail = f"the event has no {self._config.event.id!r}, so no label can name it"
             raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "bad_id", detail)
-        if case.state == "expired":
-            detail = "the event's wait has ended, so the daemon would not use the verdict"
-            raise Refusal(HTTPStatus.CONFLICT, "expired", detail)
         missing = [name for name in self._question.outcome_fields if name not in ruling.outcome]
         if missing and self._question.needs_outcome(label, case.event.costs):
             detail = f"the cost of this verdict needs the outcome {', '.join(missing)}"
@@ -132,7 +129,10 @@ def unknown_case() -> Refusal:
     return Refusal(HTTPStatus.NOT_FOUND, "unknown_case", "the desk holds no event with this id")
 
 
-def _check_overruling(case: DeskCase, ruling: Ruling) -> None:
+def _check_changeable(case: DeskCase, ruling: Ruling) -> None:
+    if case.has_ended:
+        detail = f"the wait of {case.key} has ended, so its label can be changed only by `streamcost undo`"
+        raise Refusal(HTTPStatus.CONFLICT, "expired", detail)
     if not ruling.overrule and case.verdict and case.verdict.reviewer != ruling.reviewer:
         detail = f"{case.verdict.reviewer} has decided {case.key} meanwhile"
         raise Refusal(HTTPStatus.CONFLICT, "decided", detail)

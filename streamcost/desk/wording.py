@@ -6,7 +6,9 @@ from typing import Any
 
 import msgspec
 
+from streamcost.config.names import canonical
 from streamcost.escaping import printable
+from streamcost.events.records import Fields
 from streamcost.events.times import shown_time
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
@@ -80,11 +82,13 @@ def value_text(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
 
 
-def gist(fields: Mapping[str, Any]) -> str:
-    """A line about an event that has no reasons: the start of its text, or else its first fields."""
-    texts = (value for value in fields.values() if isinstance(value, str) and value.count(" ") > 3)
+def gist(fields: Mapping[str, Any], causes: list[Fields], text_fields: Iterable[str]) -> str:
+    """A line about a case: the start of its text, or else its first reasons, or else its first fields."""
+    declared = set(map(canonical, text_fields))
+    texts = [value_text(value) for name, value in fields.items() if value and canonical(name) in declared]
     pairs = (f"{name}: {value_text(value)}" for name, value in fields.items())
-    return " ".join((next(texts, "") or " · ".join(pairs))[:_GIST_CHARACTERS].split())
+    parts = texts or list(map(reason_text, causes[:2])) or pairs
+    return " ".join(" · ".join(parts)[:_GIST_CHARACTERS].split())
 
 
 def reason_text(cause: Mapping[str, Any]) -> str:

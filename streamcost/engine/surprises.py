@@ -4,7 +4,7 @@ import numpy as np
 
 from streamcost.engine.labels.join import Join
 from streamcost.engine.labels.scored import STUB
-from streamcost.events.batch import NO_LABEL, Batch
+from streamcost.events.batch import NO_LABEL, TAKEN_BACK, Batch
 from streamcost.events.features import Bag, Features
 from streamcost.model.frozen import FrozenModel
 from streamcost.model.regression import sigmoid
@@ -44,7 +44,7 @@ def _pairs(batch: Batch, places: dict[str, int], early: dict[str, int]) -> list[
         if is_event and not fault and key not in places:
             places[key] = row
             label = early.get(key, NO_LABEL) if label == NO_LABEL else label
-        if label == NO_LABEL:
+        if label in (NO_LABEL, TAKEN_BACK):
             continue
         if key in places:
             pairs.append((row, row if is_event else places[key], label))

@@ -20,6 +20,8 @@ Labels = NDArray[np.int32]
 
 NO_LABEL = -1
 """The label of a record that has none. Part of the state format."""
+TAKEN_BACK = -2
+"""The label of a record that takes the desk's verdict back. Part of the state format."""
 NO_OUTCOME = b"{}"
 """The outcome fields of a label that has none. Part of the state format."""
 BASELINE_ABSENT, BASELINE_UNREADABLE = -1, -2
@@ -65,7 +67,7 @@ class Batch(Struct, frozen=True, eq=False):
     own_times: Floats
     """The time in the record's time field; NaN if it has none."""
     labels: Labels
-    """The value of each label, as in labels.py, or NO_LABEL."""
+    """The value of each label, as in labels.py, or NO_LABEL or TAKEN_BACK."""
     label_details: Objects
     """The name of a label's class, or the answers of its tags."""
     label_sources: Objects

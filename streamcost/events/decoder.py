@@ -13,7 +13,7 @@ import numpy as np
 
 from streamcost.config import Config
 from streamcost.config.names import suggestion
-from streamcost.events.batch import EMPTY, NO_LABEL, NO_RULE, Batch, objects
+from streamcost.events.batch import EMPTY, NO_LABEL, NO_RULE, TAKEN_BACK, Batch, objects
 from streamcost.events.blocks import Block, BlockParser, joined_values
 from streamcost.events.conditions import Conditions
 from streamcost.events.cost_currencies import foreign_amounts
@@ -208,10 +208,10 @@ class Decoder:
             layout = batch.blocks[row].layout
             faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
         values, details = zip(*(label or (NO_LABEL, "") for label in labels), strict=True)
+        codes = np.array(values, np.int32)
+        codes[np.repeat([b.layout.takes_back for b in blocks], [len(b.rows) for b in blocks])] = TAKEN_BACK
         return batch.with_columns(
-            labels=np.array(values, np.int32),
-            label_details=objects(details),
-            own_times=np.array(times, float),
+            labels=codes, label_details=objects(details), own_times=np.array(times, float)
         )
 
     def _check_kinds(self, batch: Batch, blocks: list[Block], faults: Faults) -> None:

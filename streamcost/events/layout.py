@@ -15,7 +15,7 @@ from streamcost.config.settings import DEFAULT_COST_FIELDS, LabelSource
 from streamcost.events.derived import remainder_keys, summary_keys
 from streamcost.events.features import key_of
 from streamcost.events.kafka_parts import TIMESTAMP
-from streamcost.events.records import FILE, FOLDER
+from streamcost.events.records import DESK, FILE, FOLDER, WITHDRAWN
 from streamcost.masking.names import Hint, hint_of
 
 ABSENT = -1
@@ -119,6 +119,8 @@ class Layout:
         self.tag_labels = list(map(self._place_of_role, roles.tag_labels))
         """The places of the tags' own fields."""
         self.has_label = any(place != ABSENT for place in (self.label, *self.tag_labels))
+        self.takes_back = source == DESK and WITHDRAWN in names
+        """Whether its records take the desk's verdicts back."""
         self.label_time = self._place_of_role(event.label_time)
         own = len(names) - added
         self.has_kafka_time = self.time >= own and canonicals[self.time] == TIMESTAMP

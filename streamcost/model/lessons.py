@@ -35,6 +35,7 @@ LESSON = np.dtype(
         ("retracts", "?"),  # It teaches nothing, and only says that the event's other label was wrong.
         ("tag", "<u4"),  # With `[tags]`, the key of the one that `label` answers.
         ("class", "<i4"),  # With `[classes]`, the key of its class, in place of `label`.
+        ("withdraws", "?"),  # With `retracts`: it says instead that this very verdict was taken back.
     ]
 )
 """One lesson, apart from its features."""

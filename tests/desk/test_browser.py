@@ -1,9 +1,12 @@
 """The pages in Chromium, on a laptop's screen and a phone's."""
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.desk import payment, prediction
+from tests.support.documents import CLASSES, TAGGED, tickets, toml_of
+from tests.support.streams import run, unlabelled
 
 LAPTOP, PHONE = {"width": 1_366, "height": 768}, {"width": 360, "height": 700}
 MARKUP = '"><img src=x><script>alert(1)</script>{{ 7 * 7 }}'
@@ -147,3 +150,40 @@ def test_a_reviewer_signs_in_with_the_token_and_out_again(visit, desk_with):
     assert desk.written()[0]["@desk"]["reviewer"] == "ann"
     page.click("text=Sign out")
     expect(page.locator("h1")).to_have_text("Sign in to the desk")
+
+
+def scored_tickets(desk, kind):
+    """Follow a real engine's predictions for tickets, of which only the first 300 are labelled."""
+    events = tickets(400, kind=kind)
+    events[300:] = map(unlabelled, events[300:])
+    desk.follow(events, msgspec.to_builtins(run(events, toml_of(kind)).predictions))
+
+
+def test_a_class_is_picked_with_one_key_or_typed(visit, desk_with):
+    desk = desk_with(**CLASSES, costs={}, history={})
+    scored_tickets(desk, "classes")
+    assert {case["action"] for case in desk.get("/cases")["cases"]} == {"person"}
+    page = visit(desk)
+    first = desk.get(f"/cases/{press(page, 'r')}")
+    assert "person" in page.inner_text("#costs .taken")
+    press(page, "2")
+    page.keyboard.type("cbiling\n")
+    expect(page.locator("#failure")).to_contain_text("did you mean 'billing'?")
+    page.fill("#other-class", "Billing")
+    press(page, "Enter")
+    assert [record["label"] for record in desk.written()] == [list(first["probabilities"])[1], "billing"]
+
+
+def test_tags_start_as_predicted_and_are_saved_together(visit, desk_with):
+    desk = desk_with(**TAGGED, history={})
+    scored_tickets(desk, "tags")
+    page = visit(desk, viewport=PHONE)
+    case = desk.get(f"/cases/{press(page, 'r')}")
+    assert case["stake"] == 14
+    assert page.locator("mark").count() > 0
+    page.keyboard.type("12")
+    press(page, "Enter")
+    assert desk.written()[0]["label"] == [name for name, tag in case["tags"].items() if not tag["flag"]]
+    assert (desk.verdict(case["id"], ["urgnet"]), desk.verdict(case["id"], "urgent")) == (422, 422)
+    assert desk.verdict(case["id"], []) == 200
+    assert desk.get(f"/cases/{case['id']}")["state"] == "decided"

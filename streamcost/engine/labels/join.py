@@ -7,6 +7,7 @@ Whatever happens here depends on the order of the records alone, never on how th
 import math
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +23,10 @@ from streamcost.engine.labels.settlement import Arrivals, Moment, Settlement
 from streamcost.engine.labels.sources import WITH_EVENTS
 from streamcost.engine.labels.transition import (
     Arrived,
+    DeskVerdicts,
     Due,
     Labelled,
+    Undone,
     WaitEnded,
     transition,
 )
@@ -40,7 +43,7 @@ from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.outlook import Outlook
 from streamcost.engine.undo.provenance import origin_keys
 from streamcost.engine.undo.sweep import Sweep
-from streamcost.events.batch import NO_LABEL, Batch
+from streamcost.events.batch import NO_LABEL, TAKEN_BACK, Batch
 from streamcost.events.features import Mask
 from streamcost.model.saved import Saved
 
@@ -158,8 +161,11 @@ class Join(Saved):
         for distinct in in_rounds(labels):
             events = self.store.get([label.key for label in distinct])
             by_key = {label.key: label for label in distinct}
-            if matched := [by_key.pop(key) for key in events.keys]:
-                self._relabel(events, matched, moment, settlement)
+            matched = [by_key.pop(key) for key in events.keys]
+            takes_back = np.array([label.value == TAKEN_BACK for label in matched], bool)
+            for among, apply in ((~takes_back, self._relabel), (takes_back, self._take_back)):
+                if among.any():
+                    apply(events.where(among), list(compress(matched, among)), moment, settlement)
             others += by_key.values()
         return settlement, others
 
@@ -319,6 +325,18 @@ class Join(Saved):
     def _unheld(self, events: Batch, labelled: Mask) -> Mask:
         """Mask of the labelled events to book at once, because no earlier unlabelled event still waits."""
         return np.asarray(self.came_unlabelled + np.cumsum(~labelled) == 0)
+
+    def _take_back(
+        self, events: WaitingEvents, labels: list[Label], moment: Moment, settlement: Settlement
+    ) -> None:
+        """Take the desk's verdict from each of the events, as an undo would."""
+        change = Change.of(events, Undone(DeskVerdicts(), wait_has_ended=False), moment.policy)
+        self.update(change)
+        settlement.add_withdrawals(change)
+        if (reported := change.of_events.report | change.of_events.take_back).any():
+            counts = np.array([label.count for label in labels])
+            settlement.reported.append((change.after.where(reported), counts[reported]))
+        settlement.tally["undone_labels"] += int(change.of_events.store.sum())
 
     def _relabel(
         self, events: WaitingEvents, labels: list[Label], moment: Moment, settlement: Settlement

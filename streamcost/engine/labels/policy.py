@@ -12,6 +12,9 @@ from streamcost.engine.labels.scored import (
 from streamcost.engine.ledger.coverage import AuditWeights
 from streamcost.events.batch import NO_LABEL
 from streamcost.events.features import Keys, Mask, key_of
+from streamcost.events.records import DESK
+
+DESK_ORIGIN = key_of(DESK.topic)
 
 
 class LabelPolicy(NamedTuple):
@@ -25,7 +28,7 @@ class LabelPolicy(NamedTuple):
     flag_blocks: bool = False
     """True if the config's flag blocks. It is for rows of format 1, which do not record that."""
     report_origins: tuple[int, ...] = ()
-    """The keys of the sources of reports. If there are none, no label is a verdict."""
+    """The keys of the sources of reports. If there are none, only the desk's labels are verdicts."""
     blockers: int = 0
     """The bits of the ledger's policies whose flags are taken to block; see blockers.py."""
     suspects: int = 0
@@ -43,7 +46,8 @@ class LabelPolicy(NamedTuple):
         return any(self.silence_is_negative)
 
     def is_verdict(self, origins: Keys) -> Mask:
-        return np.asarray((origins[:, None] != self.report_origins).all(axis=1) & bool(self.report_origins))
+        is_other = (origins[:, None] != self.report_origins).all(axis=1) & bool(self.report_origins)
+        return np.asarray(is_other | (origins == DESK_ORIGIN))
 
     def may_learn(self, rows: Scored) -> Mask:
         """True where the model and the history may see the label."""

@@ -99,6 +99,8 @@ class Settlement:
     teachings: list[Teaching] = field(default_factory=list)
     corrections: list[Teaching] = field(default_factory=list)
     """Events whose label has been reversed, with their new label."""
+    withdrawals: list[Teaching] = field(default_factory=list)
+    """Questions whose verdict has been taken back, still with that verdict."""
     reported: list[tuple[WaitingEvents, Indices]] = field(default_factory=list)
     """Events whose report the history has to count or take back, and the sequence numbers of those labels."""
     labelled: list[Scored] = field(default_factory=list)
@@ -153,6 +155,15 @@ class Settlement:
             self.bookings.append(Entries.of(before.where(transition.withdraw)).withdrawn())
         if transition.book.any():
             self.bookings.append(Entries.of(before.with_rows(transition.rows).where(transition.book)))
+
+    def add_withdrawals(self, change: Change) -> None:
+        """Add what it leaves for the ledger and the model that verdicts are taken back."""
+        self.add_bookings(change)
+        if (changed := change.of_questions.is_relabelled).any():
+            rows = change.questions.rows.copy()
+            rows["reversals"] = change.of_questions.rows["reversals"]  # Or it would pass for a repeat.
+            some = change.questions.with_rows(rows).where(changed)
+            self.withdrawals.append(Teaching(some, np.ones(len(some))))
 
     def add_class_names(self, labels: Labels, details: Sequence[str]) -> None:
         for row in np.flatnonzero(labels >= FIRST_CLASS).tolist():

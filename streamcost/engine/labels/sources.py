@@ -19,6 +19,7 @@ from streamcost.engine.labels.scored import COHORTS, NO_COHORT
 from streamcost.engine.undo.amendments import Undo
 from streamcost.engine.watermark import DAY
 from streamcost.events.features import Floats
+from streamcost.events.records import DESK
 from streamcost.model.saved import Saved, Snapshot
 
 UNNAMED, WITH_EVENTS = "", "\0"
@@ -222,7 +223,9 @@ class Sources:
 
     def name_of(self, origin: str) -> str | None:
         """The source of a label with that origin; None if it is a verdict."""
-        return origin if origin in self._listed else None if self._has_verdicts else UNNAMED
+        if origin in self._listed:
+            return origin
+        return None if self._has_verdicts or origin == DESK.topic else UNNAMED
 
     def queues_of(self, origins: Iterable[str]) -> NDArray[np.int8]:
         """The queue in which a report from each origin has to wait, or NO_COHORT if its source is current."""

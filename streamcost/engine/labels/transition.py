@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.engine.labels.policy import LabelPolicy, is_silent
+from streamcost.engine.labels.policy import DESK_ORIGIN, LabelPolicy, is_silent
 from streamcost.engine.labels.scored import (
     COHORTS,
     NO_COHORT,
@@ -87,10 +87,17 @@ class WaitEnded(NamedTuple):
     cohort_has_passed: Mask
 
 
+class DeskVerdicts:
+    """Covers the desk's verdicts, whenever they came. It stands in for an undo when one is taken back."""
+
+    def covers(self, heard: Floats, origins: Keys) -> Mask:
+        return np.asarray(origins == DESK_ORIGIN)
+
+
 class Undone(NamedTuple):
     """An undo takes out those of the events' labels that it covers."""
 
-    undo: Undo
+    undo: Undo | DeskVerdicts
     wait_has_ended: bool
 
 
@@ -269,7 +276,7 @@ def _undone(change: Transition, before: Scored, cause: Undone, policy: LabelPoli
     return _with_history_in_line(change, rows["label"] == 1, among=changed & policy.may_learn(rows))
 
 
-def covered_by(undo: Undo, rows: Scored) -> tuple[Mask, Mask, Mask]:
+def covered_by(undo: Undo | DeskVerdicts, rows: Scored) -> tuple[Mask, Mask, Mask]:
     """Masks of the events whose current label, previous label and latest verdict the undo covers."""
     latest, earlier, verdict = (undo.covers(rows[at], rows[of]) for _, at, of in (_LABEL, _EARLIER, _VERDICT))
     return latest, earlier, verdict

@@ -42,6 +42,7 @@ def lessons_of(
     if not config.model.learn:
         return
     found = [_retractions(each, route.ids(each)) for each in settlement.corrections]
+    found += (_retractions(each, route.ids(each), withdraws=True) for each in settlement.withdrawals)
     found += filter(None, (_sample(each, route.ids(each), gate, config) for each in settlement.teachings))
     for some in found:
         some.rows["amended"] = partition.amended
@@ -66,10 +67,10 @@ def _sample(teaching: Teaching, ids: NDArray[np.uint64], gate: Gate, config: Con
     return Lessons(taught, features, traces if any(traces) else ())
 
 
-def _retractions(corrections: Teaching, ids: NDArray[np.uint64]) -> Lessons:
-    """Make notices that these events' earlier labels were wrong. They all pass the gate."""
+def _retractions(corrections: Teaching, ids: NDArray[np.uint64], *, withdraws: bool = False) -> Lessons:
+    """Make notices that these events' earlier labels were wrong, or are taken back. All pass the gate."""
     rows = _rows(corrections, np.arange(len(ids)), ~ids)
-    rows["retracts"] = True
+    rows["retracts"], rows["withdraws"] = True, withdraws
     return Lessons(rows, Features.empty(len(rows)))
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamcost.config import Config
 from streamcost.engine.learn.contamination import Contamination, contamination_of, mended
+from streamcost.engine.learn.withdrawals import withdrawn
 from streamcost.engine.undo.amendments import Amendment, Erasure, Undo
 from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.failures import is_environmental
@@ -24,6 +25,9 @@ from streamcost.model.saved import Snapshot
 
 MOST_LESSONS = 2_000_000
 """The most lessons that are kept, which bounds the time that an undo takes however fast the stream is."""
+MOST_FOR_A_WITHDRAWAL, _MOST_SEARCHED = 5_000, 200_000
+"""The most lessons that are learned again, and searched, for a verdict that is taken back. Beyond either, it
+waits for a wave of corrections."""
 _BASES = 7
 """The number of bases within the span that is kept. More would shorten an undo, and take more room."""
 _FEWEST_CORRECTIONS, _LESSONS_FOR_A_CORRECTION = 30, 50
@@ -151,7 +155,7 @@ class Trainer:
 
     def erase(self, sweep: Sweep) -> None:
         """Erase from the kept lessons, the model and every base."""
-        self._discard(sweep.lessons_to_discard)
+        self._discard(lambda _, lessons: sweep.lessons_to_discard(lessons))
         if sweep.is_preview:
             return
         _erase_values(self.model, sweep.erasure)
@@ -173,6 +177,9 @@ class Trainer:
         for _, amendment in state.amendments:
             if (unaware := lessons.rows["amended"] < amendment.number).any():
                 lessons = lessons.where(~(unaware & amendment.strikes(lessons)))
+        if lessons.rows["withdraws"].any():  # A verdict of this very step need never be learned.
+            cancelled, served = withdrawn(lessons.rows, np.zeros(len(lessons), np.int64))
+            lessons = lessons.where(~(cancelled | served))
         if not len(lessons):
             return
         self._keep(lessons)
@@ -180,17 +187,27 @@ class Trainer:
         self._teach(lessons.where(~retracts))
         state.corrections += (new := int(np.count_nonzero(retracts)))
         enough = max(_FEWEST_CORRECTIONS, self.kept / _LESSONS_FOR_A_CORRECTION, _SUBSIDED * new)
-        if state.bases and state.corrections >= enough:
-            self.is_relearning = True
-            try:
+        self.is_relearning = bool(state.bases and retracts.any())
+        try:
+            if state.bases and state.corrections >= enough:
                 self._relearn(None)
-            finally:
-                self.is_relearning = False
+            elif state.bases and lessons.rows["withdraws"].any() and self._is_quick_to_withdraw():
+                self._relearn(None, corrects=False)
+        finally:
+            self.is_relearning = False
 
-    def _discard(self, which: Callable[[Lessons], Mask], from_step: int = 0) -> None:
+    def _is_quick_to_withdraw(self) -> bool:
+        """Whether few enough lessons have followed the verdicts that are taken back. Scoring waits for it."""
+        if self._state.bases[-1].lessons > MOST_FOR_A_WITHDRAWAL or self.kept > _MOST_SEARCHED:
+            return False
+        steps, rows = self.archive.lesson_rows()
+        first = steps[withdrawn(rows, steps)[0]].min(initial=self._state.steps)
+        return int(np.count_nonzero(steps >= self._base_before(int(first)).step)) <= MOST_FOR_A_WITHDRAWAL
+
+    def _discard(self, which: Callable[[int, Lessons], Mask], from_step: int = 0) -> None:
         """Remove kept lessons. The model stays as it is."""
         for step, lessons in self.archive.lessons_from(from_step):
-            if (gone := which(lessons)).any():
+            if (gone := which(step, lessons)).any():
                 self.archive.put_lessons(step, lessons.where(~gone))
                 self._base_before(step).lessons -= int(np.count_nonzero(gone))
 
@@ -242,14 +259,21 @@ class Trainer:
         if len(lessons):
             self.model.learn(lessons)
 
-    def _relearn(self, undo: Undo | None) -> None:
-        """Learn again from a base, without the lessons that the undo covers or a correction retracts."""
+    def _relearn(self, undo: Undo | None, *, corrects: bool = True) -> None:
+        """Learn again from a base, without the lessons that are undone, taken back, or retracted.
+
+        Unless it `corrects`, the corrections that wait for their wave go on waiting.
+        """
         state, (steps, rows) = self._state, self.archive.lesson_rows()
-        undone = undo.covers(rows["heard"], rows["origin"]) if undo else np.zeros(len(rows), bool)
-        was_left_out = _left_out(rows, rows["retracts"] & (steps < state.relearned_before))
-        left_out = undone | _left_out(rows, rows["retracts"] & ~undone) | rows["retracts"]
+        undone = withdrawn(rows, steps)[0] | rows["withdraws"]
+        undone |= undo.covers(rows["heard"], rows["origin"]) if undo else False
+        corrections = rows["retracts"] & ~rows["withdraws"]
+        was_left_out = _left_out(rows, corrections & (steps < state.relearned_before))
+        state.relearned_before = state.steps if corrects else state.relearned_before
+        is_in_force = steps < state.relearned_before
+        left_out = undone | _left_out(rows, corrections & is_in_force & ~undone) | rows["retracts"]
         changed = (left_out != was_left_out) & ~rows["retracts"]
-        state.corrections, state.relearned_before = 0, state.steps
+        state.corrections = int(np.count_nonzero(corrections & ~is_in_force & ~undone))
         if span := contamination_of(rows[changed & left_out], rows[~left_out], state.time):
             state.contaminations = [*state.contaminations, span][-_MOST_CONTAMINATIONS:]
 
@@ -261,8 +285,10 @@ class Trainer:
                     self.archive.put_base(step, self.model.snapshot())
                 start = int(steps.searchsorted(step))
                 self._teach(lessons.where(~left_out[start : start + len(lessons)]))
-        if undo and undone.any():
-            self._discard(undo.strikes, int(steps[undone].min()))
+        if undone.any():
+            self._discard(
+                lambda step, _: undone[slice(*steps.searchsorted([step, step + 1]))], int(steps[undone].min())
+            )
 
 
 def _erase_values(model: Learner, erasure: Erasure) -> None:

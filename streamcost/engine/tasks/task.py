@@ -129,6 +129,8 @@ class Task(abc.ABC):
             # Stubs count too, since the sample that keeps its features favours high probabilities.
             for rows in settlement.labelled:
                 self.recalls.observe(rows, label_weights(rows, self.books.audit_weights) / rows["stub_rate"])
+            for withdrawal in settlement.withdrawals:
+                self.recalls.withdraw(withdrawal.events.rows)
         return booked
 
     def estimate(self, unseen: WaitingEvents) -> list[tuple[Entries, Floats]]:
