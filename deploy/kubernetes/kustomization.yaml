@@ -17,3 +17,7 @@ images:
 configMapGenerator:
   - name: streamcost
     files: [streamcost.toml]
+
+labels:
+  - pairs:
+      app.kubernetes.io/name: streamcost

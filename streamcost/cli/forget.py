@@ -51,7 +51,7 @@ def main(arguments: argparse.Namespace) -> None:
         print(f"Erased {erased}.")
     if told := forgetting.forget_at_desks(at_desk, config, arguments.wait):
         print(told)
-    print(printable(_what_remains(config)), flush=True)
+    print(printable(_what_remains(config, has_desk=bool(told))), flush=True)
     if failure := next((reply.wipe_failure for reply in replies if reply.wipe_failure), None):
         raise StateError(
             f"old copies in the state's files could not be overwritten: {failure}; run this again"
@@ -120,13 +120,12 @@ def _described(replies: list[Reply]) -> str:
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
-def _what_remains(config: Config) -> str:
+def _what_remains(config: Config, *, has_desk: bool) -> str:
     places = []
     if files := config.files:
         paths = (files.events, files.predictions, files.dead_letters)
         places += [f"the file {path}" for path in paths if path != Path("-")]
     if config.kafka:
         places.append("Kafka's topics")
-    return (
-        f"Only the state is erased. What is in {', '.join(places) or 'your files'} or a backup remains there."
-    )
+    erased = "the state and the desk are" if has_desk else "the state is"
+    return f"Only {erased} erased. What is in {', '.join(places) or 'your files'} or a backup remains there."

@@ -1,6 +1,7 @@
 """Normalises field names, and suggests the right name for a misspelt one."""
 
 import difflib
+import functools
 from collections.abc import Iterable
 from itertools import islice
 
@@ -28,7 +29,12 @@ def is_within(name: str, names: Iterable[str]) -> bool:
 
 def nearest(name: str, known: Iterable[str], similarity: float = _MIN_SIMILARITY) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    spellings = {canonical(candidate): candidate for candidate in islice(known, _MAX_CANDIDATES)}
+    return _nearest(name, tuple(islice(known, _MAX_CANDIDATES)), similarity)
+
+
+@functools.lru_cache(64)  # A condition on a field that most records lack asks once for each of them.
+def _nearest(name: str, known: tuple[str, ...], similarity: float) -> str | None:
+    spellings = {canonical(candidate): candidate for candidate in known}
     matches = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=similarity)
     return spellings[matches[0]] if matches else None
 

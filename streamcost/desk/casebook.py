@@ -147,10 +147,12 @@ class Casebook:
     def tidy(self) -> tuple[int, int]:
         """Keep the file level. Returns how many cases expired, and how many were dropped for lack of room."""
         settings, db = self._settings, self._db
-        close = "UPDATE cases SET state = ?, closed_at = ? WHERE place IN (SELECT place FROM cases WHERE {})"
+        close = "UPDATE cases SET state = ?, closed_at = ? WHERE place IN (SELECT place FROM cases {})"
         ended = StreamClock.load(db).reached - self._config.labels.wait
-        expired = db.execute(close.format("state = 'open' AND began < ?"), ("expired", self.head, ended))
-        cheapest = "state = 'open' ORDER BY saving DESC, place LIMIT -1 OFFSET ?"
+        expired = db.execute(
+            close.format("INDEXED BY ages WHERE state = 'open' AND began < ?"), ("expired", self.head, ended)
+        )
+        cheapest = "WHERE state = 'open' ORDER BY saving DESC, place LIMIT -1 OFFSET ?"
         (count,) = db.execute("SELECT count(*) FROM cases INDEXED BY ages WHERE state = 'open'").fetchone()
         if dropped := max(0, count - settings.max_cases):
             db.execute(close.format(cheapest), ("dropped", self.head, settings.max_cases))

@@ -19,6 +19,8 @@ from streamcost.desk.messages import Verdict, own_message
 from streamcost.desk.questions import question_of
 from streamcost.desk.settings import desk_settings
 from streamcost.engine.undo.amendments import Erasure
+from streamcost.errors import GeneralFault
+from streamcost.events.failures import is_environmental
 from streamcost.events.records import Record
 
 log = logging.getLogger(__name__)
@@ -108,9 +110,27 @@ class Follower:
         pairs = ((own_message(record), record) for record in records)
         for is_foreign, run in itertools.groupby(pairs, lambda pair: pair[0] is None):
             if is_foreign:
-                yield self._intake.read([record for _, record in run])
+                yield from self._read([record for _, record in run])
             else:
                 yield from (message for message, _ in run if message is not None)
+
+    def _read(self, records: Sequence[Record]) -> Iterator[_Part]:
+        """A record that makes the intake raise is narrowed down and skipped, or it would stop every start."""
+        try:
+            yield self._intake.read(records)
+        except Exception as error:
+            if is_environmental(error) or isinstance(error, GeneralFault):
+                raise
+            if len(records) == 1:
+                self._skip(records[0], f"made the desk raise {type(error).__name__}")
+            else:
+                yield from self._read(records[: len(records) // 2])
+                yield from self._read(records[len(records) // 2 :])
+
+    def _skip(self, record: Record, cause: str) -> None:
+        self.tally["unreadable"] += 1
+        if (count := self.tally["unreadable"]).bit_count() == 1:
+            log.warning("%s %s; skipping it (%d so far)", record.position, cause, count)
 
     def _predictions(self, records: Sequence[Record]) -> Iterator[tuple[Published, bytes]]:
         for record in records:
@@ -118,9 +138,7 @@ class Follower:
             try:
                 yield _decode_prediction(content), content
             except (ValueError, RecursionError):
-                self.tally["unreadable"] += 1
-                if self.tally["unreadable"] == 1:
-                    log.warning("%s is no prediction; skipping it, and any more like it", record.position)
+                self._skip(record, "is no prediction")
 
     def _report_obstacle(self) -> None:
         if (obstacle := self._feed.obstacle()) != self._obstacle:

@@ -20,7 +20,7 @@ class Signature(msgspec.Struct, frozen=True):
     """Who gave a verdict, when and why."""
 
     token: str
-    """Random. A record that is read back from the stream is known by it, and so counts once."""
+    """The same for a verdict that is read back from the stream, or was sent again, so that it counts once."""
     reviewer: str
     at: float
     note: str = ""

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 import msgspec
+from xxhash import xxh3_128_hexdigest
 
 from streamcost.config import Config
 from streamcost.desk.casebook import Casebook
@@ -141,4 +141,5 @@ def _check_changeable(case: DeskCase, ruling: Ruling) -> None:
 def _signed(case: DeskCase, label: Any, reviewer: str, note: str, turn: int) -> Verdict:
     """A verdict that is dated after the event's earlier ones, even if the clock has been set back."""
     at = max([time.time(), *(said.at + 2 * _TICK for said in case.verdicts)]) + turn * _TICK
-    return Verdict(case.event.id, Signature(uuid.uuid4().hex, reviewer, at, note), label)
+    token = xxh3_128_hexdigest(msgspec.json.encode([case.key, len(case.verdicts), label, reviewer, note]))
+    return Verdict(case.event.id, Signature(token, reviewer, at, note), label)

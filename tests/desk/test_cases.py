@@ -149,6 +149,13 @@ def test_the_docs_list_exactly_the_metrics_that_exist(desk):
     assert {name for cell in cells for name in re.findall(r"`(\w+)", cell)} == set(served)
 
 
+def test_a_record_that_makes_the_desk_raise_is_skipped_alone(desk, monkeypatch):
+    monkeypatch.setattr("streamcost.desk.intake.masked", lambda name: {}[name] if name == "poison" else name)
+    desk.follow([payment("a"), payment("b", poison=1), payment("c")])
+    assert [desk.ask(f"/cases/{name}")[0] for name in "abc"] == [200, 404, 200]
+    assert 'desk_records_total{kind="unreadable"} 1.0' in desk.get("/metrics")
+
+
 def test_no_record_stops_it_and_any_id_can_be_reached(desk):
     ids = ["a/b?c#d", "ü 漢", 10**25, 1.5, "x" * 1_000, "verdict", "%41"]
     odd = {

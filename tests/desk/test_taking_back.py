@@ -44,7 +44,7 @@ def verdict(label, event_id="t60"):
 
 
 NOTHING = verdict(None, "t59")
-"""A record that changes nothing, but takes a record's place in its step."""
+"""A record that changes nothing, but takes a place in its step. A few close it, and the model learns."""
 
 
 class After(NamedTuple):
@@ -66,7 +66,7 @@ def after(kind, early=(), late=(), undo=False, **sections):
         driver.restart()
         if undo:
             ask(driver, Undo(since=-math.inf, source="desk"))
-        driver.send([*late, *map(unlabelled, events[120:])])
+        driver.send([*late, *[NOTHING] * 10, *map(unlabelled, events[120:])])
         assert driver.dead_letters == []
         [probe] = driver.score([unlabelled(events[60]) | {"id": "probe", "time": events[-1]["time"]}])
         _, lessons = driver.engine.task.trainer.archive.lesson_rows()

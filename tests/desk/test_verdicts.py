@@ -24,6 +24,16 @@ def test_a_verdict_is_written_once_however_often_it_is_sent(desk):
     assert desk.queue() == ["b"]
 
 
+def test_one_that_is_sent_again_after_a_failure_between_its_two_writes_counts_once(desk, monkeypatch):
+    desk.flag(payment("a"))
+    with monkeypatch.context() as patched:
+        patched.setattr("streamcost.desk.verdicts.Casebook", None)
+        assert desk.verdict("a", 1) == 500
+    assert desk.verdict("a", 1) == 200
+    desk.follow()
+    assert len(desk.get("/cases/a")["verdicts"]) == 1
+
+
 def test_a_bad_verdict_is_refused_and_writes_nothing(desk):
     desk.flag(payment("a"))
     assert desk.verdict("nobody", 1) == desk.verdict("a", 1, ids=["nobody"]) == 404
