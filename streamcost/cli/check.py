@@ -13,6 +13,7 @@ import msgspec
 from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.daemon import FileSettings
+from streamcost.desk.settings import check_config
 from streamcost.errors import ConfigError, StateError, TransportError
 from streamcost.events.embeddings import load_embedder
 from streamcost.events.parse import BadRecord
@@ -51,6 +52,8 @@ def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     if config.files is not None:
         FileTransport(config)  # It refuses settings that only Kafka can serve.
+    if config.desk:
+        check_config(config)
     if config.model.embeddings:
         load_embedder(config.model.embeddings)
     print(f"{arguments.config} is valid")
