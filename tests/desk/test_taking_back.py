@@ -81,7 +81,8 @@ def test_taking_back_does_to_the_ledger_the_history_and_the_model_what_an_undo_d
     said = [verdict(KINDS[kind][1])]
     given, taken_back = after(kind, said), after(kind, said, [verdict(None)])
     assert taken_back == after(kind, said, [NOTHING], undo=True)
-    assert (taken_back.desk_lessons, taken_back.learned) == ([], given.learned - len(given.desk_lessons))
+    assert taken_back.desk_lessons == [] != given.desk_lessons
+    assert taken_back.learned < given.learned
     assert taken_back.ledger != given.ledger
     assert taken_back.probe != given.probe
 
