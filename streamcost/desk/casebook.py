@@ -144,52 +144,6 @@ class Casebook:
                 )
         self._settle(hashes)
 
-    def tidy(self) -> tuple[int, int]:
-        """Keep the file level. Returns how many cases expired, and how many were dropped for lack of room."""
-        settings, db = self._settings, self._db
-        close = "UPDATE cases SET state = ?, closed_at = ? WHERE place IN (SELECT place FROM cases {})"
-        ended = StreamClock.load(db).reached - self._config.labels.wait
-        expired = db.execute(
-            close.format("INDEXED BY ages WHERE state = 'open' AND began < ?"), ("expired", self.head, ended)
-        )
-        cheapest = "WHERE state = 'open' ORDER BY saving DESC, place LIMIT -1 OFFSET ?"
-        (count,) = db.execute("SELECT count(*) FROM cases INDEXED BY ages WHERE state = 'open'").fetchone()
-        if dropped := max(0, count - settings.max_cases):
-            db.execute(close.format(cheapest), ("dropped", self.head, settings.max_cases))
-        self._slide_window((self.head - settings.max_events) // SEGMENT * SEGMENT)
-        return expired.rowcount, dropped
-
-    def _slide_window(self, floor: int) -> None:
-        """Delete the events before this place, but for those with a case or a verdict."""
-        db, settings, old_floor = self._db, self._settings, note(self._db, "floor", 0)
-        floor = max(floor, old_floor)
-        has_no_verdict = "NOT EXISTS (SELECT 1 FROM verdicts v WHERE v.hash = {}.hash)"
-        is_loose = f"{has_no_verdict.format('events')} AND place NOT IN (SELECT place FROM cases)"
-        old = "DELETE FROM verdicts WHERE at < ? RETURNING hash"
-        released = db.execute(old, (time.time() - settings.keep_verdicts,)).fetchall()
-        closed = f"state != 'open' AND closed_at < ? AND {has_no_verdict.format('cases')}"
-        if floor > old_floor or released:
-            released += db.execute(f"DELETE FROM cases WHERE {closed} RETURNING hash", (floor,)).fetchall()
-        db.executemany(f"DELETE FROM events WHERE hash = ? AND place < {floor} AND {is_loose}", released)
-        if floor > old_floor:
-            db.execute(
-                f"DELETE FROM events WHERE place >= ? AND place < ? AND {is_loose}", (old_floor, floor)
-            )
-            leaving = f"segment >= 0 AND segment < {floor // SEGMENT}"
-            is_held = "EXISTS (SELECT 1 FROM events e WHERE e.place = links.place)"
-            db.execute(
-                f"INSERT OR IGNORE INTO links SELECT {KEPT}, entity, place FROM links "
-                f"WHERE {leaving} AND {is_held}"
-            )
-            db.execute(f"DELETE FROM links WHERE {leaving}")
-            set_note(db, "floor", floor)
-        for table in ("labels", "erased"):
-            db.execute(
-                f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - ? "
-                "AND hash NOT IN (SELECT hash FROM events)",
-                (settings.max_events,),
-            )
-
     def _kind_of(self, prediction: Published) -> str | None:
         """Why a decision is a case: its action, "ask" or "audit". None if it is no case."""
         chosen, action = self._settings.actions, prediction.action

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from streamcost.config import Config
-from streamcost.desk import erasing
+from streamcost.desk import erasing, retention
 from streamcost.desk.casebook import Casebook, Published
 from streamcost.desk.database import Database, note, set_note
 from streamcost.desk.feeds import Feed
@@ -81,8 +81,7 @@ class Follower:
 
     def tidy(self) -> None:
         with self._database.writing() as connection:
-            expired, dropped = Casebook(connection, self._config, self._question).tidy()
-        self.tally.update(expired=expired, dropped=dropped)
+            self.tally.update(retention.tidy(connection, self._config))
         self._mailbox.serve()
         self._tidied_at = time.monotonic()
 

@@ -1,6 +1,7 @@
 """What a verdict writes to the stream, and who is handed which case."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -58,6 +59,15 @@ def test_a_group_is_decided_and_taken_back_and_who_said_what_is_kept(desk):
     assert said == [("r1", 1), ("r2", None), ("r2", 0), ("r3", None)]
     assert "Taken back" in desk.get("/verdicts?by=r3")
     assert "r2" not in desk.get("/verdicts?by=r3")
+
+
+def test_a_verdict_is_not_kept_for_longer_than_the_config_says(desk_with):
+    desk = desk_with(desk={"listen": "127.0.0.1:0", "keep_verdicts": "0s"})
+    desk.flag(payment("a"))
+    assert desk.verdict("a", 1) == 200
+    time.sleep(0.01)
+    desk.follow()
+    assert (desk.get("/cases/a")["verdicts"], desk.queue()) == ([], [])
 
 
 def test_a_lost_file_is_rebuilt_from_the_stream_with_its_verdicts(desk):
