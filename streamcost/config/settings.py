@@ -35,7 +35,7 @@ MAX_BASELINES = 16
 PASS, FLAG = "pass", "flag"
 """The actions of a config without `[actions]`. Part of the state format."""
 _MAX_ACTIONS, _MAX_RULES, _MAX_FIELDS = 16, 1_000, 1_000
-_MAX_TAGS = 200
+MAX_TAGS = 200
 _MAX_SPANS = _MAX_PLACES = 8
 _MAX_ENTITIES = 1_000_000_000
 """The most entities in the history, whose rows are numbered in 31 bits."""
@@ -306,7 +306,7 @@ class Config(Section, frozen=True):
         default_factory=dict
     )
     classes: ClassSettings | None = None
-    tags: Annotated[dict[Name, TagSettings], Meta(max_length=_MAX_TAGS)] = field(default_factory=dict)
+    tags: Annotated[dict[Name, TagSettings], Meta(max_length=MAX_TAGS)] = field(default_factory=dict)
     labels: LabelSettings = LabelSettings()
     history: HistorySettings = HistorySettings()
     decision: DecisionSettings = DecisionSettings()

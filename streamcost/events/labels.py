@@ -5,6 +5,7 @@ The detail is what the value leaves out: the class's name, or each answered tag'
 """
 
 import functools
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,8 @@ from streamcost.events.values import ANY_OTHER, LIST_MARKS, LabelWords
 
 Reading = tuple[int, str]
 """A label's value and its detail."""
+_BRACKETED = re.compile(r"(?:[\[{(]|c\()(.*)[]})]", re.DOTALL)
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,;|][^,;|]*)""")
 
 
 class LabelReader(Protocol):
@@ -50,6 +53,23 @@ def tag_key(name: str) -> int:
 def tag_answers(detail: str) -> Mapping[int, int]:
     """The answers in the detail of a label for tags, by the tag's key."""
     return {tag_key(name): answer for name, answer in msgspec.json.decode(detail or "{}").items()}
+
+
+def items_of(label: object) -> list[Any]:
+    """The items of a label that is a list, also in the ways that a cell may hold one.
+
+    >>> [items_of(cell) for cell in ("a, b", "Food, drink|kids' toys", "['a b' 'c']", '{a,"b, c"}', "[]", 7)]
+    [['a', 'b'], ['Food, drink', "kids' toys"], ['a b', 'c'], ['a', 'b, c'], [], [7]]
+    """
+    if isinstance(items := unquoted(label), list):
+        return items
+    if not isinstance(label, str):
+        return [label]
+    if bracketed := _BRACKETED.fullmatch(text := label.strip()):
+        items = ["".join(groups) for groups in _ITEM.findall(bracketed[1])]
+    else:
+        items = text.split(next((mark for mark in "\n|;" if mark in text), ","))
+    return [item.strip() for item in items if item.strip()]
 
 
 class YesOrNo:
@@ -141,13 +161,20 @@ class TagLabels:
         if not isinstance(items := unquoted(listed), list):
             if not spelled_out(listed) or self._words.is_unlabelled(listed):
                 return {}
-            items = [listed, *LIST_MARKS.split(listed)] if isinstance(listed, str) else [listed]
+            items = self._names_in(listed) if isinstance(listed, str) else [listed]
         if not all(isinstance(item, str | int | float | None) for item in items):
             raise ValueError(f"{self._list!r}: a list of tags has to hold strings or numbers")
         if items and all(map(self._words.is_unlabelled, items)):
             return {}
         found = {listed_form(spelled_out(item)) for item in items}
         return {name: int(form in found) for form, name in self._names.items()}
+
+    def _names_in(self, text: str) -> list[str]:
+        """The names in a list that is written as a string. A tag's own name is never split."""
+        if listed_form(text) in self._names:
+            return [text]
+        parts = ([i] if listed_form(i) in self._names else LIST_MARKS.split(i) for i in items_of(text))
+        return [name for names in parts for name in names if name.strip()]
 
 
 _REPORTED = object()

@@ -12,7 +12,9 @@ from streamcost.guess.join import find_join
 from streamcost.guess.label import LabelGuess, comes_with_the_outcome, guess_label
 from streamcost.guess.later_rows import split_rows
 from streamcost.guess.line_items import orders_in_every_row, orders_in_first_rows
+from streamcost.guess.other_answers import texts_of_documents
 from streamcost.guess.profile import ColumnProfile
+from streamcost.guess.questions import QuestionGuess, guess_question
 from streamcost.guess.reports import (
     LabelSourceGuess,
     arrival_time,
@@ -62,7 +64,16 @@ class SampleAnalysis:
         )
         taken = {self.id and self.id.name, *(self.time.joined_from or [self.time.name] if self.time else [])}
         free = [column for column in self.columns if column.name not in taken]
-        self.label = self._own_label(in_rows) if reports else guess_label(free)
+        self.question = None if in_rows else self._question(free, reports)
+        """The classes or tags, where the label is no yes or no."""
+        if self.question:
+            why = "each says what is true"
+            reports = [
+                LabelSourceGuess(s.rows, s.key, None, None, tells_both=False, why=why) for s in reports
+            ]
+            self.label = None
+        else:
+            self.label = self._own_label(in_rows) if reports else guess_label(free)
 
         own_times = (
             time_candidates(list(filter(comes_with_the_outcome, free))) if self.label and self.time else []
@@ -74,12 +85,15 @@ class SampleAnalysis:
             LateLabels(source, each, self.id, self.time, self.clock)
             for source, each in zip(reports, candidates, strict=True)
         ]
-        tell_kinds(self.late, free, self.events.size, self.warnings)
+        if not self.question:
+            tell_kinds(self.late, free, self.events.size, self.warnings)
         self.label_time = arrival_time(own_times, self._own_positives(), self.clock)
         self.blocked = self._blocked(free) if self.is_silence_negative else None
 
     def labels(self) -> list[int | None]:
         """Each event's label, with a 0 for one that no later label names."""
+        if self.question:
+            return [None] * self.events.size
         labels = self.stated_labels()
         return [label or 0 for label in labels] if self.late or self.is_silence_negative else labels
 
@@ -95,7 +109,7 @@ class SampleAnalysis:
 
     @property
     def is_silence_negative(self) -> bool:
-        if self.late:
+        if self.late and not self.question:
             return any(late.source.is_silent_on_negatives for late in self.late)
         return bool(self.label and self.label.marks_only_cases)
 
@@ -124,6 +138,15 @@ class SampleAnalysis:
             end = max([self.time_range[1], *(came for _, came in times if math.isfinite(came))])
             guesses.append(enough_wait([(time, came - time) for time, came in times], end))
         return max(filter(None, guesses), default=None)
+
+    def _question(
+        self, columns: Sequence[ColumnProfile], sources: Sequence[LabelSourceGuess]
+    ) -> QuestionGuess | None:
+        if not sources:
+            return guess_question(columns)
+        if self.id is None or not all(source.key for source in sources):
+            return None
+        return guess_question(_joined(self.id, sources), texts_of_documents(columns))
 
     def _blocked(self, columns: Sequence[ColumnProfile]) -> BlockedGuess | None:
         rows = {"report": self._own_positives(), "verdict": []}
@@ -167,3 +190,15 @@ class SampleAnalysis:
                 f"are in {toml(join.event_key.name)}; check that these are the fields to join"
             )
         return reports_in_file(file, join.label_key, find_envelope(file))
+
+
+def _joined(ids: ColumnProfile, sources: Sequence[LabelSourceGuess]) -> list[ColumnProfile]:
+    """The columns that all the files of labels have, with the last value for each event."""
+    names = [c.name for c in sources[0].columns if all(source.rows.column(c.name) for source in sources)]
+    by_id: dict[str, dict[str, object]] = {name: {} for name in names}
+    for source in sources:
+        for column in source.columns:
+            if source.key and column.name in by_id:
+                by_id[column.name].update(zip(source.key.texts, column.values, strict=True))
+    columns = [ColumnProfile(name, list(map(values.get, ids.texts))) for name, values in by_id.items()]
+    return [column for column in columns if column.counts]

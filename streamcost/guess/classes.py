@@ -107,6 +107,11 @@ def _says_not_known(value: str) -> bool:
     return bool(is_worded) and not tells_of_a_case(value)
 
 
+def is_not_known(value: str) -> bool:
+    """Whether a value says no more than "not known". Among many classes, "pending_transfer" is one."""
+    return not value.strip("?-–—.") or bool(_NOT_KNOWN.fullmatch(" ".join(words_of(value))))
+
+
 def known_values(column: ColumnProfile) -> list[str]:
     """The spellings of a column's values, without those that mean "not known"."""
     spellings = spellings_of(column)

@@ -41,8 +41,8 @@ class CostsGuess:
             self._by_amount(amount, labels, {canonical(column.name) for column in columns})
 
     def _by_classes(self, classes: Counter[int | None]) -> None:
-        odds = classes[0] / classes[1] if classes[0] and classes[1] else 1
-        self.section.set("false_negative", _round(odds), "guess: a miss, so that both classes weigh the same")
+        miss = balancing_cost(classes[0], classes[1])
+        self.section.set("false_negative", miss, "guess: a miss, so that both classes weigh the same")
         self.section.set("false_positive", 1, "guess: a false alarm")
 
     def _by_amount(self, amount: AmountGuess, labels: Sequence[int | None], names: set[str]) -> None:
@@ -79,6 +79,11 @@ class CostsGuess:
         self.section.set("true_positive", alert_cost, "guess: the same when the alert is right")
         if rates:
             self.section.set("tables.rate", rates, "guess: as if typical amounts were worth the same")
+
+
+def balancing_cost(negatives: int, positives: int) -> float:
+    """The cost of a miss at which both classes weigh the same, where a false alarm costs 1."""
+    return _round(negatives / positives if negatives and positives else 1)
 
 
 def has_own_costs(columns: Sequence[ColumnProfile]) -> bool:

@@ -21,6 +21,7 @@ from streamcost.guess.label import LabelGuess, comes_with_the_outcome
 from streamcost.guess.outcomes import OutcomeFields
 from streamcost.guess.personal import is_personal
 from streamcost.guess.profile import ColumnProfile
+from streamcost.guess.question_sections import assign_label, question_sections
 from streamcost.guess.sample import FileSample, read_sample
 from streamcost.guess.sections import input_section, labels_section
 from streamcost.guess.source_sections import SourceSections
@@ -49,8 +50,8 @@ class ConfigDraft:
         self._label()
         baselines = self._blocked()
         outcomes = OutcomeFields(found, self._event, self.warnings)
-        amount = guess_amount(self._event.unassigned, found.id)
-        useless = self._unreadable_amounts(amount)
+        amount = None if found.question else guess_amount(self._event.unassigned, found.id)
+        useless = [] if found.question else self._unreadable_amounts(amount)
         costs = CostsGuess(found.columns, amount, self._labels, self.warnings)
         if amount and costs.amount_field and costs.conversion:
             self._fields.set(costs.amount_field, costs.conversion, "guess: the amount in one currency")
@@ -65,7 +66,7 @@ class ConfigDraft:
             self._fields,
             self._event,
             history.section(costs.amount_field if is_amount_early else None),
-            costs.section,
+            *(question_sections(found.question, self.warnings) if found.question else [costs.section]),
             baselines,
             labels_section(found, self.warnings),
             *self._sources.sections,
@@ -104,7 +105,9 @@ class ConfigDraft:
 
     def _label(self) -> None:
         found, label = self._found, self._found.label
-        if label is None and found.late:
+        if found.question:
+            assign_label(found.question, self._event, self.warnings, is_apart=bool(found.late))
+        elif label is None and found.late:
             self._event.assign("label", None, "", "the labels come from labels.sources")
             if self._sources.positive:
                 self._event.set("positive", self._sources.positive, "guess: what should be flagged")

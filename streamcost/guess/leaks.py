@@ -1,7 +1,7 @@
 """Detects target leakage: columns that predict the label too well to be known before the outcome."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -34,6 +34,20 @@ def find_leak(column: ColumnProfile, labels: Sequence[int | None]) -> str | None
     if column.is_numeric and _best_threshold([column.numbers[row] for row in rows], is_rare) >= enough:
         return "one threshold on it tells the label"
     return None
+
+
+def follows_from(column: ColumnProfile, labels: Sequence[Hashable]) -> bool:
+    """Whether each class has one value in the column, as it has of a coarser class."""
+    pairs = Counter((label, text) for label, text in zip(labels, column.texts, strict=True) if label)
+    sizes, usual, values = Counter[Hashable](), Counter[Hashable](), Counter[str]()
+    for (label, text), count in pairs.items():
+        sizes[label] += count
+        values[text] += count
+        usual[label] = max(usual[label], count)
+    if column.is_list or sizes.total() < _MIN_EXAMPLES * max(len(sizes), 1):
+        return False
+    unexplained, varying = sizes.total() - usual.total(), values.total() - max(values.values())
+    return varying >= _MIN_EXAMPLES**2 and unexplained <= _TOLERATED_SHARE * varying
 
 
 def _rare_rows_identified(values: Sequence[object], is_rare: Sequence[bool]) -> int:

@@ -34,8 +34,7 @@ def other_answers(columns: Sequence[ColumnProfile], label: LabelGuess) -> list[C
     labels = np.array(label.values(), float)
     positive, negative = labels == 1, labels == 0
     others = [column for column in columns if column is not label.column]
-    amount = guess_amount(others, None)
-    are_documents = any(column.is_text for column in others) and not (amount and amount.is_varied)
+    are_documents = bool(texts_of_documents(others))
     answers = _tags(columns, label, positive, negative) if are_documents else []
     if positive.any() and negative.any() and (~label.column.is_filled).sum() >= _MIN_EXAMPLES:
         alike = [column for column in others if np.array_equal(column.is_filled, label.column.is_filled)]
@@ -49,6 +48,18 @@ def other_answers(columns: Sequence[ColumnProfile], label: LabelGuess) -> list[C
     return [column for column in others if column in answers]
 
 
+def texts_of_documents(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
+    """The columns of free text, unless an amount shows that the records are payments."""
+    texts = [column for column in columns if column.is_text]
+    amount = guess_amount(columns, None) if texts else None
+    return [] if amount and amount.is_varied else texts
+
+
+def describes_the_document(column: ColumnProfile, label: ColumnProfile) -> bool:
+    """Whether a flag is named like "has_attachment", and the label is not named in the same way."""
+    return not ({"is", "has"} - set(label.name_parts)).isdisjoint(column.name_parts[:1])
+
+
 def _tags(
     columns: Sequence[ColumnProfile], label: LabelGuess, positive: Mask, negative: Mask
 ) -> list[ColumnProfile]:
@@ -58,9 +69,7 @@ def _tags(
     tied = [column for column in run if _is_tied(_numbers(column, label) > 0, positive, negative)]
     if not tied and label.is_well_named:
         return []
-    # "has_attachment" describes the document, unless the label is named in the same way.
-    prefixes = {"is", "has"} - set(label.column.name_parts)
-    return [column for column in run if column in tied or prefixes.isdisjoint(column.name_parts[:1])]
+    return [column for column in run if column in tied or not describes_the_document(column, label.column)]
 
 
 def _is_tied(flags: Mask, positive: Mask, negative: Mask) -> bool:

@@ -57,6 +57,8 @@ def labels_section(found: SampleAnalysis, warnings: list[str]) -> TomlSection:
             return section
     if found.is_silence_negative:
         section.set("silence", "negative", "guess: only positives are reported, so no label means no")
+    elif found.late and found.question:
+        section.set("silence", "drop", "guess: no label means nothing")
     elif found.late:
         section.set("silence", "drop", "guess: no source reports every positive, so no label means nothing")
     delay = _delay(found)
@@ -69,7 +71,7 @@ def labels_section(found: SampleAnalysis, warnings: list[str]) -> TomlSection:
         unseen = "allows for slow labels, which so short an export cannot show"
         section.set("wait", str(guess.wait), f"guess: {unseen if guess.is_extrapolated else seen}")
     elif found.late:
-        section.set("wait", "30d", "guess: how long a positive takes to be reported")
+        section.set("wait", "30d", "guess: how long a label takes to come")
         warnings.append(
             "the sample does not show how long labels take, so a replay may get them too early; "
             "check labels.wait"
@@ -86,7 +88,7 @@ def time_setting(column: ColumnProfile) -> str | list[str]:
 
 def _delay(found: SampleAnalysis) -> Duration | None:
     """A delay for labels that stand in their events' rows, with no time of their own."""
-    if found.late or found.label is None or found.label_time:
+    if found.late or not (found.label or found.question) or found.label_time:
         return None
     first, last = found.time_range
     return plausible_delay(last - first)

@@ -29,7 +29,11 @@ class SourceSections:
 
     def _add(self, late: LateLabels) -> None:
         source, label = late.source, late.source.label
-        if not (source.tells_both and label):
+        if question := self._found.question:
+            section = self._section(late, None)
+            if question.label:
+                section.set("label", question.label.name, "guess: what it says")
+        elif not (source.tells_both and label):
             self._section(late, source.where).set("value", 1, "each of them is a positive")
         elif self._takes_words(source, label):
             self._section(late, source.where).set("label", label.column.name, "guess: what it says")
@@ -76,10 +80,11 @@ class SourceSections:
         if source.key:
             positives = source.positive_rows()
             matches = sum(row in late.event_rows for row in positives)
+            rows = "labels" if self._found.question else "positives"
             section.set(
                 "id",
                 source.key.name,
-                f"guess: {matches:,} of {len(positives):,} positives name a sampled event",
+                f"guess: {matches:,} of {len(positives):,} {rows} name a sampled event",
             )
         else:
             section.set("# id", "id", "none found: set this to the field that names the event")

@@ -57,7 +57,8 @@ class DraftTrial:
         for file in self._label_files:
             source = next(each for each in config.labels.sources if each.topic == file.topic)
             yield from _unusable(self._decoded(config, file, source), file)
-        yield from _too_many_flags(config, self._with_final_labels(batch.where(batch.scorable)))
+        if not self._found.question:
+            yield from _too_many_flags(config, self._with_final_labels(batch.where(batch.scorable)))
 
     def _decoded(self, config: Config, file: FileSample, source: LabelSource | None = None) -> Batch:
         decoder = Decoder(config, read_apart={each.topic for each in self._label_files})
