@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -57,6 +58,8 @@ def main(arguments: argparse.Namespace) -> None:
     if config.model.embeddings:
         load_embedder(config.model.embeddings)
     print(f"{arguments.config} is valid")
+    for line in _questions(config):
+        print(line)
     if config.kafka is None and config.files is None:
         return  # It is a config for `replay`, which is told of a state on the command line.
     _check_state_is_writable(config.state.dir)
@@ -67,6 +70,20 @@ def main(arguments: argparse.Namespace) -> None:
         _check_kafka(config, saved)
     if config.files is not None:
         print(*_files(config, config.files), sep="\n")
+
+
+def _questions(config: Config) -> Iterator[str]:
+    """How the classes or tags were understood. A misspelt column of costs shows here, as a further action."""
+    if config.classes and (table := config.classes.costs):
+        further = ", ".join(compress(table.actions, table.is_further))
+        yield f"classes: {len(table.classes):,}; further actions: {further or 'none'}"
+        if lacking := [table.classes[row] for key, row in table.rows.items() if key not in table.columns]:
+            log.warning("classes.costs has no column for %s, so no event gets that class", ", ".join(lacking))
+    elif config.classes:
+        yield "classes: added as their labels come; a wrong one costs 1"
+    for name, tag in config.tags.items():
+        label = f"the field {tag.label}" if tag.label else f"whether the list {config.event.label} holds it"
+        yield f"tag {name}: {label}"
 
 
 def _open_state(config: Config) -> Checkpoint | None:
