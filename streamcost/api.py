@@ -294,11 +294,10 @@ def _engine(
 ) -> Engine:
     archive, journal = store.archive(), store.journal()
     embedder = load_embedder(config.model.embeddings) if config.model.embeddings else None
+    tools = refits, time.perf_counter, embedder
     engine = Engine(
         config,
-        Collaborators(
-            assignment, route, monitors, archive, journal, answers, refits, time.perf_counter, embedder
-        ),
+        Collaborators(assignment, route, monitors, archive, journal, answers, *tools, store.decisions()),
     )
     if saved:
         engine.restore(saved.engine)

@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     undo.add_argument("--since", required=True, metavar="TIME")
     undo.add_argument("--until", metavar="TIME", help="the first moment that is spared; default: none")
     undo.add_argument("--source", metavar="NAME", help="only the labels of this source, topic or file")
-    explain = command("explain", "show why a waiting event got its decision", "config")
+    explain = command("explain", "show why an event got its decision", "config")
     explain.add_argument("id", metavar="ID")
     explain.add_argument("--json", action="store_true", help="print it as JSON")
     forget = command("forget", "erase entities, or events by their ids", "config")

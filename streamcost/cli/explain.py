@@ -1,4 +1,4 @@
-"""streamcost explain: show why a waiting event got its decision."""
+"""streamcost explain: show why an event got its decision."""
 
 import argparse
 import itertools
@@ -24,9 +24,11 @@ def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     with reach(config, arguments) as ask:
         replies = ask(Explain(spelled_id(arguments.id)))
+    replies.sort(key=lambda reply: not reply.settles_explanation)
     if (found := next((reply.explanation for reply in replies if reply.explanation), None)) is None:
         raise StreamcostError(
-            f"no event with that id is waiting; an event is kept for labels.wait ({config.labels.wait})"
+            f"no event with that id is waiting or kept. Each waits for {config.labels.wait} (labels.wait); "
+            f"one that was flagged or positive is kept for {config.state.decisions} (state.decisions)"
         )
     if arguments.json:
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
@@ -70,7 +72,7 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
     yield "time", shown_time(found["time"])
     if found["ready"]:
         yield "probability", f"{found['probability']:.4g}"
-    if found["ready"] and "votes" in found:
+    if found["ready"] and found.get("votes"):
         yield "votes", ", ".join(f"{voter} {vote:.4g}" for voter, vote in found["votes"].items())
     for tag, decided in found.get("tags", {"": found}).items():
         for reason in decided.get("reasons", ()):
@@ -81,16 +83,22 @@ def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
     since = f", in force from {shown_time(found['config_since'])}" if found["config_since"] else ""
     replaced = "" if found["is_current_config"] else ", since replaced"
     yield "config", found["config"] + since + replaced
-    source = (
-        f", from {found['label_source']} at {shown_time(found['label_time'])}"
-        if found["label_source"]
-        else ""
-    )
-    label = ", ".join(found["label"]) or "no tag" if isinstance(found["label"], list) else found["label"]
-    yield "label", "none yet" if label is None else f"{label}{source}"
+    yield "label", _label(found)
+    if found.get("wait") == "dropped":
+        yield "note", "it stopped waiting here early, and a later label would not be shown"
     if found["rebuilt"]:
         remade = "votes and costs" if found["as_published"] else "probability, votes, costs, model and config"
         yield "note", f"its partition has moved, and the {remade} are from scoring it again"
+
+
+def _label(found: Explanation) -> str:
+    label, has_ended = found["label"], found.get("wait") == "ended"
+    if label is None:
+        return "none came" if has_ended else "none yet"
+    shown = ", ".join(label) or "no tag" if isinstance(label, list) else str(label)
+    if found["label_source"]:
+        return f"{shown}, from {found['label_source']} at {shown_time(found['label_time'])}"
+    return f"{shown}, since no report came" if has_ended and not (label or found["label_time"]) else shown
 
 
 def _ground(found: Explanation) -> str:

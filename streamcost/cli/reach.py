@@ -69,7 +69,7 @@ class _Group:
         subject = request.amendment if isinstance(request, Preview) else request
         if self._stored and self._core and isinstance(subject, Explain | Erasure):
             replies.append(self._core.commands.carry_out(request))
-            if replies[0].explanation:
+            if replies[0].settles_explanation:
                 return replies
             if isinstance(request, Erasure):
                 self._stored.save({})
@@ -78,7 +78,7 @@ class _Group:
         replies += (answered := self._client.ask(request, self._patience))
         if not answered:
             self._patience = 0
-        is_found = any(reply.explanation for reply in answered)  # Then the others were not waited for.
+        is_found = any(reply.settles_explanation for reply in answered)  # Then no other was waited for.
         if not is_found and (unserved := self._client.unserved(answered)):
             later = "; each worker applies it as soon as it runs" if isinstance(request, Amendment) else ""
             log.warning("no worker has replied for partitions %s%s", ", ".join(map(str, unserved)), later)

@@ -45,11 +45,13 @@ class FileSettings(Section, frozen=True):
 
 
 class StateSettings(Section, frozen=True):
-    """`[state]`: the state directory, the interval of checkpoints, and how far back an undo reaches."""
+    """`[state]`: the state directory, the interval of checkpoints, and the reach of undo and explain."""
 
     dir: Path = Path("state")
     checkpoint_every: Duration = Duration.parse("10s")
     undo: Duration = Duration.parse("14d")
+    decisions: Duration = Duration.parse("400d")
+    max_decisions: Annotated[int, Meta(ge=1, le=2**53)] = 10_000_000
 
 
 class Listening(Section, frozen=True):

@@ -1,6 +1,7 @@
-"""Gathers why a waiting event got its decision, as plain data. docs/reference/commands.md lists the keys."""
+"""Gathers why an event got its decision, as plain data. docs/reference/commands.md lists the keys."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from streamcost.config.classes import class_key
 from streamcost.config.settings import FLAG, PASS, VOTERS
 from streamcost.engine import Engine
 from streamcost.engine.labels.change import questions_of
+from streamcost.engine.labels.join import Join
 from streamcost.engine.labels.scored import Options
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.ledger.confusions import Confusions, scales_of
@@ -24,15 +26,34 @@ from streamcost.monitor.label_anomalies import LabelAnomalyDetector
 from streamcost.state.stored_engine import StoredEngine
 
 
-def explanation(stored: StoredEngine, engine: Engine, event: WaitingEvents) -> dict[str, Any]:
-    """The explanation of one waiting event's decision."""
-    [key], [row], task = event.keys, event.rows, engine.task
-    answer = stored.answers.find([key]).get(key) if stored.answers else None
-    is_published = answer is not None and answer.offset == row["offset"]
-    prediction = _masked_again(
-        answer.prediction if answer and is_published else task.as_decided(event)[0], task
-    )
+def explanation(
+    key: str, stored: StoredEngine, engine: Engine, joins: Sequence[Join]
+) -> dict[str, Any] | None:
+    """The explanation of the latest decision on this key, if its event waits in `joins` or has been kept."""
+    event, kept = next(filter(None, (join.waiting_for([key]) for join in joins)), None), engine.kept.find(key)
+    if event is None:
+        if kept is None:
+            return None
+        found = _described(kept.event, kept.evidence.answer.prediction, stored, engine)
+        return found | {
+            "wait": "ended" if kept.has_ended else "dropped",
+            "as_published": kept.evidence.is_published,
+        }
+    [row], answer = event.rows, stored.answers.find([key]).get(key) if stored.answers else None
+    if answer and answer.offset == row["offset"]:
+        prediction, is_published = answer.prediction, True
+    elif kept and kept.event.counts == event.counts:  # It is a stub, which has lost its reasons.
+        prediction, is_published = kept.evidence.answer.prediction, kept.evidence.is_published
+    else:
+        prediction, is_published = engine.task.as_decided(event)[0], not row["rebuilt"]
+    return _described(event, prediction, stored, engine) | {"wait": "waiting", "as_published": is_published}
 
+
+def _described(
+    event: WaitingEvents, prediction: Prediction, stored: StoredEngine, engine: Engine
+) -> dict[str, Any]:
+    [row], task = event.rows, engine.task
+    prediction = _masked_again(prediction, task)
     origins = {key_of(name): name for name in stored.monitors[LabelAnomalyDetector].sources}
     use = next((use for use in reversed(stored.configs) if use.digest == prediction.config), None)
     found = msgspec.to_builtins(prediction) | {
@@ -41,7 +62,6 @@ def explanation(stored: StoredEngine, engine: Engine, event: WaitingEvents) -> d
         "label_source": origins.get(row["origin"]),
         "label_time": row["heard"] if row["origin"] else None,
         "rebuilt": row["rebuilt"],
-        "as_published": is_published or not row["rebuilt"],
     }
     if engine.config.classes:
         found |= _of_classes(event, prediction, task.books.confusions)
@@ -79,6 +99,8 @@ def _of_flag(
     offered = {names[o["action"]]: (o["if_negative"], o["if_positive"]) for o in options}
     offered = {PASS: costs[0]} | (offered or {FLAG: costs[1]})
     chance = decided.probability if decided.ready else math.nan
+    # A blocked event's silence is stored as a 0, but says nothing.
+    is_unknown = row["label"] == NO_LABEL or (row["blocked"] and not row["origin"])
     false_alarm, miss = row["class_importances"].tolist()
     return {
         "costs": {
@@ -89,7 +111,7 @@ def _of_flag(
         "threshold": row["threshold"],
         "instead_of": names[row["action"]] if row["let_through"] else None,
         "votes": {v: p for v, p in zip(VOTERS, sigmoid(row["votes"]), strict=True) if not np.isnan(p)},
-        "label": None if row["label"] == NO_LABEL else row["label"],
+        "label": None if is_unknown else row["label"],
     }
 
 

@@ -1,6 +1,6 @@
 """Erases entities and events from an engine's state, and from what it keeps for undo."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.control.subjects import is_exact, number_hash, number_of
 from streamcost.engine import Engine
-from streamcost.engine.decide.answers import Answer, value_hashes
+from streamcost.engine.decide.answers import value_hashes
 from streamcost.engine.undo.amendments import Erasure, Removal, digests_of, event_hashes
 from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.entities import key_hash
 from streamcost.events.extract import category_key
-from streamcost.events.features import Mask, key_of, mixed
+from streamcost.events.features import key_of, mixed
 from streamcost.events.parts import packed_parts
 from streamcost.events.scalars import spelled_id, spelled_out
 from streamcost.history.plan import Plan
@@ -56,27 +56,9 @@ def erase_everywhere(erasure: Erasure, stored: StoredEngine, engine: Engine, *, 
     engine.erase(sweep)
     stored.monitors.erase(sweep)
     if stored.answers and not is_preview:
-        stored.answers.remove(lambda some: _quote(some, erasure) | sweep.has_found(a.key for a in some))
+        stored.answers.remove(lambda some: sweep.find_answers(some) | sweep.has_found(a.key for a in some))
     return sweep.removal
 
 
 def _digests(hashes: list[int]) -> list[int]:
     return [int(digest) for digest in digests_of(np.array(hashes, np.uint64))]
-
-
-def _quote(answers: Sequence[Answer], erasure: Erasure) -> Mask:
-    """Mask of the answers to erase: those for a named event, or that quote a named value.
-
-    A value counts in a reason, even masked, and in a copied field.
-    """
-    rows, pairs = [], list[tuple[str, object]]()
-    for row, prediction in enumerate(answer.prediction for answer in answers):
-        shown = [*((c.field, c.value) for c in prediction.causes), *(prediction.fields or {}).items()]
-        rows += [row] * len(shown)
-        pairs += shown
-    concerned = erasure.names(event_hashes(answer.key for answer in answers))
-    concerned[np.array(rows, np.int64)[erasure.names(value_hashes(pairs))]] = True
-    masked_rows = np.repeat(np.arange(len(answers)), [len(answer.masked_values) for answer in answers])
-    masked = np.array([value for answer in answers for value in answer.masked_values], np.uint64)
-    concerned[masked_rows[erasure.names(masked)]] = True
-    return concerned

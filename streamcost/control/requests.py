@@ -15,7 +15,7 @@ class Preview(msgspec.Struct, tag=True):
 
 
 class Explain(msgspec.Struct, tag=True):
-    """A request to explain the decision on the waiting event with this key."""
+    """A request to explain the decision on the event with this key."""
 
     key: str
 
@@ -43,3 +43,8 @@ class Reply(msgspec.Struct):
     """Whether the files hold nothing more of what was erased."""
     wipe_failure: str | None = None
     """The error that stopped the wipe. None if it worked, or only waits for a reader of the files."""
+
+    @property
+    def settles_explanation(self) -> bool:
+        """Whether no other worker can know more. One may still have an event that was dropped here."""
+        return self.explanation is not None and self.explanation.get("wait") != "dropped"

@@ -36,8 +36,7 @@ def carry_out(
         fields=stored.monitors[ValueCheck].usual_fields,
     )
     if isinstance(request, Explain):
-        if event := next(filter(None, (join.waiting_for([request.key]) for join in joins)), None):
-            reply.explanation = explanation(stored, engine, event)
+        reply.explanation = explanation(request.key, stored, engine, joins)
     elif isinstance(request, Preview):
         removal = reply.removal = _removal(request.amendment, stored, engine, is_preview=True)
         relearns = isinstance(request.amendment, Undo)
@@ -94,7 +93,8 @@ def _removal(amendment: Amendment, stored: StoredEngine, engine: Engine, *, is_p
     if isinstance(amendment, Erasure):
         return erase_everywhere(amendment, stored, engine, is_preview=is_preview)
     partitions = [partition for _, partition in sorted(engine.assignment.partitions.items())]
-    removal = engine.undoing(amendment, is_preview=is_preview).everywhere(partitions, engine.journal)
+    undoing = engine.undoing(amendment, is_preview=is_preview)
+    removal = undoing.everywhere(partitions, engine.journal, engine.kept)
     if not is_preview:
         stored.monitors.undo(amendment, removal)
     return removal

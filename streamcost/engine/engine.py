@@ -14,6 +14,7 @@ from streamcost.engine.counters import Counters
 from streamcost.engine.decide.answers import UNPLACED, Answer, AnswerStore, answers_of
 from streamcost.engine.decide.scored_batch import ScoredBatch
 from streamcost.engine.history_feed import HistoryFeed, feed_for
+from streamcost.engine.kept_decisions import DecisionStore, KeptDecisions
 from streamcost.engine.labels.settlement import Arrivals, Moment, Settlement
 from streamcost.engine.labels.sources import Sources
 from streamcost.engine.labels.waiting import Grounds, Label
@@ -61,6 +62,7 @@ class Collaborators(NamedTuple):
     timer: Callable[[], float]
     """A stopwatch for the metrics. No result depends on it."""
     embedder: Embedder | None = None
+    decisions: DecisionStore | None = None
 
 
 class Engine(Saved):
@@ -83,6 +85,7 @@ class Engine(Saved):
         self.counters, self._clock_check = Counters(), ClockCheck(config)
         self.steps = Steps(self.counters, has_text=bool(config.event.text))
         self.journal, self.sources = Journal(given.journal, config.state.undo), Sources(config)
+        self.kept = KeptDecisions(given.decisions, config.state, self.task, given.answers)
         self._last_served = WHOLE_STREAM
 
     @property
@@ -190,6 +193,7 @@ class Engine(Saved):
             outputs.estimated += self.task.estimate(settlement.unseen)
         if settlement.ended:
             self.journal.keep(partition.number, settlement.ended, partition.now)
+        self.kept.keep(settlement, partition.now)
         for lessons in lessons_of(settlement, partition, self.route, self.task.gate, self.config):
             if len(lessons := self.task.completed(lessons)):
                 self.route.add(partition.number, lessons)
@@ -287,8 +291,8 @@ class Engine(Saved):
         return Undoing(undo, self.task, self.feed, self.sources, self.counters, is_preview=is_preview)
 
     def erase(self, sweep: Sweep) -> None:
-        stores: list[Erasable] = [*self.assignment.joins(), self.route, self.task, self.journal, self.feed]
-        for store in stores:
+        stores: list[Erasable] = [*self.assignment.joins(), self.route, self.task, self.kept, self.journal]
+        for store in (*stores, self.feed):
             store.erase(sweep)
 
     def configure(self, config: Config) -> None:

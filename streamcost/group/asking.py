@@ -47,7 +47,7 @@ class GroupClient:
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             replies += self._replies_to(name)
-            if isinstance(request, Explain) and any(reply.explanation for reply in replies):
+            if isinstance(request, Explain) and any(reply.settles_explanation for reply in replies):
                 break
             if not self.unserved(replies):  # A worker without a partition has a state too.
                 deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS)

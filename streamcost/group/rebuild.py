@@ -4,7 +4,6 @@ It runs the engine's own stages and drops what they return. Nothing is sent, cou
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress
 
@@ -16,6 +15,7 @@ from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.labels.change import Change
 from streamcost.engine.labels.join import ROWS_AT_ONCE
 from streamcost.engine.labels.scored import COHORTS, NO_COHORT
+from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.labels.transition import Undone
 from streamcost.engine.labels.waiting import Label, WaitingEvents
 from streamcost.engine.steps import step_times
@@ -65,7 +65,7 @@ class Rebuild:
             holding.mark(engine.next_count, holding.marks.positions | reached)
             if partition.now is not None:
                 engine.sources.note_time(partition.now)
-                self._join.make_room(engine.moment(partition), Counter())
+                self._join.make_room(engine.moment(partition), Settlement())
             if not self.handover.is_from_worker:
                 now = partition.now if inherited_time is None else inherited_time
                 self._join.end_waits(now, engine.moment(partition))

@@ -18,6 +18,7 @@ from streamcost.engine.assignment import EngineKind
 from streamcost.errors import StateError, StateInUse
 from streamcost.state import answers, codec
 from streamcost.state.archive import ArchiveTables
+from streamcost.state.decisions import DecisionTable
 from streamcost.state.entities import EntityLog
 from streamcost.state.forwarded import ForwardedTable
 from streamcost.state.journal import JournalTable
@@ -150,6 +151,10 @@ class Store:
 
     def journal(self) -> JournalTable:
         return JournalTable(self._database, self._row_formats)
+
+    def decisions(self) -> DecisionTable | None:
+        """None in a temporary store, which no command can ask."""
+        return DecisionTable(self._database, self._row_formats) if self.is_durable else None
 
     @property
     def has_answers(self) -> bool:

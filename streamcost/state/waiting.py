@@ -176,7 +176,7 @@ class WaitingTables:
     def _stored(self, body: Body) -> tuple[Body, int, int, int]:
         """The values of the columns `body`, `crc`, `cohort` and `row_format`."""
         number = self._formats.current
-        stored, number = (_deflate(body), -number) if body[_ROOM_BYTE] == STUB else (body, number)
+        stored, number = (deflate(body), -number) if body[_ROOM_BYTE] == STUB else (body, number)
         return stored, xxh32_intdigest(stored), body[_QUEUE_BYTE], number
 
     def _insert(self, table: str, row: str, cells: list[object]) -> None:
@@ -200,7 +200,7 @@ class WaitingTables:
         events, current = _verified(rows), self._formats.current
         for index, row in enumerate(rows):
             if (number := row[5]) != current:
-                body, number = (_inflate(row[3]), -number) if number and number < 0 else (row[3], number)
+                body, number = (inflate(row[3]), -number) if number and number < 0 else (row[3], number)
                 body = body if number == current else self._formats.updated(body, number)
                 events[index] = row[0], row[1], row[2], body
         return WaitingEvents.decode(events)
@@ -233,13 +233,13 @@ def respell_ids(database: sqlite3.Connection) -> None:
     change_schema(database, [update.format(name) for (name,) in database.execute(tables).fetchall()])
 
 
-def _deflate(body: Body) -> bytes:
+def deflate(body: Body) -> bytes:
     """A stub is mostly zeros. Its row names its format with a minus sign. Part of the state format."""
     compressor = zlib.compressobj(1, wbits=-9, memLevel=1)
     return compressor.compress(body) + compressor.flush()
 
 
-def _inflate(body: bytes) -> bytes:
+def inflate(body: bytes) -> bytes:
     return zlib.decompress(body, wbits=-9)
 
 

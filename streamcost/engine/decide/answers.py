@@ -38,6 +38,9 @@ class AnswerStore(Protocol):
     def between(self, source: str, first: int, last: int) -> list[Answer]:
         """The answers for the events at these offsets."""
 
+    def find(self, keys: Sequence[str]) -> dict[str, Answer]:
+        """The answers that there are for these keys."""
+
 
 def given_for(events: Batch, store: AnswerStore | None) -> dict[int, Answer]:
     """The stored answers for these events, by row."""

@@ -188,7 +188,7 @@ class Join(Saved):
         events = NO_EVENTS if until is None else self.store.pop_begun_by(until - self._wait, ROWS_AT_ONCE)
         self.count_out(events.rows)
         if makes_room and self.whole_count > self.max_waiting:
-            events = WaitingEvents.concatenate([events, self.make_room(moment, settlement.tally, until)])
+            events = WaitingEvents.concatenate([events, self.make_room(moment, settlement, until)])
         if not events:
             return settlement
 
@@ -199,7 +199,7 @@ class Join(Saved):
         settlement.tally["silent_events"] = len(settlement.silent)
         return settlement
 
-    def make_room(self, moment: Moment, tally: Counter[str], until: float | None = None) -> WaitingEvents:
+    def make_room(self, moment: Moment, settlement: Settlement, until: float | None = None) -> WaitingEvents:
         """Bring the whole events down to `max_waiting`; see room.py. Returns those whose wait ends early.
 
         A wait ends early if its event is booked already, or has no time, so that nothing else would end it.
@@ -211,22 +211,23 @@ class Join(Saved):
             # Time stands still, or a source does for good.
             if now is not None and self.events_waiting > _MOST_PER_EVENT * self.room.widest:
                 self._remove(events := self.store.after(-1, excess))
-                tally.update(evicted_events=len(events), dropped_events=len(events))
+                settlement.tally.update(evicted_events=len(events), dropped_events=len(events))
+                settlement.thinned.append(events)
                 continue
             events = self.store.after(-1 if now is None else self.room.thinned_until, excess)
             if not events or self.room.sampled > _MOST_SAMPLED * self.max_waiting:
-                self._shrink_sample(excess, tally)
+                self._shrink_sample(excess, settlement)
                 continue
             ends = is_booked(events.rows) | np.isnan(events.began) | (now is None)
             is_undrawn = ~ends & (events.rows["room"] == WHOLE)  # Inherited events may have had their draw.
             if now is not None and is_undrawn.any():
                 wait = self._wait + (0.0 if until is None else min(now - until, self._wait))
                 crowding = Crowding(self.events_waiting, self.max_waiting, now, wait, moment.typical_delay())
-                self._thin(events.where(is_undrawn), crowding, tally)
+                self._thin(events.where(is_undrawn), crowding, settlement)
             self._remove(gone := events.where(ends))
             ended.append(gone)
             self.room.thinned_until = events.counts[-1]
-            tally["evicted_events"] += len(gone)
+            settlement.tally["evicted_events"] += len(gone)
         return WaitingEvents.concatenate(ended)
 
     def update(self, change: Change) -> None:
@@ -285,19 +286,21 @@ class Join(Saved):
         self.store.remove(events)
         self.count_out(events.rows)
 
-    def _thin(self, events: WaitingEvents, crowding: Crowding, tally: Counter[str]) -> None:
+    def _thin(self, events: WaitingEvents, crowding: Crowding, settlement: Settlement) -> None:
         sampled, stubs, dropped = self.room.thin(events, crowding)
         self._rewrite(events, WaitingEvents.decode(sorted([*sampled.encode(), *stubs.encode()])))
-        tally.update(evicted_events=len(stubs) + len(dropped), dropped_events=len(dropped))
+        settlement.tally.update(evicted_events=len(stubs) + len(dropped), dropped_events=len(dropped))
+        settlement.thinned.append(events.where(~np.isin(events.counts, sampled.counts)))
 
-    def _shrink_sample(self, count: int, tally: Counter[str]) -> None:
+    def _shrink_sample(self, count: int, settlement: Settlement) -> None:
         """Make stubs of the oldest of the sample. The model loses both classes alike, and the ledger none."""
         oldest = self.store.after(self.room.shrunk_until, ROWS_AT_ONCE)
         has_features = oldest.rows["room"] != STUB
         events = oldest.where(has_features & (has_features.cumsum() <= count))
         self.room.shrunk_until = (events or oldest).counts[-1] if oldest else -1
         self._rewrite(events, events.as_stubs())
-        tally["evicted_events"] += len(events)
+        settlement.tally["evicted_events"] += len(events)
+        settlement.thinned.append(events)
 
     def _rewrite(self, events: WaitingEvents, kept: WaitingEvents) -> None:
         # Rows that merely shrank would leave their pages as they are, and free no disk.

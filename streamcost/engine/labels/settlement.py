@@ -121,6 +121,8 @@ class Settlement:
     """Events whose wait ended without a label."""
     ended: WaitingEvents = NO_EVENTS
     """All events whose wait ended, with their rows as they were booked."""
+    thinned: list[WaitingEvents] = field(default_factory=list)
+    """Events that have become stubs or been dropped for lack of room, as they were before."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     label_age: float | None = None

@@ -6,9 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from streamcost.engine.decide.answers import Answer, value_hashes
 from streamcost.engine.labels.waiting import Label, WaitingEvents
 from streamcost.engine.undo.amendments import Erasure, Removal, event_hashes
-from streamcost.events.features import Mask
+from streamcost.events.features import Features, Mask
 from streamcost.model.lessons import Lessons
 
 _NO_ID = int(event_hashes([""])[0])
@@ -28,15 +29,41 @@ class Sweep:
         self._taught: set[int] = set()
         """The same hashes for the lessons found, whose events in a group may be another worker's."""
 
-    def find_events(self, events: WaitingEvents, *, by_id_too: bool = False) -> Mask:
-        """Mask of the events with a named id or value, and with `by_id_too` of those found before."""
-        features, hashes = events.features(), event_hashes(events.keys)
+    def find_events(
+        self, events: WaitingEvents, features: Features | None = None, *, by_id_too: bool = False
+    ) -> Mask:
+        """Mask of the events with a named id or value, and with `by_id_too` of those found before.
+
+        `features` are those of trimmed events.
+        """
+        features, hashes = features or events.features(), event_hashes(events.keys)
         found = self.erasure.concerns(hashes, events.traces(), features.categories, features.numbers)
         if by_id_too:
             found |= self.has_found(events.keys)
         self._events.update(hashes[found].tolist())
         self.removal.events = len(self._events)
         return found
+
+    def note_found(self, keys: Iterable[str]) -> None:
+        """Count these events as found."""
+        self._events.update(event_hashes(keys).tolist())
+
+    def find_answers(self, answers: Sequence[Answer]) -> Mask:
+        """Mask of the answers that are for a named event, or that quote a named value.
+
+        A value counts in a reason, even masked, and in a copied field.
+        """
+        rows, pairs, names = [], list[tuple[str, object]](), self.erasure.names
+        for row, prediction in enumerate(answer.prediction for answer in answers):
+            shown = [*((c.field, c.value) for c in prediction.causes), *(prediction.fields or {}).items()]
+            rows += [row] * len(shown)
+            pairs += shown
+        concerned = names(event_hashes(answer.key for answer in answers))
+        concerned[np.array(rows, np.int64)[names(value_hashes(pairs))]] = True
+        masked_rows = np.repeat(np.arange(len(answers)), [len(answer.masked_values) for answer in answers])
+        masked = np.array([value for answer in answers for value in answer.masked_values], np.uint64)
+        concerned[masked_rows[names(masked)]] = True
+        return concerned
 
     def find_labels(self, labels: Sequence[Label]) -> list[Label]:
         """The labels whose event's id is named."""

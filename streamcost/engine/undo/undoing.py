@@ -7,6 +7,7 @@ import numpy as np
 
 from streamcost.engine.counters import Counters
 from streamcost.engine.history_feed import HistoryFeed
+from streamcost.engine.kept_decisions import KeptDecisions
 from streamcost.engine.labels.change import Change, questions_of
 from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.labels.sources import Sources
@@ -37,12 +38,13 @@ class Undoing:
         self._sources = sources
         self._is_preview, self._removal = is_preview, Removal()
 
-    def everywhere(self, partitions: Iterable[Partition], journal: Journal) -> Removal:
+    def everywhere(self, partitions: Iterable[Partition], journal: Journal, kept: KeptDecisions) -> Removal:
         for partition in partitions:
             self.in_partition(partition)
         for page in journal.store.pages():
             if change := self._take_back(page.partition, page.events, has_ended=True):
                 journal.store.replace(page._replace(events=change.after))
+                kept.relabel(change.after.where(change.of_events.store))
         self._removal.lessons = self._task.trainer.count_covered(self._undo)
         if not self._is_preview:
             self._task.trainer.undo(self._undo)
