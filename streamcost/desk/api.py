@@ -35,9 +35,8 @@ def show_case(desk: "Desk", request: WebRequest) -> WebReply:
     with desk.lookup() as lookup:
         if (case := lookup.case(request.path[1])) is None:
             raise unknown_case()
-        linked = [
-            _as_json(each) | _event(desk, each) | {"shared": each.shared} for each in lookup.linked(case)
-        ]
+        _, others = lookup.linked(case)
+    linked = [_as_json(each) | _event(desk, each) | {"shared": each.shared} for each in others]
     costs = {name: {"if_negative": no, "if_positive": yes} for name, no, yes in case.event.costs}
     details = {"costs": costs, "verdicts": case.verdicts, "linked": linked}
     return json_reply(_as_json(case) | _event(desk, case) | details)
@@ -55,13 +54,14 @@ def take_verdict_back(desk: "Desk", request: WebRequest) -> WebReply:
 
 def pulse(desk: "Desk", request: WebRequest) -> WebReply:
     """What an open page asks every few seconds. It renews the claim on its case."""
+    if "was" in request.query:  # The reviewer has just typed another name.
+        desk.claims.release(request.query["was"])
     with desk.lookup() as lookup:
         case = lookup.case(request.query["id"]) if "id" in request.query else None
         is_open = case is not None and case.state == "open"
         holder = desk.claims.claim(request.reviewer, case.place) if case and is_open else None
-        has_cases = bool(lookup.kinds())
-    state = {"state": case and case.state, "holder": holder, "has_cases": has_cases}
-    return json_reply(state | {"obstacle": desk.feed.obstacle()})
+        stream = {"open": lookup.open_count(), "stage": lookup.stage(), "obstacle": desk.feed.obstacle()}
+    return json_reply({"state": case and case.state, "holder": holder, **stream})
 
 
 def _ruling(desk: "Desk", request: WebRequest) -> Ruling:

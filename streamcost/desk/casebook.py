@@ -43,6 +43,7 @@ class Published(msgspec.Struct, gc=False):
     flag: bool
     expected_saving: float | None
     probability: float | None = None
+    ready: bool = True
     audit: bool = False
     ask: bool = False
     time: float | None = None
@@ -101,7 +102,8 @@ class Casebook:
             known[event] = place, prediction.action
             if kind := self._kind_of(prediction):
                 cases.append((place, kind, prediction))
-            decided.append((prediction.action, prediction.probability, content if kind else None, place))
+            chance = prediction.probability if prediction.ready else None
+            decided.append((prediction.action, chance, content if kind else None, place))
         self._db.executemany(
             "UPDATE events SET action = ?, probability = ?, prediction = ? WHERE place = ?", decided
         )
@@ -130,18 +132,8 @@ class Casebook:
         for event, verdict in zip(hashes, verdicts, strict=True):
             if event not in gone:
                 signed, label = verdict.signature, None if verdict.label is None else _encode(verdict.label)
-                self._db.execute(
-                    "INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    (
-                        signed.token,
-                        event,
-                        signed.at,
-                        _encode(verdict.id),
-                        label,
-                        signed.reviewer,
-                        signed.note,
-                    ),
-                )
+                row = signed.token, event, signed.at, _encode(verdict.id), label, signed.reviewer, signed.note
+                self._db.execute("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         self._settle(hashes)
 
     def _kind_of(self, prediction: Published) -> str | None:
@@ -157,7 +149,7 @@ class Casebook:
 
     def _add_placeholder(self, event: int, prediction: Published) -> int:
         body = _encode(EventBody(prediction.id, prediction.time))
-        row = place, *_ = self._take_places(0), event, quoted_marks(prediction), body
+        row = place, *_ = self._take_places(0), event, _quoted_marks(prediction), body
         self._db.execute("INSERT INTO events VALUES (?, ?, 0, NULL, NULL, ?, ?, NULL)", row)
         return place
 
@@ -207,7 +199,7 @@ class Casebook:
         return {row[0]: row[1:] for row in rows}
 
 
-def quoted_marks(prediction: Published) -> bytes:
+def _quoted_marks(prediction: Published) -> bytes:
     """The marks of the values that a prediction quotes."""
     quoted = [(cause.field, cause.value) for cause in prediction.causes]
     return marks_of([*quoted, *prediction.fields.items()])

@@ -54,6 +54,8 @@ class DeskCase(msgspec.Struct):
     event: EventBody
     prediction: Fields
     """Of an event that is no case, only the action and the probability."""
+    probability: float | None
+    """None if the model was not ready, or the event has not been scored."""
     state: str | None
     kind: str | None
     age: float | None
@@ -76,7 +78,25 @@ class DeskCase(msgspec.Struct):
 
     @property
     def label(self) -> Any:
-        """The label that counts: a report, or else the desk's verdict, or else another source's."""
-        if self.outcome and (self.outcome.is_report or not self.verdict):
-            return self.outcome.label
-        return self.verdict and self.verdict.label
+        return label_that_counts(self.outcome, self.verdict and self.verdict.label)
+
+
+class Link(NamedTuple):
+    """What the latest other events with one of a case's keys have come to."""
+
+    key: str
+    events: int
+    has_more: bool
+    positives: int
+    open_cases: int
+    shown: list[int]
+    """The places of those that are listed."""
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.shown) < self.events
+
+
+def label_that_counts(outcome: Reported | None, verdict: Any) -> Any:
+    """A report, or else the desk's verdict, or else another source's. None without any."""
+    return outcome.label if outcome and (outcome.is_report or verdict is None) else verdict

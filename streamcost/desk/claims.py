@@ -34,6 +34,10 @@ class Claims:
                 self._held[reviewer] = place, self._clock() + CLAIM_SECONDS
             return holder
 
+    def release(self, reviewer: str) -> None:
+        with self._lock:
+            self._held.pop(reviewer, None)
+
     def skip(self, reviewer: str, place: int) -> None:
         with self._lock:
             self._skipped[reviewer, place] = self._clock() + SKIP_SECONDS
@@ -46,7 +50,7 @@ class Claims:
             now = self._clock()
             self._skipped = {skip: until for skip, until in self._skipped.items() if until > now}
             skipped = {place for name, place in self._skipped if name == reviewer}
-            self._held.pop(reviewer, None)
+            self.release(reviewer)
             if case := first_without(skipped | self.holders(but=reviewer).keys()):
                 self.claim(reviewer, case.place)
             return case

@@ -20,6 +20,9 @@ SEGMENT = 4_096
 KEPT = -1
 """The segment of the links whose events have left the window, but have a case or a verdict."""
 
+DEAREST_FIRST = "ORDER BY saving DESC, stake DESC, place"
+"""The queue's order. The stake decides while the model is not ready, and every expected saving is 0."""
+
 _FORMAT = 1
 _SCHEMA = f"""
 BEGIN;
@@ -38,7 +41,7 @@ CREATE TABLE cases (
     kind TEXT NOT NULL, saving REAL NOT NULL, stake REAL, began REAL NOT NULL,
     reasons TEXT NOT NULL, marks BLOB NOT NULL
 );
-CREATE INDEX queue ON cases (saving DESC, place, kind, began, stake, marks, state) WHERE state = 'open';
+CREATE INDEX queue ON cases (saving DESC, stake DESC, place, kind, began, marks, state) WHERE state = 'open';
 CREATE INDEX ages ON cases (kind, began, stake, saving, state) WHERE state = 'open';
 CREATE INDEX closed ON cases (closed_at) WHERE state != 'open';
 CREATE TABLE labels (

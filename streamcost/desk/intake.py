@@ -39,6 +39,7 @@ class EventBody(msgspec.Struct, array_like=True):
     entities: dict[str, int] = {}
     """What the event is linked by, for each key of the history that it has."""
     can_be_labelled: bool = True
+    is_blocked_elsewhere: bool = False
 
 
 class NewEvent(NamedTuple):
@@ -104,12 +105,14 @@ class Intake:
         keys = self._config.history.key_fields
         entities = [entities_of(key, batch.key_hashes[:, n], self._config) for n, key in enumerate(keys)]
         times, costs = batch.times.tolist(), self._question.costs_in(batch)
-        has_name, events = (batch.has_id | batch.in_kafka).tolist(), []
+        has_name, is_blocked = (batch.has_id | batch.in_kafka).tolist(), batch.blocked_elsewhere.tolist()
+        events = []
         for row, event_id in enumerate(batch.ids.tolist()):
             links = {key: column[row] for key, column in zip(keys, entities, strict=True) if column[row]}
-            body = EventBody(event_id, times[row], contents[row][0], costs[row], links, has_name[row])
+            shown, own_marks = contents[row]
+            body = EventBody(event_id, times[row], shown, costs[row], links, has_name[row], is_blocked[row])
             position = batch.sources[row], int(batch.offsets[row])
-            events.append(NewEvent(id_hash(_key(batch, row)), body, contents[row][1], *position))
+            events.append(NewEvent(id_hash(_key(batch, row)), body, own_marks, *position))
         return events
 
     def _fields(self, block: Block) -> list[Fields]:

@@ -2,36 +2,38 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from streamcost.config import Config
-from streamcost.desk.cases import DeskCase, Filter, QueueTotals, Reported, Said
+from streamcost.desk.cases import DeskCase, Filter, Link, QueueTotals, Reported, Said, label_that_counts
 from streamcost.desk.clock import StreamClock
-from streamcost.desk.database import KEPT, SEGMENT, listed, note
+from streamcost.desk.database import DEAREST_FIRST, KEPT, SEGMENT, listed, note
 from streamcost.desk.intake import EventBody
 from streamcost.desk.marks import entities_of, id_hash, marks_of, reason_mark
 from streamcost.desk.questions import Question
 from streamcost.events.entities import key_hash
 from streamcost.events.scalars import spelled_id
 
-LINKS_SHOWN, _LINKS_WEIGHED = 12, 300
-"""For each key, so many events are shown out of so many of its latest."""
+_LINKS_COUNTED, OPEN_LINKS_SHOWN, OTHER_LINKS_SHOWN = 300, 40, 8
+"""Of each key's latest events so many are counted, and so many open cases and others are listed."""
 _CASES_FOR_REASONS = 500
 _CASE = """
 SELECT e.place, e.hash, e.body, e.prediction, e.action, e.probability, c.state, c.kind, c.began,
     l.label, l.source, l.is_report
 FROM events e LEFT JOIN cases c USING (place) LEFT JOIN labels l ON l.hash = e.hash"""
 _LINKED = f"""
-SELECT place FROM (
+SELECT place, c.state IS 'open',
+    (SELECT label FROM verdicts v WHERE v.hash = e.hash ORDER BY at DESC LIMIT 1),
+    l.label, l.source, l.is_report
+FROM (
     SELECT place FROM links
     WHERE segment IN (SELECT value FROM json_each(?)) AND entity = ? AND place IS NOT ?
-    ORDER BY segment DESC, place DESC LIMIT {_LINKS_WEIGHED}
+    ORDER BY segment DESC, place DESC LIMIT {_LINKS_COUNTED}
 ) JOIN events e USING (place) LEFT JOIN cases c USING (place) LEFT JOIN labels l ON l.hash = e.hash
-ORDER BY c.state IS 'open' DESC, c.state IS 'decided' OR l.hash IS NOT NULL DESC, place DESC
-LIMIT {LINKS_SHOWN}"""
+ORDER BY place DESC"""
 _FOUND = """
 SELECT place FROM events WHERE hash = ? UNION ALL SELECT place FROM links
 WHERE segment IN (SELECT value FROM json_each(?)) AND entity IN (SELECT value FROM json_each(?))"""
@@ -47,9 +49,15 @@ class Lookup:
         clock = StreamClock.load(connection)
         self._now, self._waits_ended = clock.now(), clock.reached - config.labels.wait
 
-    @property
-    def has_events(self) -> bool:
-        return bool(note(self._db, "head", 0))
+    def stage(self) -> Literal["no_events", "no_predictions", "not_ready", "deciding"]:
+        """How far the stream has come, which says why a queue is empty."""
+        if (predicted := note(self._db, "predicted", None)) is None:
+            return "no_predictions" if note(self._db, "head", 0) else "no_events"
+        query = "SELECT 1 FROM events WHERE place = ? AND probability IS NULL"
+        return "not_ready" if self._db.execute(query, (predicted,)).fetchone() else "deciding"
+
+    def open_count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM cases WHERE state = 'open'").fetchone()[0])
 
     def queue(self, wanted: Filter, limit: int, offset: int = 0) -> tuple[list[DeskCase], QueueTotals]:
         """A page of the open cases, the largest expected saving first, and the totals of all pages."""
@@ -100,13 +108,13 @@ class Lookup:
         row = self._db.execute(f"{_CASE} WHERE e.hash = ?", (id_hash(spelled_id(event_id)),)).fetchone()
         return self._cases([row])[0] if row else None
 
-    def linked(self, case: DeskCase) -> list[DeskCase]:
-        """The events that share a key with this one: open cases first, and then positives."""
+    def linked(self, case: DeskCase) -> tuple[list[Link], list[DeskCase]]:
+        """A case's keys, and the events that share one. The key with the fewest events is first."""
         return self._sharing(case.event.entities, but=case.place)
 
     def with_key(self, value: str) -> list[DeskCase]:
         """The latest events in which any key has this value."""
-        return self._sharing(self._entities(value))
+        return self._sharing(self._entities(value))[1]
 
     def latest_verdicts(self, limit: int, offset: int, reviewer: str = "") -> list[Said]:
         rows = self._db.execute(
@@ -116,14 +124,23 @@ class Lookup:
         )
         return [self._said(*row) for row in rows]
 
-    def _sharing(self, entities: dict[str, int], but: int | None = None) -> list[DeskCase]:
-        segments, places = self._segments(), set[int]()
-        for entity in set(entities.values()):
-            places.update(place for (place,) in self._db.execute(_LINKED, (segments, entity, but)))
-        cases = self._at(sorted(places, reverse=True))
+    def _sharing(self, entities: dict[str, int], but: int | None = None) -> tuple[list[Link], list[DeskCase]]:
+        links = [self._link(key, entity, but) for key, entity in entities.items()]
+        links.sort(key=lambda link: link.events)
+        cases = self._at(dict.fromkeys(place for link in links for place in link.shown))
         for case in cases:
-            case.shared = [key for key, entity in entities.items() if entity in case.event.entities.values()]
-        return sorted(cases, key=lambda case: (case.state != "open", case.label != 1, -len(case.shared)))
+            case.shared = [link.key for link in links if entities[link.key] in case.event.entities.values()]
+        return links, cases
+
+    def _link(self, key: str, entity: int, but: int | None) -> Link:
+        """Sum up an entity's events. Open cases are listed first, then positives, then other labels."""
+        rows = self._db.execute(_LINKED, (self._segments(), entity, but)).fetchall()
+        labels = {row[0]: label_that_counts(_reported(*row[3:]), self._verdict(row[2])) for row in rows}
+        cases = [place for place, is_open, *_ in rows if is_open]
+        others = [place for place, is_open, *_ in rows if not is_open]
+        others.sort(key=lambda place: (labels[place] != 1, labels[place] is None))
+        positives, shown = [*labels.values()].count(1), cases[:OPEN_LINKS_SHOWN] + others[:OTHER_LINKS_SHOWN]
+        return Link(key, len(rows), len(rows) == _LINKS_COUNTED, positives, len(cases), shown)
 
     def _dearest(self, wanted: Filter, limit: int, offset: int) -> list[int]:
         matching, values = self._matching(wanted)
@@ -144,7 +161,7 @@ class Lookup:
             terms.append((f"+place IN ({_FOUND})", id_hash(spelled_id(wanted.q)), self._segments(), entities))
         condition = " AND ".join(term[0] for term in terms)
         query = f"SELECT place, stake, saving, began FROM cases INDEXED BY queue WHERE {condition}"
-        return f"{query} ORDER BY saving DESC, place", [value for term in terms for value in term[1:]]
+        return f"{query} {DEAREST_FIRST}", [value for term in terms for value in term[1:]]
 
     def _totals(self, count: int, stake: float | None, saving: float, began: float) -> QueueTotals:
         return QueueTotals(count, stake, saving, max(0.0, self._now - began) if count else 0.0)
@@ -178,11 +195,12 @@ class Lookup:
                     place,
                     stored,
                     _decode(content) if content else brief,
+                    probability,
                     state,
                     kind,
                     age=None if began is None else max(0.0, self._now - began),
                     stake=self._question.stake(stored.costs),
-                    outcome=Reported(_decode(label), source[0], bool(source[1])) if label else None,
+                    outcome=_reported(label, *source),
                     verdicts=verdicts[event],
                     has_ended=began is not None and began < self._waits_ended,
                 )
@@ -190,4 +208,11 @@ class Lookup:
         return cases
 
     def _said(self, event_id: bytes, label: bytes | None, reviewer: str, text: str, at: float) -> Said:
-        return Said(_decode(event_id), label and self._question.plain(_decode(label)), reviewer, text, at)
+        return Said(_decode(event_id), self._verdict(label), reviewer, text, at)
+
+    def _verdict(self, written: bytes | None) -> Any:
+        return written and self._question.plain(_decode(written))
+
+
+def _reported(label: bytes | None, source: str, is_report: int) -> Reported | None:
+    return Reported(_decode(label), source, bool(is_report)) if label else None

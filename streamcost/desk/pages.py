@@ -12,7 +12,7 @@ from streamcost.config.names import canonical
 from streamcost.desk import wording
 from streamcost.desk.api import filter_of
 from streamcost.desk.cases import DeskCase, Filter
-from streamcost.desk.lookup import LINKS_SHOWN
+from streamcost.desk.lookup import OPEN_LINKS_SHOWN, OTHER_LINKS_SHOWN
 from streamcost.desk.sign_in import NAME_COOKIE, SESSION_COOKIE, SESSION_SECONDS, check_origin
 from streamcost.desk.verdicts import LONGEST_NAME, LONGEST_NOTE, unknown_case
 from streamcost.desk.web import WebReply, WebRequest, redirect
@@ -49,7 +49,8 @@ _TEMPLATES.filters |= {
     "text": wording.value_text,
     "whole": "{:,.0f}".format,
 }
-_TEMPLATES.globals |= {"link": _link, "longest_name": LONGEST_NAME, "longest_note": LONGEST_NOTE}
+_TEMPLATES.globals |= {"link": _link, "canonical": canonical}
+_TEMPLATES.globals |= {"rows": ROWS, "longest_name": LONGEST_NAME, "longest_note": LONGEST_NOTE}
 
 
 def queue(desk: "Desk", request: WebRequest) -> WebReply:
@@ -66,10 +67,11 @@ def queue(desk: "Desk", request: WebRequest) -> WebReply:
             "kinds": sorted({*lookup.kinds(), wanted.action} - {""}),
             "reasons": sorted({*lookup.reasons(), wanted.reason} - {""}),
             "fields": sorted({name for case in cases for name in case.event.fields or ()}),
-            "has_events": lookup.has_events,
+            "stage": lookup.stage(),
+            "open_count": lookup.open_count(),
         }
     holders = desk.claims.holders(but=request.reviewer)
-    return _page(desk, request, "queue.html", offset=offset, rows=ROWS, holders=holders, **context)
+    return _page(desk, request, "queue.html", offset=offset, holders=holders, **context)
 
 
 def next_case(desk: "Desk", request: WebRequest) -> WebReply:
@@ -87,7 +89,7 @@ def case(desk: "Desk", request: WebRequest) -> WebReply:
     with desk.lookup() as lookup:
         if (found := lookup.case(request.query.get("id", ""))) is None:
             raise unknown_case()
-        linked, classes = lookup.linked(found), lookup.classes()
+        (links, linked), classes, open_count = lookup.linked(found), lookup.classes(), lookup.open_count()
     holder = desk.claims.claim(request.reviewer, found.place) if found.state == "open" else None
     causes = _causes_of(found)
     texts, fields = _texts_and_fields(desk, found, causes)
@@ -100,12 +102,14 @@ def case(desk: "Desk", request: WebRequest) -> WebReply:
         texts=texts,
         fields=fields,
         telling={canonical(cause["field"]) for cause in causes},
+        links=links,
         linked=linked,
+        open_count=open_count,
         classes=classes,
-        links_shown=LINKS_SHOWN,
+        links_shown=(OPEN_LINKS_SHOWN, OTHER_LINKS_SHOWN),
         holder=holder,
         holders=desk.claims.holders(but=request.reviewer),
-        choices=desk.question.choices(found.prediction),
+        choices=desk.question.choices(found.prediction, found.label),
         is_of_another_config=found.prediction.get("config", "") not in ("", digest_of(desk.config)),
     )
 
@@ -113,8 +117,8 @@ def case(desk: "Desk", request: WebRequest) -> WebReply:
 def verdicts(desk: "Desk", request: WebRequest) -> WebReply:
     offset, by = request.number("offset", 0), request.query.get("by", "")
     with desk.lookup() as lookup:
-        said = lookup.latest_verdicts(ROWS + 1, offset, by)
-    return _page(desk, request, "verdicts.html", said=said, offset=offset, rows=ROWS, by=by)
+        said, open_count = lookup.latest_verdicts(ROWS + 1, offset, by), lookup.open_count()
+    return _page(desk, request, "verdicts.html", said=said, offset=offset, by=by, open_count=open_count)
 
 
 def sign_in(desk: "Desk", request: WebRequest) -> WebReply:
@@ -188,6 +192,5 @@ def _page(
         is_done="done" in request.query,
         root="../" * (len(request.path) - 1) or "./",
         gist=lambda case: wording.gist(case.event.fields or {}, _causes_of(case), desk.config.event.text),
-        canonical=canonical,
     )
     return WebReply(html.encode(errors="replace"), status=status)

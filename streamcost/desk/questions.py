@@ -21,7 +21,7 @@ CostRow = tuple[str, float | None, float | None]
 """A name, and the costs if the event is negative and if it is positive. None where that is unknown."""
 
 _KEYS = "123456789"
-_CLASSES_COSTED = 3
+_CLASSES_OFFERED, _CLASSES_COSTED = 5, 3
 
 
 class Choice(NamedTuple):
@@ -60,8 +60,13 @@ class Question:
         inputs = {name for formula in (*config.costs.stated().values(), *of_costs) for name in formula.fields}
         self._hides_costs = any(map(Privacy(config).__contains__, (*inputs, *DEFAULT_COST_FIELDS)))
 
-    def choices(self, prediction: Fields) -> list[Choice]:
+    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
+        """The answers to offer for an event with this prediction, and with this label so far."""
         return [Choice(1, self._captions[1], "1"), Choice(0, self._captions[0], "0")]
+
+    def decisions(self, prediction: Fields) -> list[str]:
+        """What the daemon decided, in a word or a few."""
+        return [prediction["action"]] if prediction["action"] else []
 
     def checked(self, label: Any) -> Any:
         """A reviewer's label as it is written to the stream. Raises a ValueError if it is none."""
@@ -96,7 +101,8 @@ class Question:
 
     def cost_table(self, costs: list[CostRow], prediction: Fields) -> tuple[list[str], list[CostLine]]:
         """The headings and rows of a case's table of costs."""
-        chance, taken = prediction["probability"], prediction["action"]
+        chance = prediction["probability"] if prediction.get("ready", True) else None
+        taken = prediction["action"]
         rows = [
             CostLine(name, [yes, no, _expected(no, yes, chance)], name == taken) for name, no, yes in costs
         ]
@@ -123,11 +129,9 @@ class ClassQuestion(Question):
         super().__init__(config)
         self.table, self._labels = config.classes.costs if config.classes else None, ClassLabels(config)
 
-    def choices(self, prediction: Fields) -> list[Choice]:
-        likeliest = prediction.get("probabilities") or dict.fromkeys(
-            self.table.classes[:5] if self.table else ()
-        )
-        pairs = zip(likeliest.items(), _KEYS, strict=False)
+    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
+        first = dict.fromkeys(self.table.classes[:_CLASSES_OFFERED] if self.table else ())
+        pairs = zip((prediction.get("probabilities") or first).items(), _KEYS, strict=False)
         return [Choice(name, name, key, chance) for (name, chance), key in pairs]
 
     def checked(self, label: Any) -> Any:
@@ -147,10 +151,9 @@ class ClassQuestion(Question):
         table, taken = self.table, prediction["action"]
         classes = [choice.label for choice in self.choices(prediction)[:_CLASSES_COSTED]]
         further = np.array(table.actions)[table.is_further].tolist()
-        actions = [name for name in table.actions if name in (*classes, *further, taken)]
-        prices = table.prices(list(map(class_key, classes)), list(map(class_key, actions))) * (
-            costs[0][2] or 0
-        )
+        actions = [name for name in dict.fromkeys((*classes, taken, *further)) if name in table.actions]
+        scale = super().stake(costs) or 0.0
+        prices = scale * table.prices(list(map(class_key, classes)), list(map(class_key, actions)))
         rows = [
             CostLine(name, own, name == taken) for name, own in zip(actions, prices.T.tolist(), strict=True)
         ]
@@ -170,22 +173,26 @@ class TagQuestion(Question):
 
     form = "tags"
 
-    def choices(self, prediction: Fields) -> list[Choice]:
+    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
         """A few tags always have the same keys. Among many, the likeliest get them."""
         names, decided = list(self._config.tags), prediction.get("tags", {})
-        chances = {name: tag["probability"] for name, tag in decided.items()}
+        chances = {name: tag["probability"] for name, tag in decided.items() if tag.get("ready", True)}
         if len(names) > len(_KEYS):
             names.sort(key=lambda name: -chances.get(name, 0))
+        ticked = label if isinstance(label, list) else self.decisions(prediction)
         return [
-            Choice(name, name, _KEYS[n : n + 1], chances.get(name), decided.get(name, {}).get("flag", False))
+            Choice(name, name, _KEYS[n : n + 1], chances.get(name), name in ticked)
             for n, name in enumerate(names)
         ]
+
+    def decisions(self, prediction: Fields) -> list[str]:
+        return [name for name, tag in prediction.get("tags", {}).items() if tag["flag"]]
 
     def checked(self, label: Any) -> Any:
         if not (isinstance(label, list) and all(isinstance(name, str) for name in label)):
             raise ValueError("a verdict needs a label: the list of the tags that apply")
-        for name in set(label) - self._config.tags.keys():
-            raise ValueError(f"there is no tag {name!r}{suggestion(name, self._config.tags)}")
+        if unknown := [name for name in label if name not in self._config.tags]:
+            raise ValueError(f"there is no tag {unknown[0]!r}{suggestion(unknown[0], self._config.tags)}")
         return [name for name in self._config.tags if name in label]
 
     def plain(self, written: Any) -> Any:

@@ -6,18 +6,18 @@ import time
 from streamcost.config import Config
 from streamcost.config.daemon import DeskSettings
 from streamcost.desk.clock import StreamClock
-from streamcost.desk.database import KEPT, SEGMENT, note, set_note
+from streamcost.desk.database import DEAREST_FIRST, KEPT, SEGMENT, note, set_note
 from streamcost.desk.settings import desk_settings
 
 _CLOSE = "UPDATE cases SET state = ?, closed_at = ? WHERE place IN (SELECT place FROM cases {})"
 _EXPIRE = _CLOSE.format("INDEXED BY ages WHERE state = 'open' AND began < ?")
-_DROP_CHEAPEST = _CLOSE.format("WHERE state = 'open' ORDER BY saving DESC, place LIMIT -1 OFFSET ?")
+_DROP_CHEAPEST = _CLOSE.format(f"WHERE state = 'open' {DEAREST_FIRST} LIMIT -1 OFFSET ?")
 _HAS_NO_VERDICT = "hash NOT IN (SELECT hash FROM verdicts)"
 _IS_LOOSE = f"{_HAS_NO_VERDICT} AND place NOT IN (SELECT place FROM cases)"
 
 
 def tidy(db: sqlite3.Connection, config: Config) -> dict[str, int]:
-    """Returns how many cases expired, and how many were dropped for lack of room."""
+    """Close and delete what is due. Returns how many cases expired, and how many were dropped."""
     settings, head = desk_settings(config), note(db, "head", 0)
     waits_ended = StreamClock.load(db).reached - config.labels.wait
     expired = db.execute(_EXPIRE, ("expired", head, waits_ended)).rowcount

@@ -88,10 +88,12 @@ def gist(fields: Mapping[str, Any], causes: list[Fields], text_fields: Iterable[
     texts = [value_text(value) for name, value in fields.items() if value and canonical(name) in declared]
     pairs = (f"{name}: {value_text(value)}" for name, value in fields.items())
     parts = texts or list(map(reason_text, causes[:2])) or pairs
-    return " ".join(" · ".join(parts)[:_GIST_CHARACTERS].split())
+    line = " · ".join(parts)
+    return " ".join(line[:_GIST_CHARACTERS].split()) + ("…" if len(line) > _GIST_CHARACTERS else "")
 
 
 def reason_text(cause: Mapping[str, Any]) -> str:
+    """One of a prediction's reasons, as a phrase."""
     if cause.get("text"):
         return str(cause["text"])
     if cause.get("word"):
@@ -104,6 +106,8 @@ def marked(text: str, words: Iterable[str]) -> list[str]:
 
     >>> marked("Free entry! Freely call  now", ["free", "call now"])
     ['', 'Free', ' entry! Freely ', 'call  now', '']
+    >>> marked("Win £500", ["£"])
+    ['Win ', '£', '500']
     """
     patterns = [_pattern(word) for word in sorted(set(words), key=len, reverse=True) if word.split()]
     return re.split(f"({'|'.join(patterns)})", text, flags=re.IGNORECASE) if patterns else [text]
@@ -111,4 +115,8 @@ def marked(text: str, words: Iterable[str]) -> list[str]:
 
 def _pattern(words: str) -> str:
     pattern = r"[\W_]{0,9}".join(map(re.escape, words.split()))
-    return pattern if _UNSPACED.search(words) else rf"(?<![^\W_]){pattern}(?![^\W_])"
+    if _UNSPACED.search(words):
+        return pattern
+    before = r"(?<![^\W_])" if words[0].isalnum() else ""
+    after = r"(?![^\W_])" if words[-1].isalnum() else ""
+    return f"{before}{pattern}{after}"

@@ -78,12 +78,26 @@ def test_a_queue_is_worked_through_by_keyboard_alone(visit, desk):
     assert page.inner_text("#count") == "1"
 
 
+def test_a_group_grows_one_key_at_a_time_from_the_closest(visit, desk):
+    strangers = (payment(f"s{n}", device="kiosk") for n in range(3))
+    desk.flag(payment("a", 900, card="c", device="kiosk"), payment("b", card="c"), *strangers)
+    page = visit(desk, "/next")
+    for offer, covered in (("1 with the same card", 2), ("3 with the same device", 5), ("none", 1)):
+        expect(page.locator("#cover")).to_contain_text(f"Cover {offer}")
+        page.keyboard.press("a")
+        assert page.locator("[name=also]:checked").count() + 1 == covered
+    page.keyboard.press("a")
+    assert (press(page, "1"), desk.queue()) == ("s0", ["s0", "s1", "s2"])
+    assert page.inner_text("#open-count") == "3"
+
+
 def test_two_reviewers_get_different_cases_and_neither_overrules_the_other_unawares(visit, desk):
     desk.flag(payment("a", 900), payment("b", 500))
     ann, bob = visit(desk), visit(desk)
-    ann.fill("#reviewer", "Änn Lee")
-    ann.keyboard.press("Enter")
     assert (press(ann, "r"), press(bob, "r")) == ("a", "b")
+    ann.fill("#reviewer", "Änn Lee")
+    with ann.expect_response("**/pulse?*was=*"):
+        ann.keyboard.press("Enter")
     bob.goto(f"{desk.url}/case?id=a")
     assert bob.inner_text("#holder") == "Änn Lee has this case open."
     press(ann, "1")
@@ -181,9 +195,13 @@ def test_tags_start_as_predicted_and_are_saved_together(visit, desk_with):
     case = desk.get(f"/cases/{press(page, 'r')}")
     assert case["stake"] == 14
     assert page.locator("mark").count() > 0
+    expect(page.locator("#save-tags")).to_be_in_viewport(ratio=1)
     page.keyboard.type("12")
     press(page, "Enter")
-    assert desk.written()[0]["label"] == [name for name, tag in case["tags"].items() if not tag["flag"]]
+    others = [name for name, tag in case["tags"].items() if not tag["flag"]]
+    assert desk.written()[0]["label"] == others
+    page.goto(f"{desk.url}/case?id={case['id']}")
+    assert [box.input_value() for box in page.locator("[name=tag]:checked").all()] == others
     assert (desk.verdict(case["id"], ["urgnet"]), desk.verdict(case["id"], "urgent")) == (422, 422)
     assert desk.verdict(case["id"], []) == 200
     assert desk.get(f"/cases/{case['id']}")["state"] == "decided"

@@ -20,6 +20,10 @@ SOURCES = [
 ]
 
 
+def words_of(html):
+    return " ".join(re.sub("<[^>]*>", " ", html).split())
+
+
 def test_the_dearest_case_is_first_and_pages_cover_the_queue(desk):
     desk.flag(*(payment(f"p{amount}", amount) for amount in (30, 900, 50, 400, 70)))
     first = desk.get("/cases?limit=3")
@@ -70,6 +74,38 @@ def test_linked_events_come_with_their_outcomes_and_in_either_role(desk_with):
         ("same", ["card"], 1),
         ("mule", ["sender"], None),
     ]
+
+
+def test_the_closest_key_is_first_and_a_wide_one_shows_how_many_events_its_frauds_are_among(desk_with):
+    desk = desk_with(history={"keys": ["bank", "card", "device"]}, event={"blocked": 'vendor == "decline"'})
+    desk.flag(*(payment(f"b{n}", bank=1) for n in range(30)), action="pass")
+    desk.flag(payment("declined", bank=1, card="c", vendor="decline"), action="pass")
+    desk.flag(payment("case", bank=1, card="c", device="d"), payment("open", bank=1))
+    desk.follow([{"id": "b0", "label": 1}, {"id": "b1", "label": 0}])
+    assert desk.verdict("b2", 1) == 200
+    linked = [each["id"] for each in desk.get("/cases/case")["linked"]]
+    assert linked[:6] == ["declined", "open", "b2", "b0", "b1", "b29"]
+    page = words_of(desk.get("/case?id=case"))
+    assert "Same card c 1 event Same bank 1 32 events 2 positive 1 open" in page
+    assert "stopped elsewhere" in page
+    assert "no other event with the same device" in page
+
+
+def test_an_empty_queue_says_why_it_is_empty(desk):
+    assert "No events yet" in desk.get("/")
+    desk.follow([payment("a")])
+    assert "No predictions yet" in desk.get("/")
+    desk.follow([], [prediction(payment("a"), "pass", ready=False)])
+    assert "The model is not ready yet" in desk.get("/")
+    desk.flag(payment("b"), action="pass")
+    assert "The queue is empty" in desk.get("/")
+
+
+def test_before_the_model_is_ready_the_stake_orders_the_queue_and_no_chance_is_shown(desk):
+    desk.flag(*(payment(f"p{amount}", amount) for amount in (30, 900, 50)), ready=False, expected_saving=0)
+    assert desk.queue() == ["p900", "p50", "p30"]
+    assert "50%" not in desk.get("/") + desk.get("/case?id=p900")
+    assert "pass 900.00 0.00 –" in words_of(desk.get("/case?id=p900"))
 
 
 def test_a_report_closes_its_case_in_whatever_order_the_records_come(desk_with):

@@ -2,6 +2,7 @@
 // Values reach the page only through textContent, so that an event's text stays text.
 
 const PULSE_MS = 5_000, TOAST_MS = 8_000, PATIENCE_MS = 40_000;
+const TYPED_INTO = "input:not([type=checkbox]), select";
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const form = one("#verdict");
@@ -60,16 +61,16 @@ function give(label, caption) {
   const failure = (cause) => `Not stored: ${cause}. What you typed is kept.`;
   send("POST", { ids, label, note, outcome }, failure, () => {
     const text = `${id}${ids.length > 1 ? ` and ${ids.length - 1} more` : ""}: ${caption}`;
-    remember("last", { ids, back, text, note, isNew: true });
+    remember("last", { ids, back, text, draft: recall(draftName), isNew: true });
     remember(draftName, undefined);
     return next;
   });
 }
 
-function takeBack({ ids, back, note }, overrule) {
+function takeBack({ ids, back, draft }, overrule) {
   send("DELETE", { ids, overrule }, (cause) => `Not taken back: ${cause}.`, () => {
     remember("last", undefined);
-    if (note) remember(`draft ${ids[0]}`, { note, also: [] });
+    if (draft) remember(`draft ${ids[0]}`, { ...draft, also: [] });
     return back;
   });
 }
@@ -77,12 +78,21 @@ function takeBack({ ids, back, note }, overrule) {
 function saveDraft() {
   const also = ticked("also"), tags = one("[name=tag]") ? ticked("tag") : undefined;
   remember(draftName, { note: form.elements.note.value, also, tags });
-  countCovered();
+  showCovered();
 }
 
-function countCovered() {
-  const count = ticked("also").length;
+// The open cases of the closest key that are not covered yet. A key such as a card's bank links strangers.
+function nextToCover() {
+  const left = all("[name=also]:not(:checked)");
+  return left.filter((box) => box.dataset.same === left[0].dataset.same);
+}
+
+function showCovered() {
+  const count = ticked("also").length, next = nextToCover();
   one("#covered").value = count ? `Covers ${count + 1} cases` : "";
+  if (!one("[name=also]")) return;
+  one("#cover").hidden = false;
+  one("#cover span").textContent = next.length ? `Cover ${next.length} with the same ${next[0].dataset.same}` : "Cover none";
 }
 
 function setUpForm() {
@@ -91,8 +101,8 @@ function setUpForm() {
     form.elements.note.value = draft.note;
     for (const box of all("[name=also]")) box.checked = draft.also.includes(box.value);
     if (draft.tags) for (const box of all("[name=tag]")) box.checked = draft.tags.includes(box.value);
-    countCovered();
   }
+  showCovered();
   addEventListener("input", ({ target }) => target.form === form && saveDraft());
   form.addEventListener("submit", (event) => event.preventDefault());
   for (const button of all("[data-label]")) {
@@ -102,9 +112,9 @@ function setUpForm() {
   one("#other-class")?.addEventListener("keydown", ({ key, target }) => {
     if (key === "Enter" && target.value.trim()) give(target.value.trim(), target.value.trim());
   });
-  one("#tick-all")?.addEventListener("click", () => {
-    const checked = all("[name=also]").some((box) => !box.checked);
-    for (const box of all("[name=also]")) box.checked = checked;
+  one("#cover")?.addEventListener("click", () => {
+    const next = nextToCover();
+    for (const box of next.length ? next : all("[name=also]")) box.checked = next.length > 0;
     saveDraft();
   });
   one("#take-back")?.addEventListener("click", () => takeBack({ ids: [id], back: form.dataset.back }, true));
@@ -132,7 +142,7 @@ function moveInList(step) {
 function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || one("dialog[open]")) return;
-  if (target.matches("input:not([type=checkbox]), select")) {
+  if (target.matches(TYPED_INTO)) {
     if (key === "Escape" || (key === "Enter" && (target.form === form || !target.form))) {
       event.preventDefault();
       target.blur();
@@ -144,28 +154,33 @@ function onKey(event) {
     const control = all("[data-key]").find((each) => each.dataset.key.toLowerCase() === key.toLowerCase());
     if (!control) return;
     event.preventDefault();
-    if (control.matches("input:not([type=checkbox])")) control.focus();
+    if (control.matches(TYPED_INTO)) control.focus();
     else control.click();
   }
 }
 
 // The pulse
 
-async function pulse() {
+async function pulse(query = {}) {
   try {
-    const news = await call("POST", form ? `pulse?${new URLSearchParams({ id })}` : "pulse");
+    const news = await call("POST", `pulse?${new URLSearchParams(form ? { id, ...query } : query)}`);
+    const empty = one("[data-stage]");
+    one("#open-count").textContent = news.open.toLocaleString("en");
     const consequence = "No verdict can be stored, and no new case arrives, until it is back.";
     show(one("#trouble"), news.obstacle && `${news.obstacle}. ${consequence}`);
     if (form) {
       show(one("#holder"), news.holder && `${news.holder} has this case open.`);
       one("#closed").hidden = isSending || form.dataset.state !== "open" || news.state === "open";
-    } else if (news.has_cases && one("[data-awaits-cases]") && !document.activeElement.matches("input")) {
+    } else if (empty && (news.open || news.stage !== empty.dataset.stage) && !document.activeElement.matches("input")) {
       location.replace("./");
     }
   } catch (error) {
     show(one("#trouble"), `${error.message}. What you typed is kept.`);
   }
-  setTimeout(pulse, PULSE_MS);
+}
+
+function keepPulsing() {
+  setTimeout(() => pulse().then(keepPulsing), PULSE_MS);
 }
 
 addEventListener("keydown", onKey);
@@ -173,10 +188,12 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 one("#show-keys").onclick = () => one("#keys").showModal();
 one("#reviewer")?.addEventListener("change", ({ target }) => {
   document.cookie = `streamcost_reviewer=${encodeURIComponent(target.value.trim())}; Max-Age=31536000; SameSite=Lax`;
+  pulse({ was: target.defaultValue }); // Or the old name would go on holding the case.
+  target.defaultValue = target.value.trim();
 });
 for (const row of all(".queue tbody tr")) {
   row.onclick = ({ target }) => target.matches("a") || !getSelection().isCollapsed || row.querySelector("a").click();
 }
 if (form?.elements.note) setUpForm();
 setUpToast();
-setTimeout(pulse, PULSE_MS);
+keepPulsing();
