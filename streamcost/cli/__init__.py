@@ -55,8 +55,9 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--log-format", choices=("text", "json"), default="text", help="default: text")
         return own
 
-    demo = command("demo", "run the whole service on a simulated payment stream")
-    demo.add_argument("--events", type=_count, metavar="N", help="default: 30000, or fewer on a slow machine")
+    demo = command("demo", "run the whole service on a simulated stream")
+    demo.add_argument("--documents", action="store_true", help="route support tickets, instead of payments")
+    demo.add_argument("--events", type=_count, metavar="N", help="default: what takes about 20 seconds")
     demo.add_argument("--stay", action="store_true", help="then open the review desk, until Ctrl-C")
     command("run", "run the daemon until SIGTERM or Ctrl-C", "config")
     command("desk", "serve the review desk until SIGTERM or Ctrl-C", "config")

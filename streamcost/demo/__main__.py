@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from streamcost.demo.export import export
-from streamcost.demo.simulator import CONFIG, DEFAULT_EVENTS, is_payment, simulate
+from streamcost.demo.scenarios import PAYMENTS, TICKETS, Scenario, is_event
 
 
 def main() -> None:
@@ -15,37 +15,36 @@ def main() -> None:
         prog="python -m streamcost.demo",
         description="Print simulated payments and their labels as JSON Lines.",
     )
-    parser.add_argument(
-        "--events", type=int, default=DEFAULT_EVENTS, metavar="N", help="default: %(default)s"
-    )
-    parser.add_argument(
-        "--rate", type=float, metavar="PER_SECOND", help="payments a second; default: no limit"
-    )
+    parser.add_argument("--documents", action="store_true", help="support tickets instead of payments")
+    parser.add_argument("--events", type=int, metavar="N", help="default: 30000 payments, or 4000 tickets")
+    parser.add_argument("--rate", type=float, metavar="PER_SECOND", help="events a second; default: no limit")
     parser.add_argument("--config", action="store_true", help="print the config that fits the stream instead")
     parser.add_argument(
         "--export",
         type=Path,
         metavar="DIR",
-        help="write payments.csv, chargebacks.csv, reviews.csv and live.jsonl there instead",
+        help="write the past there as CSV files, and what follows as live.jsonl, instead",
     )
     arguments = parser.parse_args()
-    if arguments.events < 1 or not (arguments.rate is None or arguments.rate > 0):
+    scenario = TICKETS if arguments.documents else PAYMENTS
+    events = scenario.default_events if arguments.events is None else arguments.events
+    if events < 1 or not (arguments.rate is None or arguments.rate > 0):
         parser.error("--events and --rate must be above 0")
     if arguments.config:
-        print(CONFIG, end="")
+        print(scenario.config, end="")
     elif arguments.export:
         try:
-            export(arguments.export, arguments.events)
+            export(scenario, arguments.export, events)
         except OSError as error:
             parser.exit(1, f"cannot write {error.filename or arguments.export}: {error.strerror}\n")
     else:
-        _print_stream(arguments.events, arguments.rate)
+        _print_stream(scenario, events, arguments.rate)
 
 
-def _print_stream(events: int, rate: float | None) -> None:
+def _print_stream(scenario: Scenario, events: int, rate: float | None) -> None:
     started, sent = time.monotonic(), 0
-    for record in simulate(events):
-        if rate and is_payment(record):
+    for record in scenario.simulate(events, 0, 0):
+        if rate and is_event(record):
             time.sleep(max(0.0, started + sent / rate - time.monotonic()))
             sent += 1
         print(json.dumps(record), flush=rate is not None)

@@ -18,9 +18,10 @@ from rich.live import Live
 
 from streamcost.api import open_engine
 from streamcost.config import Config, parse_config
-from streamcost.demo.simulator import CHARGEBACK_DAYS, CONFIG, DEFAULT_EVENTS, Fields, is_payment, simulate
+from streamcost.demo.scenarios import Scenario, is_event
+from streamcost.demo.simulator import Fields
 from streamcost.demo.transport import MemoryFeed, SimulatedTransport
-from streamcost.demo.view import live_view, progress_line
+from streamcost.demo.view import DemoView
 from streamcost.desk.application import open_desk
 from streamcost.desk.settings import desk_settings
 from streamcost.errors import StreamcostError
@@ -37,16 +38,18 @@ _REDRAW_SECONDS = 0.25
 _LINE_SECONDS = 2.0
 
 
-def run_demo(events: int, deadline: float, console: Console, *, stays: bool = False) -> None:
+def run_demo(
+    scenario: Scenario, events: int, deadline: float, console: Console, *, stays: bool = False
+) -> None:
     """Until the stream ends, `time.monotonic` passes the deadline, or a signal comes.
 
     If it `stays`, the stream then goes on slowly for the desk, until a signal comes.
     """
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamcost-demo-"))
-        config, feed, signalled = parse_config(CONFIG, Path(folder)), MemoryFeed(), threading.Event()
-        records = simulate(events, further=_FURTHER_EVENTS if stays else 0)
-        rate = max(events, DEFAULT_EVENTS) / PACE_SECONDS
+        config, feed, signalled = parse_config(scenario.config, Path(folder)), MemoryFeed(), threading.Event()
+        records = scenario.simulate(events, 0, _FURTHER_EVENTS if stays else 0)
+        rate = max(events, scenario.default_events) / PACE_SECONDS
         transport = SimulatedTransport(config, _until(records, events) if stays else records, rate, feed)
         daemon = Loop(stack.enter_context(open_engine(config, config.state.dir)), transport)
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -59,30 +62,29 @@ def run_demo(events: int, deadline: float, console: Console, *, stays: bool = Fa
         config = replace(config, desk=desk_settings(config))
         url = _on_a_free_port(lambda at: stack.enter_context(_desk(at, feed)), config, "desk", console)
         console.print(f"Review desk: {url}")
-        with _display(console, events, transport) as display:
+        with _display(console, DemoView(scenario, events), transport) as display:
             status = _watch(daemon, lambda: signalled.is_set() or time.monotonic() > deadline, display)
-        show(_summary(status, events, deadline), Console(highlight=False))
+        show(_summary(scenario, status, events, deadline), Console(highlight=False))
 
         if stays and not signalled.is_set():
-            console.print(f"\nThe payments go on slowly. Review them at {url}, and end with Ctrl-C.")
+            console.print(f"\nThe {scenario.noun} go on slowly. Review them at {url}, and end with Ctrl-C.")
             _open_in_browser(url)
             slowly = SimulatedTransport(config, records, _SLOW_RATE, feed)
             _watch(Loop(daemon.stored, slowly), signalled.is_set, lambda _: daemon.vitals.beat(None))
 
 
-def _until(records: Iterator[Fields], payments: int) -> Iterator[Fields]:
-    while payments:
+def _until(records: Iterator[Fields], events: int) -> Iterator[Fields]:
+    while events:
         yield (record := next(records))
-        payments -= is_payment(record)
+        events -= is_event(record)
 
 
-def _summary(status: Status, events: int, deadline: float) -> Summary:
+def _summary(scenario: Scenario, status: Status, events: int, deadline: float) -> Summary:
     notes = ["the data was simulated; try `streamcost replay` on a file of your own"]
     if status.events < events:
         cause = ", to end within a minute" if time.monotonic() > deadline else ""
-        notes.insert(0, f"stopped after {status.events:,} of {events:,} payments{cause}")
-    delay = "within hours from reviewers, and as chargebacks after {} to {} days".format(*CHARGEBACK_DAYS)
-    return summarize(status, RunRemarks(delay, resumed=False, notes=notes))
+        notes.insert(0, f"stopped after {status.events:,} of {events:,} {scenario.noun}{cause}")
+    return summarize(status, RunRemarks(scenario.label_delay, resumed=False, notes=notes))
 
 
 def _on_a_free_port(serve: Callable[[Config], str], config: Config, section: str, console: Console) -> str:
@@ -126,11 +128,11 @@ def _watch(daemon: Loop, is_over: Callable[[], bool], display: Callable[[Status]
 
 @contextmanager
 def _display(
-    console: Console, events: int, transport: SimulatedTransport
+    console: Console, view: DemoView, transport: SimulatedTransport
 ) -> Iterator[Callable[[Status], None]]:
     if console.is_interactive:
         with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-            yield lambda status: live.update(live_view(status, events, transport.latest_flags), refresh=True)
+            yield lambda status: live.update(view.live(status, transport.latest_flags), refresh=True)
         console.print()
         return
     next_line = 0.0
@@ -138,7 +140,7 @@ def _display(
     def print_line(status: Status) -> None:
         nonlocal next_line
         if time.monotonic() >= next_line:
-            console.print(progress_line(status, events))
+            console.print(view.line(status))
             next_line = time.monotonic() + _LINE_SECONDS
 
     yield print_line

@@ -142,7 +142,7 @@ def simulate(events: int, seed: int = 0, further: int = 0) -> Iterator[Fields]:
 
 def true_payments(events: int, seed: int = 0, further: int = 0) -> Iterator[tuple[float, Fields, bool]]:
     """Each payment's time in seconds, its fields, and whether it is a fraud."""
-    rng, now = random.Random(seed), min(_START, _LATEST_END - events * _SECONDS_APART)
+    rng, now = random.Random(seed), start_time(events * _SECONDS_APART)
     wealth = [rng.lognormvariate(0, _CARD_SPREAD) for _ in range(_CARDS)]
     for index in range(events + further):
         now += rng.expovariate(1 / _SECONDS_APART)
@@ -157,8 +157,13 @@ def true_payments(events: int, seed: int = 0, further: int = 0) -> Iterator[tupl
         yield now, payment | _vendor(payment, rng), habits is not _CUSTOMER
 
 
+def start_time(seconds: float) -> float:
+    """When a simulated stream of this length begins."""
+    return min(_START, _LATEST_END - seconds)
+
+
 def drift_at(events: int) -> int:
-    """How many payments come before stolen cards give way to hijacked accounts."""
+    """How many events come before the stream changes, as when stolen cards give way to hijacked accounts."""
     return events // 2
 
 
@@ -172,7 +177,7 @@ def _payment(key: str, time: float, habits: _Habits, rng: random.Random) -> Fiel
 
     return {
         "id": key,
-        "time": _iso(time),
+        "time": iso_time(time),
         "amount": round(around(habits.amount, _AMOUNT_SPREAD), 2),
         "merchant": rng.choices(_MERCHANTS, habits.merchants)[0],
         "country": rng.choices(_COUNTRIES, habits.countries)[0],
@@ -206,14 +211,14 @@ def _labels(
     if payment["vendor_decision"] == "review":
         is_stopped = is_fraud != (rng.random() < _WRONG_VERDICTS)
         time = now + _HOUR_SECONDS * rng.uniform(*VERDICT_HOURS)
-        yield time, {"reviewed_at": _iso(time), "verdict": "fraud" if is_stopped else "legit"}
+        yield time, {"reviewed_at": iso_time(time), "verdict": "fraud" if is_stopped else "legit"}
     if not is_stopped and (is_fraud or rng.random() < _WRONG_CHARGEBACKS):
         time = now + _DAY_SECONDS * rng.uniform(*CHARGEBACK_DAYS)
-        yield time, {"reported_at": _iso(time), "status": "opened"}
+        yield time, {"reported_at": iso_time(time), "status": "opened"}
         if not is_fraud:
             time += _DAY_SECONDS * rng.uniform(0.5, 1)
-            yield time, {"reported_at": _iso(time), "status": "reversed"}
+            yield time, {"reported_at": iso_time(time), "status": "reversed"}
 
 
-def _iso(time: float) -> str:
+def iso_time(time: float) -> str:
     return datetime.datetime.fromtimestamp(int(time), datetime.UTC).isoformat()

@@ -41,7 +41,7 @@ class MemoryFeed(Feed, Inlet):
 
 
 class SimulatedTransport(Transport):
-    """Hands out JSON records, as a broker would, at about `rate` payments a second."""
+    """Hands out JSON records, as a broker would, at about `rate` events a second."""
 
     def __init__(self, config: Config, records: Iterator[Fields], rate: float, feed: MemoryFeed) -> None:
         self._decoder, self._feed = Decoder(config), feed

@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from streamcost.cli import demo, main
+from streamcost.demo import tickets
 from streamcost.demo.simulator import CONFIG, simulate
 from streamcost.report.wording import money
 from tests.support.streams import run
@@ -24,7 +26,10 @@ def own_port(monkeypatch):
     """Gives the demo a port that this test holds, in place of the usual one."""
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = holder.getsockname()[1]
-        monkeypatch.setattr("streamcost.demo.run.CONFIG", f'{CONFIG}[http]\nlisten = "127.0.0.1:{port}"')
+        listen = f'[http]\nlisten = "127.0.0.1:{port}"\n[desk]\nlisten = "127.0.0.1:0"'
+        for name in ("PAYMENTS", "TICKETS"):
+            scenario = getattr(demo, name)
+            monkeypatch.setattr(demo, name, replace(scenario, config=scenario.config + listen))
         yield port
 
 
@@ -50,6 +55,19 @@ def test_only_the_default_stream_is_cut_short_when_time_runs_out(monkeypatch, ca
     assert "of 30,000 payments, to end within a minute" in capsys.readouterr().out
     assert main(["demo", "--events", "1500"]) == 0
     assert "1,500 events" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("own_port")
+def test_the_demo_for_documents_routes_tickets_and_hands_the_doubtful_to_a_person(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # The live view is drawn only in a terminal.
+    monkeypatch.setenv("TERM", "xterm")
+    assert main(["demo", "--documents", "--events", "600"]) == 0
+    out, err = capsys.readouterr()
+    status = run(list(tickets.simulate(600)), tickets.CONFIG).status
+    assert status.ours.saved > 0
+    assert 0 < status.flags < 300
+    assert f"Saved {money(status.ours.saved)} " in out
+    assert re.search(r"t\d+ +(billing|delivery|returns|login|security) \d+\.\d%", err)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
