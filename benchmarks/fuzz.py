@@ -18,9 +18,9 @@ import msgspec
 with atheris.instrument_imports(include=["streamcost"]):
     from streamcost.config import parse_config
     from streamcost.config.duration import Duration
+    from streamcost.config.numbers import parse_number
     from streamcost.errors import ConfigError, InputError
     from streamcost.events.decoder import Decoder
-    from streamcost.events.numbers import parse_number
     from streamcost.events.parse import BadRecord
     from streamcost.events.records import Record
     from streamcost.events.times import read_time

@@ -7,18 +7,20 @@ import math
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.lists import listed_form
+from streamcost.config.numbers import TOTAL, parse_number
 
 FIRST_CLASS = 2
 """The lowest key of a class, so that none is taken for the label 0 or 1. Part of the state format."""
 MOST_CLASSES, LONGEST_NAME = 1_000, 200
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_WIDEST_TITLE = 2
+"""The most cells in a line above the table, such as "Exported" and a date."""
 
 
 def class_key(name: str) -> int:
@@ -57,27 +59,19 @@ class CostTable:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read the text of a CSV file. Its first row names the actions, and its first column the classes."""
-        text = re.sub(r"\Asep=.\n", "", text).lstrip("\n")
-        try:
-            separator = _separator(text)
-            rows = [list(map(str.strip, row)) for row in csv.reader(io.StringIO(text), delimiter=separator)]
-        except csv.Error as error:
-            raise ValueError(f"is not CSV: {error}") from None
-        rows = [row for row in map(_without_blank_end, rows) if row]
+        separator, rows = _rows(re.sub(r"\Asep=.\n", "", text))
         if len(rows) < 2:
             raise ValueError("needs a row that names the actions, and a row for each class")
         (_, *actions), classes = rows[0], [row[0] for row in rows[1:]]
         for row in rows[1:]:
             if len(row) - 1 != len(actions):
                 raise ValueError(f"has {len(row) - 1} costs for {row[0]!r}, but {len(actions)} actions")
-        costs = [
-            [
-                _cost(_with_point(cell, separator), row[0], action)
-                for cell, action in zip(row[1:], actions, strict=True)
-            ]
-            for row in rows[1:]
-        ]
-        return cls(classes, actions, np.array(costs))
+        numbers = _Numbers([cell for row in rows[1:] for cell in row[1:]], separator)
+        costs = np.array(
+            [[numbers.cost(*each, row[0]) for each in zip(row[1:], actions, strict=True)] for row in rows[1:]]
+        )
+        height, width = _without_total(classes, costs), _without_total(actions, costs.T)
+        return cls(classes[:height], actions[:width], costs[:height, :width])
 
     @classmethod
     def of_tables(cls, rows: Mapping[str, object]) -> Self:
@@ -86,8 +80,9 @@ class CostTable:
         if len(tables) < len(rows) or not rows:
             raise ValueError("needs a table for each class, with the cost of each action")
         actions = list(dict.fromkeys(action for row in tables.values() for action in row))
+        cost = _Numbers([], ",").cost
         costs = [
-            [_cost(row.get(action, ""), name, action) for action in actions] for name, row in tables.items()
+            [cost(row.get(action, ""), action, name) for action in actions] for name, row in tables.items()
         ]
         return cls(list(tables), actions, np.array(costs))
 
@@ -102,34 +97,63 @@ class CostTable:
         return f"CostTable({self.digest:08x})"
 
 
-def _separator(text: str) -> str:
-    """The separator that splits the first line into most cells."""
-    header = text.partition("\n")[0]
-    return max(",;\t", key=lambda each: len(next(csv.reader([header], delimiter=each), ())))
+class _Numbers:
+    """Reads a table's cells as costs. Those that show a decimal mark decide for those that fit both."""
+
+    def __init__(self, cells: Sequence[str], separator: str) -> None:
+        self._numbers = {cell: parse_number(cell) for cell in set(cells)}
+        numbers = list(filter(None, self._numbers.values()))
+        self._marks = {mark for number in numbers if len(number.values) == 1 for mark in number.values}
+        self._separator = separator
+        if len(currencies := sorted({number.unit for number in numbers if number.is_currency})) > 1:
+            raise ValueError(f"has costs in {' and '.join(currencies)}; give them all in one currency")
+
+    def cost(self, cell: object, action: str, name: str) -> float:
+        if isinstance(cell, int | float) and not isinstance(cell, bool) and math.isfinite(cell):
+            return float(cell)
+        number = self._numbers.get(text := str(cell)) or parse_number(text)
+        if number is None or (number.unit and not number.is_currency):
+            raise ValueError(f"has {cell!r} as the cost of {action!r} on {name!r}, where a number is needed")
+        if len(values := set(number.values.values())) == 1:
+            return float(values.pop())
+        if len(self._marks) == 1:
+            return float(number.values[min(self._marks)])
+        if (usual := "," if self._separator == ";" else ".") in text:
+            return float(number.values[usual])
+        raise ValueError(
+            f"has {cell!r} as the cost of {action!r} on {name!r}, which may be {min(values):g} or "
+            f"{max(values):g}; write it without a mark between thousands"
+        )
 
 
-def _without_blank_end(row: list[str]) -> list[str]:
+def _rows(text: str) -> tuple[str, list[list[str]]]:
+    """The separator that splits most lines, and the rows under it, without any titles above the table."""
+    try:
+        readings = {
+            separator: [_trimmed(row) for row in csv.reader(io.StringIO(text), delimiter=separator)]
+            for separator in "\t;,"
+        }
+    except csv.Error as error:
+        raise ValueError(f"is not CSV: {error}") from None
+    separator = max(readings, key=lambda each: sum(len(row) > 1 for row in readings[each]))
+    rows = list(filter(None, readings[separator]))
+    narrowest = min(max(map(len, rows), default=0), _WIDEST_TITLE + 1)
+    return separator, list(dropwhile(lambda row: len(row) < narrowest, rows))
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    row = list(map(str.strip, row))
     while row and not row[-1]:
         row.pop()
     return row
 
 
-def _with_point(cell: str, separator: str) -> str:
-    """A number with a decimal comma, written with a point. "1,500" is clear only between semicolons."""
-    is_decimal = _DECIMAL_COMMA.fullmatch(cell) and (separator == ";" or not _THOUSANDS.fullmatch(cell))
-    return cell.replace(",", ".") if is_decimal else cell
-
-
-def _cost(cell: object, name: str, action: str) -> float:
-    try:
-        cost = float(str(cell))
-    except ValueError:
-        cost = math.nan
-    if not math.isfinite(cost):
-        raise ValueError(
-            f"has {cell!r} as the cost of {action!r} on {name!r}, where a plain number is needed"
-        )
-    return cost
+def _without_total(names: Sequence[str], costs: NDArray[np.float64]) -> int:
+    """How many rows there are, less a last one that is called a total and holds the others' sums."""
+    is_total = (
+        len(names) > 1 and TOTAL.fullmatch(names[-1]) and np.allclose(costs[:-1].sum(axis=0), costs[-1])
+    )
+    return len(names) - 1 if is_total else len(names)
 
 
 def _places(names: Sequence[str], kind: str) -> dict[int, int]:

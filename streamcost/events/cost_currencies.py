@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from streamcost.config import Config
+from streamcost.config.currencies import currency_named, may_be_same
 from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
+from streamcost.config.numbers import currency_of
 from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.errors import ConfigError
-from streamcost.events.currencies import currency_named, may_be_same
-from streamcost.events.numbers import currency_of
 from streamcost.events.operands import Rows
 from streamcost.events.parse import BadRecord, Faults
 

@@ -17,6 +17,7 @@ from streamcost.config import Config
 from streamcost.config.expression import Expression
 from streamcost.config.lists import listed_form
 from streamcost.config.names import canonical, suggestion
+from streamcost.config.numbers import parse_number
 from streamcost.config.syntax import (
     PREVIOUS_TEXT,
     TEXT_FUNCTIONS,
@@ -34,7 +35,6 @@ from streamcost.config.syntax import (
 from streamcost.events import text_functions
 from streamcost.events.decimals import connect_decimal, how_to_decode, is_base64_decimal
 from streamcost.events.features import Floats, Mask
-from streamcost.events.numbers import parse_number
 from streamcost.events.operands import LACKING, Rows, compared_text, mark_of
 from streamcost.events.places import km_between, points
 from streamcost.events.scalars import read_amount

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from itertools import takewhile
 
-from streamcost.events.numbers import parse_number
+from streamcost.config.numbers import parse_number
 from streamcost.events.scalars import spelled_out
 from streamcost.events.times import (
     EPOCH,

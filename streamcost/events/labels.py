@@ -120,6 +120,8 @@ class ClassLabels:
         if table is None:
             return key, name
         if key not in table.rows:
+            if _is_blank_from_r(name):
+                return None
             hint = suggestion(name, table.classes) or "; give it a row there, or name it in event.unlabelled"
             raise ValueError(f"{reprlib.repr(written)} is no class of classes.costs{hint}")
         return key, table.classes[table.rows[key]]
@@ -161,6 +163,8 @@ class TagLabels:
         if not isinstance(items := unquoted(listed), list):
             if not spelled_out(listed) or self._words.is_unlabelled(listed):
                 return {}
+            if _is_blank_from_r(listed) and listed_form(listed) not in self._names:
+                return {}
             items = self._names_in(listed) if isinstance(listed, str) else [listed]
         if not all(isinstance(item, str | int | float | None) for item in items):
             raise ValueError(f"{self._list!r}: a list of tags has to hold strings or numbers")
@@ -185,6 +189,11 @@ def yes_or_no_of(config: Config) -> LabelWords:
     """The words of a baseline's answer, or of a source's value. Neither is a class that "*" stands for."""
     event = config.event
     return LabelWords(event.positive, () if event.negative == ANY_OTHER else event.negative)
+
+
+def _is_blank_from_r(value: object) -> bool:
+    """Whether the value is R's NA. That is a blank unless a class or a tag has this name."""
+    return isinstance(value, str) and value.strip() == "NA"
 
 
 def _stated_value(block: Block) -> str | int | None:

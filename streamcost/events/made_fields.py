@@ -9,13 +9,13 @@ from streamcost.config import Config
 from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
+from streamcost.config.numbers import currency_of
 from streamcost.config.syntax import Choice, Field, gives_text
 from streamcost.events.blocks import Block
 from streamcost.events.cost_currencies import currency_parts
 from streamcost.events.evaluate import Evaluator
 from streamcost.events.joined_times import in_calendar_order, joined_time
 from streamcost.events.layout import ABSENT, Layouts
-from streamcost.events.numbers import currency_of
 from streamcost.events.operands import Rows
 from streamcost.events.records import DESK
 from streamcost.events.table import Column

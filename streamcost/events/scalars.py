@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamcost.config.codes import plain_code
-from streamcost.events.numbers import IDENTIFIER, read_written
+from streamcost.config.numbers import IDENTIFIER, read_written
 from streamcost.events.values import is_missing, read_number
 
 _ID_LINES = re.compile(r"(?:[A-Za-z_-]*[0-9][\w-]*\n)*", re.ASCII)

@@ -9,9 +9,9 @@ from itertools import islice
 
 import msgspec
 
+from streamcost.config.currencies import may_be_same
+from streamcost.config.numbers import WrittenNumber, parse_number
 from streamcost.errors import InputError
-from streamcost.events.currencies import may_be_same
-from streamcost.events.numbers import WrittenNumber, parse_number
 from streamcost.events.values import read_number
 from streamcost.files.context import ReadContext
 

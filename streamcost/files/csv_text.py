@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from streamcost.config.names import canonical
-from streamcost.events.numbers import parse_number
+from streamcost.config.numbers import TOTAL, parse_number
 from streamcost.events.records import Unreadable
 from streamcost.events.table import Table
 from streamcost.events.values import read_number
@@ -29,9 +29,6 @@ _UNITS_SAMPLE_ROWS = 4
 _MIN_UNITS_SAMPLE_ROWS = 3
 # How much of a skipped row a note quotes, so that it fits on a line.
 _QUOTED_CHARACTERS = 80
-_TOTAL = re.compile(
-    r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt\w*:?|totale?:?|totaal:?|合計|合计|итого:?", re.I
-)
 # A Markdown code fence, or the row count that SQL clients print.
 _FOOTER = re.compile(r"```|\(\d+ rows?(?: affected)?\)")
 _UNIT = re.compile(r"\D{0,12}")
@@ -202,7 +199,7 @@ def _is_total(row: Row | Unreadable) -> bool:
     if isinstance(row, Unreadable):
         return False
     word, *rest = (cell.strip() for cell in row if cell.strip())
-    return bool(_TOTAL.fullmatch(word)) and len(rest) + 1 < len(row) and all(map(parse_number, rest))
+    return bool(TOTAL.fullmatch(word)) and len(rest) + 1 < len(row) and all(map(parse_number, rest))
 
 
 def _is_units(start: Rows) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from streamcost.config.names import canonical
-from streamcost.events.numbers import parse_number
+from streamcost.config.numbers import parse_number
 from streamcost.files.context import ReadContext
 from streamcost.files.dialect import Dialect, Row, dialect_for
 

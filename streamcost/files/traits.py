@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 
 from streamcost.config import Config
 from streamcost.config.names import canonical
+from streamcost.config.numbers import currency_of
 from streamcost.events.cost_currencies import unconverted_fields, usual_currency
 from streamcost.events.decoder import Decoder
-from streamcost.events.numbers import currency_of
 from streamcost.events.parse import BadRecord, parse
 from streamcost.events.table import Table
 from streamcost.events.traits import ColumnTraits

@@ -109,7 +109,7 @@ def _says_not_known(value: str) -> bool:
 
 def is_not_known(value: str) -> bool:
     """Whether a value says no more than "not known". Among many classes, "pending_transfer" is one."""
-    return not value.strip("?-–—.") or bool(_NOT_KNOWN.fullmatch(" ".join(words_of(value))))
+    return value.strip("?-–—.") in ("", "NA") or bool(_NOT_KNOWN.fullmatch(" ".join(words_of(value))))
 
 
 def known_values(column: ColumnProfile) -> list[str]:

@@ -11,9 +11,9 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from streamcost.config.numbers import currency_of
 from streamcost.events.cost_currencies import CURRENCY_PART, MIXED_SHARE
 from streamcost.events.features import Mask
-from streamcost.events.numbers import currency_of
 from streamcost.events.scalars import read_amount, read_string, spelled_out
 from streamcost.events.times import AmbiguousDate, read_time
 from streamcost.guess.zones import without_zone

@@ -4,14 +4,14 @@ import collections
 from collections.abc import Iterator
 
 from streamcost.config import Config
+from streamcost.config.currencies import may_be_same
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical
+from streamcost.config.numbers import currency_of
 from streamcost.engine.outputs import EventsScored
 from streamcost.events.batch import Batch
 from streamcost.events.cost_currencies import currency_parts, how_to_convert
-from streamcost.events.currencies import may_be_same
 from streamcost.events.decimals import how_to_decode, is_base64_decimal
-from streamcost.events.numbers import currency_of
 from streamcost.monitor.base import Monitor, Review, Seen
 from streamcost.monitor.findings import Findings, Problem
 

@@ -127,6 +127,8 @@ def test_a_label_that_is_an_id_makes_no_more_than_the_most_classes():
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        "Costs of routing, 2026\nExported,2026-01-05\n\n" + CLEAN + "Total,2,9.5,2\n",
+        "class;ham;spam;person;Summe\nham;0 €;9,50 €;1,00 €;10,5\nspam;2 €;- €;1 €;3\n",
         ',"ham", spam ,person,,\n\nham,0,"9,5",1,,\nspam,2.0,0,1,,\n,,,,,\n',
     ],
 )
@@ -139,11 +141,30 @@ def test_a_table_as_spreadsheets_save_it_is_the_same(tmp_path, content):
 
 
 @pytest.mark.parametrize(
+    "content",
+    ['x,a,total\na,(0.5),"1,250"\ntotal,"1,500.5",0', "x;a;total\na;−0,5;1.250\ntotal;1\xa0500,5;0"],
+)
+def test_a_table_may_have_gains_thousands_and_a_class_that_is_called_total(tmp_path, content):
+    assert table_of(tmp_path, content) == (("a", "total"), ("a", "total"), [[-0.5, 1250], [1500.5, 0]])
+
+
+def test_the_na_of_r_is_no_label_where_the_table_has_no_such_class():
+    driver = quick_run([{"text": "hello", "label": "NA"}], toml_of("classes"))
+    assert (len(driver.predictions), driver.status.money.classes.events) == (1, 0)
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "needs a row that names the actions"),
         (CLEAN.replace("9.5", ""), "has '' as the cost of 'spam' on 'ham'"),
         (CLEAN.replace("9.5", '"1,500"'), "has '1,500' as the cost"),
+        ("class;a;b\na;0;1.500\nb;1;0", "has '1.500' as the cost of 'b' on 'a', which may be 1.5 or 1500"),
+        (CLEAN.replace("9.5", "9%"), "has '9%' as the cost"),
+        (
+            CLEAN.replace("9.5", "$9").replace("2", "£2"),
+            "has costs in . and .; give them all in one currency",
+        ),
         (CLEAN.replace("9.5,", ""), "has 2 costs for 'ham', but 3 actions"),
         (CLEAN + "Ham,0,1,1", "has the class 'ham' twice"),
         ("class,x,y\na,0,1\nb,1,0", "has no column that is named like a row"),

@@ -36,6 +36,8 @@ def labelled(driver):
         ("angry|urgent", 1, 1),
         ("['angry']", 0, 1),
         ("['urgent' 'angry']", 1, 1),
+        ('c("angry", "other")', 0, 1),
+        ("other;urgent, angry", 1, 1),
         ("[]", 0, 0),
         ("not urgent", 0, 0),
     ],
@@ -48,12 +50,20 @@ def test_a_list_answers_every_tag_however_it_is_written(label, urgent, angry):
     )
 
 
-@pytest.mark.parametrize("label", [None, "", "N/A", "pending", ["pending"]])
+@pytest.mark.parametrize("label", [None, "", "N/A", "NA", "pending", ["pending"]])
 def test_a_blank_or_an_unlabelled_word_answers_none(label):
     driver = quick_run(
         [{"text": "hello", "label": label}], toml_of("tags", event={"unlabelled": ["pending"]})
     )
     assert (len(driver.predictions), labelled(driver)) == (1, {"urgent": 0, "angry": 0})
+
+
+@pytest.mark.parametrize("label", ["kids' toys|Food, drink", """["kids' toys" 'Food, drink']"""])
+def test_a_name_with_a_comma_or_an_apostrophe_stays_whole_in_a_list(label):
+    tags = """tags = { Food = {}, "kids' toys" = {}, "Food, drink" = {} }"""
+    config = f"{tags}\ncosts = {{ false_negative = 5, false_positive = 1 }}"
+    driver = quick_run([{"text": "hello", "label": label}], config)
+    assert positives(driver) == {"Food": 0, "kids' toys": 1, "Food, drink": 1}
 
 
 def test_a_label_may_have_the_fields_of_only_some_tags_and_leaves_the_others_as_they_are():

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from streamcost.events.currencies import ATTACHED_CURRENCY, CURRENCY, currency_named, may_be_same
+from streamcost.config.currencies import ATTACHED_CURRENCY, CURRENCY, currency_named, may_be_same
 
 # No written number is longer. The bound keeps the patterns from running over long text.
 _LONGEST_NUMBER = 60
@@ -13,6 +13,10 @@ IDENTIFIER = re.compile(
     rf"(?!{ATTACHED_CURRENCY})[A-Za-z][A-Za-z_-]*[0-9]|[0-9]++(?![eE]|{ATTACHED_CURRENCY})[A-Za-z]"
 )
 """How most ids begin, and no number does: "card_7", "7f3a"."""
+TOTAL = re.compile(
+    r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt\w*:?|totale?:?|totaal:?|合計|合计|итого:?", re.I
+)
+"""What a spreadsheet calls a row of sums."""
 _SIDE = r"(?:D[Rr]|dr|D[Bb]|C[Rr]|cr|(?i:debit|credit))\.?"
 _CREDITS = ("C", "c", "H")
 _LETTERS_OF_A_NUMBER = re.compile(rf"{CURRENCY}|{_SIDE} ")
