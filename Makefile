@@ -3,11 +3,14 @@ KAFKA_PORT ?= 9092
 BIN := .venv/bin
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist worksteal
 
-.PHONY: demo kafka test quick lint
+.PHONY: demo tickets kafka test quick lint
 
 # It stays for the desk only on a terminal, where somebody can end it.
 demo: .venv/.run
 	$(BIN)/streamcost demo $$(test -t 0 -a -t 1 && echo --stay)
+
+tickets: .venv/.run
+	$(BIN)/streamcost demo --documents $$(test -t 0 -a -t 1 && echo --stay)
 
 kafka: .venv/.run
 	$(BIN)/python -m tests.support.apache_kafka --port $(KAFKA_PORT)

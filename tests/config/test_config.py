@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from streamcost import Stream
 from streamcost.config import Config, load_config, parse_config
 from streamcost.config.duration import Duration
 from streamcost.errors import ConfigError
@@ -89,6 +90,16 @@ def test_cost_arithmetic(formula, cost):
 def test_the_examples_score_their_kind_of_event(example, event):
     [prediction] = run([event], (ROOT / "config" / f"{example}.toml").read_text()).predictions
     assert prediction.id == "p1"
+
+
+@pytest.mark.parametrize(
+    ("example", "label", "action"),
+    [("classes", {"queue": "login"}, "person"), ("tags", {"breaks": []}, "pass")],
+)
+def test_the_examples_for_classes_and_tags_score_and_book_their_kind_of_event(example, label, action):
+    with Stream(ROOT / "config" / f"{example}.toml") as stream:
+        [prediction] = stream.process([{"time": "2026-01-05", "body": "Let me in", "plan": "basic"} | label])
+    assert (prediction["action"], stream.summary()["labels"]) == (action, 1)
 
 
 def test_every_key_is_documented():
