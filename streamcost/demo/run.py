@@ -33,7 +33,7 @@ from streamcost.serve.loop import Loop
 
 PACE_SECONDS = 20
 """The default stream is spread over so long, to leave time for a look at it."""
-_SLOW_RATE, _FURTHER_EVENTS = 3, 200_000
+_FURTHER_EVENTS = 200_000
 _REDRAW_SECONDS = 0.25
 _LINE_SECONDS = 2.0
 
@@ -69,7 +69,7 @@ def run_demo(
         if stays and not signalled.is_set():
             console.print(f"\nThe {scenario.noun} go on slowly. Review them at {url}, and end with Ctrl-C.")
             _open_in_browser(url)
-            slowly = SimulatedTransport(config, records, _SLOW_RATE, feed)
+            slowly = SimulatedTransport(config, records, scenario.slow_rate, feed)
             _watch(Loop(daemon.stored, slowly), signalled.is_set, lambda _: daemon.vitals.beat(None))
 
 

@@ -15,6 +15,8 @@ class Scenario:
     """What its events are called."""
     config: str
     default_events: int
+    slow_rate: float
+    """Events a second while the demo stays for the desk. Labels then leave time to review a case."""
     simulate: Callable[[int, int, int], Iterator[Fields]]
     """Gives the records for a number of events, a seed, and a number of further events."""
     label_files: Mapping[str, str]
@@ -34,6 +36,7 @@ PAYMENTS = Scenario(
     noun="payments",
     config=simulator.CONFIG,
     default_events=simulator.DEFAULT_EVENTS,
+    slow_rate=3,
     simulate=simulator.simulate,
     label_files={"reported_at": "chargebacks", "reviewed_at": "reviews"},
     label_delay="within hours from reviewers, and as chargebacks after {} to {} days".format(
@@ -51,6 +54,7 @@ TICKETS = Scenario(
     noun="tickets",
     config=tickets.CONFIG,
     default_events=tickets.DEFAULT_EVENTS,
+    slow_rate=0.3,
     simulate=tickets.simulate,
     label_files={"closed_at": "closed"},
     label_delay="as tickets were closed, after {} to {} hours".format(*tickets.CLOSING_HOURS),

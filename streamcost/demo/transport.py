@@ -1,6 +1,7 @@
 """The simulated stream, as the daemon's transport and as the desk's feed."""
 
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from streamcost.config import Config
+from streamcost.demo.scenarios import is_event
 from streamcost.demo.simulator import Fields
 from streamcost.desk.feeds import Feed
 from streamcost.engine import Outputs
@@ -45,9 +47,9 @@ class SimulatedTransport(Transport):
 
     def __init__(self, config: Config, records: Iterator[Fields], rate: float, feed: MemoryFeed) -> None:
         self._decoder, self._feed = Decoder(config), feed
-        self._records, self._offsets = map(msgspec.json.encode, records), itertools.count()
-        self._seconds_apart = 1 / rate  # Labels are few.
-        self._at_once = min(_MAX_POLL_RECORDS, round(rate))
+        self._records, self._offsets = records, itertools.count()
+        self._seconds_apart = 1 / rate
+        self._at_once = min(_MAX_POLL_RECORDS, math.ceil(rate))
         self._due = time.monotonic()
         self.latest_flags: tuple[Prediction, ...] = ()
         """Replaced as a whole, so any thread may read it."""
@@ -56,8 +58,9 @@ class SimulatedTransport(Transport):
         time.sleep(min(timeout, max(0.0, self._due - time.monotonic())))
         if time.monotonic() < self._due:
             return EMPTY
-        values = list(itertools.islice(self._records, self._at_once))
-        self._due += len(values) * self._seconds_apart
+        records = list(itertools.islice(self._records, self._at_once))
+        self._due += sum(map(is_event, records)) * self._seconds_apart
+        values = list(map(msgspec.json.encode, records))
         self.ended = not values
         self._feed.scored.extend(values)
         values += (self._feed.verdicts.popleft() for _ in range(len(self._feed.verdicts)))

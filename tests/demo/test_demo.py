@@ -63,9 +63,10 @@ def test_the_demo_for_documents_routes_tickets_and_hands_the_doubtful_to_a_perso
     monkeypatch.setenv("TERM", "xterm")
     assert main(["demo", "--documents", "--events", "600"]) == 0
     out, err = capsys.readouterr()
-    status = run(list(tickets.simulate(600)), tickets.CONFIG).status
+    driver = run(list(tickets.simulate(600)), tickets.CONFIG)
+    status, flags = driver.status, [prediction.flag for prediction in driver.predictions]
     assert status.ours.saved > 0
-    assert 0 < status.flags < 300
+    assert 0 < sum(flags[-100:]) < sum(flags[:100]) / 2
     assert f"Saved {money(status.ours.saved)} " in out
     assert re.search(r"t\d+ +(billing|delivery|returns|login|security) \d+\.\d%", err)
 
