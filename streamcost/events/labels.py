@@ -67,6 +67,8 @@ def items_of(label: object) -> list[Any]:
         return [label]
     if bracketed := _BRACKETED.fullmatch(text := label.strip()):
         items = ["".join(groups) for groups in _ITEM.findall(bracketed[1])]
+    elif text.startswith("<") and text.endswith(">"):
+        items = text[1:-1].split("><")
     else:
         items = text.split(next((mark for mark in "\n|;" if mark in text), ","))
     return [item.strip() for item in items if item.strip()]
@@ -168,6 +170,8 @@ class TagLabels:
             items = self._names_in(listed) if isinstance(listed, str) else [listed]
         if not all(isinstance(item, str | int | float | None) for item in items):
             raise ValueError(f"{self._list!r}: a list of tags has to hold strings or numbers")
+        if len(items) > 2 and set(items) <= {0, 1}:
+            raise ValueError(f"{self._list!r}: a list of 0s and 1s names no tag; list those that apply")
         if items and all(map(self._words.is_unlabelled, items)):
             return {}
         found = {listed_form(spelled_out(item)) for item in items}

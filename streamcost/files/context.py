@@ -102,6 +102,8 @@ class ReadContext:
         """The fields that are never numbers, whatever they look like."""
         event, sources = self.config.event, self._sources
         names = _canonical(event.id, *(source.id for source in sources), *event.text, *event.categories)
+        if self.config.classes or self.config.tags:  # "3,7" is two tags, and the class "1.10" is not "1.1".
+            names |= _canonical(event.label, *(source.label for source in sources))
         formulas = Lineage(self.config).formulas
         for name, formula in formulas.items():
             match formula.root:

@@ -45,6 +45,14 @@ def assign_label(
         )
     elif others:
         warnings.append(f"{name} was taken for the label; check event.label{others}")
+    if not question.has_tags and not any(column.is_text for column in event.unassigned):
+        warnings.append(
+            f"{name} was taken for one of {len(counts):,} classes. To flag just one instead, name it in "
+            'event.positive, set event.negative = "*", and replace [classes] with [costs]'
+        )
+    phrases = [words for words in map(str.split, counts) if len(words) > 1]
+    if 2 * sum(all(word in counts for word in words) for words in phrases) > len(phrases):
+        warnings.append(f"{name} seems to hold several tags with spaces between them; put commas there")
     blanks = label.texts.count("")
     if question.has_tags and blanks and not is_apart and frozenset() not in question.answers:
         warnings.append(

@@ -28,7 +28,7 @@ _SUBJECT_NAMES = (
     "section sentiment folder kategorie categorie catégorie categoria categoría thema abteilung"
 )
 # Beside a hint, these leave its meaning as it is: "true_label", "class_name", but not "travel_class".
-_FILLERS = "true gold final correct actual assigned id name names text"
+_FILLERS = "true gold final correct actual assigned id index name names text"
 _DECISION_NAMES = "outcome verdict relevant included"
 _MIN_CLASSES = 3
 # With fewer rows for each value, a column holds names or ids.

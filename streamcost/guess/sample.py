@@ -23,7 +23,8 @@ MAX_RECORDS = 50_000
 _MAX_CELLS = 1_000_000
 _MAX_CHARACTERS = 30_000_000
 # Any stated format keeps the reader from converting dates, so that their format can be guessed here.
-_KEEP_DATES = '[event]\ntime_format = "%%"\n'
+# A list of numbered tags, such as "3,7", is kept from being read as a number.
+_AS_WRITTEN = '[event]\ntime_format = "%%"\ncategories = ["labels", "tags", "topics"]\n'
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class FileSample:
 
 def read_sample(path: Path, max_records: int = MAX_RECORDS) -> FileSample:
     """Profile the columns of the first records of a file."""
-    can_read_again, settings, decimal_warning = path.is_file() or path.is_dir(), _KEEP_DATES, None
+    can_read_again, settings, decimal_warning = path.is_file() or path.is_dir(), _AS_WRITTEN, None
     try:
         sample = _read(path, parse_config(settings), max_records)
     except AmbiguousNumber as error:

@@ -38,6 +38,7 @@ def labelled(driver):
         ("['urgent' 'angry']", 1, 1),
         ('c("angry", "other")', 0, 1),
         ("other;urgent, angry", 1, 1),
+        ("<other><angry>", 0, 1),
         ("[]", 0, 0),
         ("not urgent", 0, 0),
     ],
@@ -64,6 +65,11 @@ def test_a_name_with_a_comma_or_an_apostrophe_stays_whole_in_a_list(label):
     config = f"{tags}\ncosts = {{ false_negative = 5, false_positive = 1 }}"
     driver = quick_run([{"text": "hello", "label": label}], config)
     assert positives(driver) == {"Food": 0, "kids' toys": 1, "Food, drink": 1}
+
+
+def test_a_list_of_0s_and_1s_is_refused():
+    [letter] = quick_run([{"text": "hello", "label": [0, 1, 0]}], toml_of("tags")).dead_letters
+    assert "names no tag" in letter.detail
 
 
 def test_a_label_may_have_the_fields_of_only_some_tags_and_leaves_the_others_as_they_are():

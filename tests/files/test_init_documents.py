@@ -1,5 +1,6 @@
 """`init` proposes classes or tags where the label is no yes or no, and its draft runs."""
 
+import json
 import random
 
 import pytest
@@ -113,6 +114,18 @@ def test_a_list_or_columns_of_answers_give_tags(guess, tmp_path, file, columns):
     assert decoded(config, tmp_path / file).labels.tolist() == [bool(event["label"]) for event in TAGGED]
 
 
+def test_numbered_tags_with_commas_are_no_decimals(guess, tmp_path):
+    numbers = {(): "0", ("urgent",): "1", ("angry",): "10", QUESTIONS: "1,10"}
+    config = guess(lambda event, _: {"labels": numbers[tuple(event["label"])]}, TAGGED).config
+    answers = map(json.loads, decoded(config, tmp_path / "export.csv").label_details)
+    assert [answer["10"] for answer in answers] == ["angry" in event["label"] for event in TAGGED]
+
+
+def test_tags_with_spaces_between_them_draw_a_warning(guess):
+    warnings = guess(lambda event, _: {"tags": " ".join(event["label"]) or "other"}, TAGGED).warnings
+    assert "put commas there" in warnings
+
+
 def test_a_blank_among_lists_draws_a_warning(guess):
     _, config, warnings = guess(lambda event, _: {"tags": ", ".join(event["label"])}, TAGGED)
     assert (set(config.tags), "write [] there" in warnings) == (set(QUESTIONS), True)
@@ -147,3 +160,9 @@ def test_check_shows_how_classes_and_tags_were_understood(command, tmp_path):
         "tag rude: whether the list label holds it",
         "tag late: the field is_late",
     ]
+
+
+def test_without_a_text_it_says_how_to_flag_one_class_instead(init, tmp_path):
+    rows = ({"size": number % 17, "class": number % 3} for number in range(90))
+    _, config, warnings = init(save(tmp_path / "export.csv", rows))
+    assert (config.classes is not None, "To flag just one instead" in warnings) == (True, True)
