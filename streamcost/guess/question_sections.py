@@ -1,18 +1,19 @@
 """Writes the label, and [classes] or [tags], for a file that has classes or tags."""
 
 import re
-from itertools import pairwise
 
+import numpy as np
+
+from streamcost.config.classes import class_key
 from streamcost.config.settings import MAX_TAGS
 from streamcost.guess.costs import balancing_cost
 from streamcost.guess.event_section import EventSection
 from streamcost.guess.questions import QuestionGuess
 from streamcost.guess.toml_text import TomlSection, listed, toml
+from streamcost.replay.label_order import LabelOrder
 
 # Each tag has a model of its own, so a list's rare tags are left for the user to add.
 _MOST_LISTED_TAGS, _MIN_EXAMPLES = 20, 5
-# In a sorted file, the label changes from row to row this much less often than chance would have it.
-_SORTED_CHANGES = 0.2
 
 
 def assign_label(
@@ -99,6 +100,6 @@ def _tags(question: QuestionGuess, warnings: list[str]) -> list[TomlSection]:
 
 
 def _is_sorted(question: QuestionGuess) -> bool:
-    answers = [answer for answer in question.answers if answer]
-    by_chance = 1 - sum((count / len(answers)) ** 2 for count in question.counts().values())
-    return sum(one != other for one, other in pairwise(answers)) < _SORTED_CHANGES * by_chance * len(answers)
+    order = LabelOrder()
+    order.add(np.array([class_key(name) for answer in question.answers for name in answer or ()], np.int32))
+    return order.is_sorted
