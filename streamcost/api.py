@@ -294,10 +294,10 @@ def _engine(
 ) -> Engine:
     archive, journal = store.archive(), store.journal()
     embedder = load_embedder(config.model.embeddings) if config.model.embeddings else None
-    tools = refits, time.perf_counter, embedder
+    tools = refits, time.perf_counter, embedder, store.decisions(), store.days()
     engine = Engine(
         config,
-        Collaborators(assignment, route, monitors, archive, journal, answers, *tools, store.decisions()),
+        Collaborators(assignment, route, monitors, archive, journal, answers, *tools),
     )
     if saved:
         engine.restore(saved.engine)

@@ -65,13 +65,30 @@ def _parser() -> argparse.ArgumentParser:
     replay = command("replay", "run the engine over a CSV, JSON, Parquet or Avro file", "config", "file")
     replay.epilog = "- is standard input or output."
     compare = command("compare", "cost two configs on the same events", "a", "b", "file")
+    report = command("report", "show the live ledger for a period, by month and by field", "config")
     for backtest in (replay, compare):
-        option = backtest.add_argument
-        option(
+        backtest.add_argument(
             "--labels", type=Path, action="append", default=[], metavar="FILE", help="labels, by their times"
         )
+    report.add_argument(
+        "--state",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="default: the config's state.dir",
+    )
+    for own in (replay, compare, report):
+        option = own.add_argument
         option("--from", dest="start", metavar="TIME", help="give the figures from this time on")
-        option("--by", metavar="FIELD", help="split the figures by this field's values")
+        option("--until", metavar="TIME", help="and up to this time, which is left out")
+        option(
+            "--by",
+            action="append",
+            default=[],
+            metavar="FIELD",
+            help="split the figures by this field's values",
+        )
         option("--summary", type=Path, metavar="OUT", help="write the closing figures as JSON")
         option("--report", type=Path, metavar="OUT", help="write a report as one HTML page")
     replay.add_argument("--predictions", type=Path, metavar="OUT", help="write the predictions as JSON Lines")
@@ -107,6 +124,7 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--yes", action="store_true", help="do not ask, even on a terminal")
     for own in (undo, explain, forget):
         own.add_argument("--state", type=Path, metavar="DIR", help="default: the config's state.dir")
+    for own in (undo, explain, forget, report):
         own.add_argument("--wait", type=_count, default=60, metavar="SECONDS", help="for a group's replies")
     return parser
 

@@ -6,15 +6,16 @@ from functools import partial
 from rich.console import Console
 
 from streamcost.api import open_engine
-from streamcost.cli.options import STANDARD, as_json, open_outputs, stream_time
+from streamcost.cli.options import STANDARD, as_json, open_outputs, time_window
 from streamcost.cli.progress import progress_bar
 from streamcost.config import Config, load_config
 from streamcost.engine import Engine, Outputs
+from streamcost.engine.compatibility import QUESTION, binding_settings
 from streamcost.errors import ConfigError, InputError
 from streamcost.replay.compare import Comparison
 from streamcost.replay.decisions import DecisionLog
 from streamcost.replay.run import replay
-from streamcost.report.scope import Groups
+from streamcost.report.scope import Groups, bounds_of, groups_of
 from streamcost.report.summary import Summary, summarize
 from streamcost.report.terminal import show_comparison
 
@@ -30,18 +31,22 @@ def main(arguments: argparse.Namespace) -> None:
     )
     if any(path == STANDARD or path.is_fifo() for path in inputs):
         raise ConfigError("compare reads its input twice, so it needs files and not pipes")
-    start = stream_time("--from", arguments.start, configs[0]) if arguments.start else None
-    groups = [Groups(arguments.by, config) if arguments.by else None for config in configs]
+    questions = [binding_settings(config)[QUESTION] for config in configs]
+    if questions[0] != questions[1]:
+        raise ConfigError(f"A's question is {questions[0]} and B's is {questions[1]}, so no label suits both")
+    start, end = time_window(arguments, configs[0])
+    groups = [groups_of(arguments.by, config) for config in configs]
 
     with open_outputs(paths, [arguments.a, arguments.b, *inputs]) as files:
         (a, of_a), (b, of_b) = map(partial(_replay, arguments), configs, groups)
-        comparison = Comparison(a, b, start)
+        comparison = Comparison(a, b, start, end)
         summary = comparison.summary(names, groups[0]) | {"currency": of_a["currency"] or of_b["currency"]}
-        summary |= {} if start is None else {"from": start}
+        summary |= bounds_of(start, end)
         summary |= {key: _merged(of_a[key], of_b[key]) for key in ("notes", "warnings")}
         if comparison.left_out:
+            what = "answers to tags" if configs[0].tags else "events"
             summary["notes"].append(
-                f"{comparison.left_out:,} events were costed under only one config, and are left out"
+                f"{comparison.left_out:,} {what} were costed under only one config, and are left out"
             )
         if comparison.is_repriced:
             summary["warnings"].append(
@@ -60,10 +65,10 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _replay(
-    arguments: argparse.Namespace, config: Config, groups: Groups | None
+    arguments: argparse.Namespace, config: Config, groups: list[Groups]
 ) -> tuple[DecisionLog, Summary]:
     with open_engine(config, None, is_backtest=True) as stored, progress_bar() as advance:
-        log = DecisionLog(config.action_names, groups)
+        log = DecisionLog(config, groups)
 
         def observe(outputs: Outputs, engine: Engine, share: float | None) -> None:
             log.observe(outputs, engine.task.ledger)

@@ -116,7 +116,7 @@ def _described(replies: list[Reply]) -> str:
     """What the replies remove, in words; empty if there is nothing."""
     removal = total(replies)
     counts = {"history row": removal.entities, "event": removal.events, "waiting label": removal.labels}
-    counts["kept lesson"] = removal.lessons
+    counts |= {"kept lesson": removal.lessons, "named ledger value": removal.segments}
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 

@@ -1,5 +1,6 @@
 """Options that several commands read in the same way."""
 
+import argparse
 import contextlib
 import sys
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,15 @@ def stream_time(option: str, text: str, config: Config) -> float:
     except ValueError as error:
         raise ConfigError(f"{option}: {error}") from None
     return time
+
+
+def time_window(arguments: argparse.Namespace, config: Config) -> tuple[float | None, float | None]:
+    """The times of `--from` and `--until`."""
+    start = stream_time("--from", arguments.start, config) if arguments.start else None
+    end = stream_time("--until", arguments.until, config) if arguments.until else None
+    if start is not None and end is not None and end <= start:
+        raise ConfigError("--until has to be later than --from")
+    return start, end
 
 
 def file_name(path: Path) -> str:

@@ -87,7 +87,8 @@ class _Group:
 
 def total(replies: list[Reply]) -> Removal:
     """Combine the workers' counts. Each has all the lessons and the history, but only its own events."""
-    combine = dict.fromkeys(Removal.__struct_fields__, sum) | {"lessons": max, "entities": max}
+    combine: dict[str, Callable[[list[int]], int]] = dict.fromkeys(Removal.__struct_fields__, sum)
+    combine |= dict.fromkeys(("lessons", "entities", "segments"), max)
     return Removal(
         **{name: how([0, *(getattr(r.removal, name) for r in replies)]) for name, how in combine.items()}
     )

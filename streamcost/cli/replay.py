@@ -7,12 +7,12 @@ import msgspec
 from rich.console import Console
 
 from streamcost.api import open_engine
-from streamcost.cli.options import STANDARD, as_json, file_name, open_outputs, stream_time
+from streamcost.cli.options import STANDARD, as_json, file_name, open_outputs, time_window
 from streamcost.cli.progress import progress_bar
 from streamcost.config import load_config
 from streamcost.engine import Engine, Outputs
 from streamcost.replay.run import replay
-from streamcost.report.scope import Groups, Period, Split
+from streamcost.report.scope import Period, Split, before, bounds_of, groups_of, splits_of
 from streamcost.report.summary import summarize
 from streamcost.report.terminal import show
 from streamcost.report.timeline import ReplayTotals
@@ -23,8 +23,8 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
-    start = stream_time("--from", arguments.start, config) if arguments.start else None
-    split = Split(Groups(arguments.by, config), start) if arguments.by else None
+    start, end = time_window(arguments, config)
+    splits = [Split(groups, start, config) for groups in groups_of(arguments.by, config)]
     totals, paths = ReplayTotals(config, start), {name: getattr(arguments, name) for name in _OUTPUTS}
 
     with contextlib.ExitStack() as stack:
@@ -33,16 +33,17 @@ def main(arguments: argparse.Namespace) -> None:
         )
         with open_engine(config, arguments.state, is_backtest=True) as stored, progress_bar() as advance:
             with stored.reading() as engine:
-                period = None if start is None else Period(start, engine)
+                period = Period(start, end, engine) if bounds_of(start, end) else None
 
             def observe(outputs: Outputs, engine: Engine, share: float | None) -> None:
                 for name in files.keys() & {"predictions", "dead_letters"}:
                     files[name].write(_encode_lines(getattr(outputs, name)))
                     files[name].flush()
+                outputs = before(outputs, end)
                 if period:
                     period.observe(outputs, engine.task.books)
-                if split:
-                    split.observe(outputs)
+                for split in splits:
+                    split.observe(outputs, engine.task.books.confusions)
                 if "report" in files:
                     totals.observe(outputs, engine)
                 advance(share, engine.counters.events)
@@ -50,13 +51,10 @@ def main(arguments: argparse.Namespace) -> None:
             run_remarks = replay(stored, arguments.file, arguments.labels, observe)
         summary = summarize(status := stored.status(), run_remarks)
         if period:
-            remarks = {"from": start, "notes": summary["notes"], "warnings": summary["warnings"]}
+            remarks = bounds_of(start, end) | {key: summary[key] for key in ("notes", "warnings")}
             summary = summarize(period.narrow(status), run_remarks) | remarks
-        if split:
-            summary["by"] = split.summary(
-                with_money=summary["basis"] == "hindsight"
-                or not (config.blocks or summary["basis"] == "unknown")
-            )
+        is_exact = summary["basis"] == "hindsight" or not (config.blocks or summary["basis"] == "unknown")
+        summary |= splits_of([split.summary(with_money=is_exact) for split in splits])
         if "summary" in files:
             files["summary"].write(as_json(summary))
         if "report" in files:

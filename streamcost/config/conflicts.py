@@ -10,6 +10,7 @@ from pathlib import Path
 from streamcost.config.expression import Expression
 from streamcost.config.lineage import Lineage
 from streamcost.config.names import canonical, suggestion
+from streamcost.config.privacy import Privacy
 from streamcost.config.questions import question_conflicts
 from streamcost.config.settings import PASS, VOTERS, Config, Handling
 from streamcost.config.syntax import Field, Operation, results, walk
@@ -24,7 +25,7 @@ WITHOUT_RULES = "without rules"
 def conflicts(config: Config) -> Iterator[str]:
     """An error message for each conflict in the config."""
     of_records = (question_conflicts, _fields, _event, _times, _costs, _labels, _history)
-    for check in (*of_records, _decision, _actions, _rules, _expressions, _headers, _service):
+    for check in (*of_records, _decision, _actions, _rules, _expressions, _headers, _ledger, _service):
         yield from check(config)
 
 
@@ -253,6 +254,15 @@ def _headers(config: Config) -> Iterator[str]:
                 f"output.headers: a header named {name!r} cannot reach POST /events; "
                 f"name it {spelling!r}, here and in the requests"
             )
+
+
+def _ledger(config: Config) -> Iterator[str]:
+    names = list(map(canonical, config.ledger.by))
+    for name in config.ledger.by:
+        if names.count(canonical(name)) > 1:
+            yield f"ledger.by has {name!r} twice"
+        elif name in Privacy(config):
+            yield f"ledger.by: {name!r} is in event.private, so its values cannot be shown"
 
 
 def _service(config: Config) -> Iterator[str]:

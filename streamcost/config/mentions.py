@@ -20,6 +20,7 @@ def in_events(config: Config) -> Iterator[Mention]:
         "history.keys": config.history.key_fields,
         "history.values": config.history.values,
         "history.places": config.history.place_fields,
+        "ledger.by": config.ledger.by,
         "output.copy": output.copy,
         "output.key": [output.key] if output.key else [],
     }

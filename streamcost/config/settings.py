@@ -32,6 +32,8 @@ VOTERS: tuple[VoterName, ...] = get_args(VoterName)
 DEFAULT_COST_FIELDS = ("cost_fn", "cost_fp", "cost_tp", "cost_tn")
 MAX_BASELINES = 16
 """The most baselines. Each takes one of the ledger's 64 policies."""
+MAX_SPLITS = 4
+"""The most fields in `ledger.by`. Each takes a place in every waiting event's row."""
 PASS, FLAG = "pass", "flag"
 """The actions of a config without `[actions]`. Part of the state format."""
 _MAX_ACTIONS, _MAX_RULES, _MAX_FIELDS = 16, 1_000, 1_000
@@ -294,6 +296,14 @@ class OutputSettings(Section, frozen=True):
     currency: Name | None = None
 
 
+class LedgerSettings(Section, frozen=True):
+    """`[ledger]`: the fields whose values get daily totals of their own, how many, and for how long."""
+
+    by: Annotated[tuple[Name, ...], Meta(max_length=MAX_SPLITS)] = ()
+    max_values: Annotated[int, Meta(ge=1, le=100_000)] = 1_000
+    keep: Duration = Duration.parse("800d")
+
+
 class Config(Section, frozen=True):
     """The whole config, with an attribute for each section."""
 
@@ -316,6 +326,7 @@ class Config(Section, frozen=True):
     rules: Annotated[tuple[Rule, ...], Meta(max_length=_MAX_RULES)] = ()
     lists: dict[str, ValueList] = field(default_factory=dict)
     output: OutputSettings = OutputSettings()
+    ledger: LedgerSettings = LedgerSettings()
     model: ModelSettings = ModelSettings()
     costing: CostingSettings = field(default_factory=CostingSettings)
     bmpm: BmpmSettings = BmpmSettings()

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from streamcost.engine.ledger.excerpt import Excerpt, LedgerQuery
 from streamcost.engine.undo.amendments import Amendment, Removal
 
 
@@ -20,7 +21,7 @@ class Explain(msgspec.Struct, tag=True):
     key: str
 
 
-Request = Preview | Explain | Amendment
+Request = Preview | Explain | LedgerQuery | Amendment
 
 
 class Reply(msgspec.Struct):
@@ -28,6 +29,7 @@ class Reply(msgspec.Struct):
 
     removal: Removal = msgspec.field(default_factory=Removal)
     explanation: dict[str, Any] | None = None
+    excerpt: Excerpt | None = None
     reach: float = -math.inf
     """The earliest time from which labels can be undone."""
     stream_time: float | None = None

@@ -6,9 +6,11 @@ import msgspec
 
 from streamcost.control.explain import explanation
 from streamcost.control.forget import erase_everywhere
+from streamcost.control.ledger import excerpt_of
 from streamcost.control.requests import Explain, Preview, Reply, Request
 from streamcost.engine import Engine
 from streamcost.engine.labels.join import Join
+from streamcost.engine.ledger.excerpt import LedgerQuery
 from streamcost.engine.undo.amendments import Amendment, Erasure, Removal, Undo
 from streamcost.monitor.label_anomalies import LabelAnomalyDetector
 from streamcost.monitor.values import ValueCheck
@@ -37,6 +39,8 @@ def carry_out(
     )
     if isinstance(request, Explain):
         reply.explanation = explanation(request.key, stored, engine, joins)
+    elif isinstance(request, LedgerQuery):
+        reply.excerpt = excerpt_of(request, engine, stored.monitors, engine.task.days.store)
     elif isinstance(request, Preview):
         removal = reply.removal = _removal(request.amendment, stored, engine, is_preview=True)
         relearns = isinstance(request.amendment, Undo)

@@ -38,6 +38,9 @@ class Assignment(Protocol):
     def reported(self, own: Books) -> Mapping[str, Books]:
         """The books that the metrics show, by name. Summed over a group's workers, each counts once."""
 
+    def known_ledgers(self, own: Books) -> tuple[str, Mapping[str, Books]]:
+        """The name of its own ledger, and the latest that it knows of every ledger, by name."""
+
     def configure(self, config: Config) -> None:
         """Take on other costs and budgets."""
 
@@ -65,6 +68,9 @@ class WholeStream:
 
     def reported(self, own: Books) -> Mapping[str, Books]:
         return {OWN: own}
+
+    def known_ledgers(self, own: Books) -> tuple[str, Mapping[str, Books]]:
+        return OWN, {OWN: own}
 
     def configure(self, config: Config) -> None:
         self.budgets = Budgets(config)

@@ -21,6 +21,7 @@ from streamcost.engine.labels.waiting import Grounds, Label
 from streamcost.engine.learn.gate import lessons_of
 from streamcost.engine.learn.lesson_route import LessonRoute
 from streamcost.engine.learn.trainer import Archive
+from streamcost.engine.ledger.days import DayStore
 from streamcost.engine.outputs import (
     EventsScored,
     LabelsSettled,
@@ -63,6 +64,7 @@ class Collaborators(NamedTuple):
     """A stopwatch for the metrics. No result depends on it."""
     embedder: Embedder | None = None
     decisions: DecisionStore | None = None
+    days: DayStore | None = None
 
 
 class Engine(Saved):
@@ -81,7 +83,8 @@ class Engine(Saved):
         self.history = History(config.history, config.queries(), config.input.decimal)
         self.feed, self._embeddings = self._feed_for(config), embeddings_of(given.embedder)
         tools = given.archive, given.executor, given.timer, given.embedder
-        self.task = task_for(config, TaskContext(self.history, *tools, given.assignment.kind == "backtest"))
+        is_backtest = given.assignment.kind == "backtest"
+        self.task = task_for(config, TaskContext(self.history, *tools, is_backtest, given.days))
         self.counters, self._clock_check = Counters(), ClockCheck(config)
         self.steps = Steps(self.counters, has_text=bool(config.event.text))
         self.journal, self.sources = Journal(given.journal, config.state.undo), Sources(config)
@@ -171,6 +174,7 @@ class Engine(Saved):
         notable = np.flatnonzero(scored.are_notable & is_new).tolist() if predictions else []
         grounds = {events.keys[row]: Grounds.of(predictions[row]) for row in notable}
         scored.entries.scored["ordinal"] = self.counters.events + np.arange(len(events))
+        self.task.days.mark(events, scored.entries.scored)
         settlement = join.admit(new, scored.entries.take(is_new), grounds, moment)
         if predictions:
             if not is_new.all():
@@ -214,7 +218,9 @@ class Engine(Saved):
         if lessons := self.route.take_due():
             task.trainer.learn(lessons)
         task.close_step()
-        self.history.make_room(min((each.now for each in partitions if each.now is not None), default=None))
+        earliest = min((each.now for each in partitions if each.now is not None), default=None)
+        self.history.make_room(earliest)
+        task.days.expire(earliest)
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
         self.steps.begin_next(task.step_length)

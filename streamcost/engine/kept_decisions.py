@@ -17,7 +17,7 @@ from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.features import Bag, Mask
 
 
-class Evidence(msgspec.Struct, array_like=True):
+class KeptGrounds(msgspec.Struct, array_like=True):
     """The part of a kept decision that never changes. Part of the state format."""
 
     answer: Answer
@@ -33,7 +33,7 @@ class KeptDecision(NamedTuple):
 
     event: WaitingEvents
     """The event alone, trimmed, with its latest label."""
-    evidence: Evidence
+    evidence: KeptGrounds
     has_ended: bool
     """False if it was kept because it lost its place among the waiting events, so its label may be early."""
 
@@ -41,14 +41,14 @@ class KeptDecision(NamedTuple):
 class DecisionStore(Protocol):
     """Stores kept decisions by their events' keys and counts. Writes are durable at the next checkpoint."""
 
-    def add(self, events: WaitingEvents, evidence: Sequence[Evidence], *, has_ended: bool) -> None:
+    def add(self, events: WaitingEvents, evidence: Sequence[KeptGrounds], *, has_ended: bool) -> None:
         """Add events. One that is there already keeps its evidence."""
 
     def update(self, events: WaitingEvents) -> None:
         """Replace the rows of those events that are there."""
 
     def latest(self, key: str) -> KeptDecision | None: ...
-    def scan(self) -> Iterator[tuple[WaitingEvents, list[Evidence]]]: ...
+    def scan(self) -> Iterator[tuple[WaitingEvents, list[KeptGrounds]]]: ...
     def remove(self, events: WaitingEvents) -> None: ...
 
     def drop(self, begun_before: float | None, most: int) -> None:
@@ -97,7 +97,7 @@ class KeptDecisions:
             if (gone := sweep.find_events(events, features, by_id_too=True)).any() and not sweep.is_preview:
                 self._store.remove(events.where(gone))
 
-    def _evidence(self, events: WaitingEvents) -> list[Evidence]:
+    def _evidence(self, events: WaitingEvents) -> list[KeptGrounds]:
         features, rows = events.features(), events.rows
         rebuilt = list(compress(events.keys, rows["rebuilt"]))
         published = self._answers.find(rebuilt) if self._answers and rebuilt else {}
@@ -107,9 +107,11 @@ class KeptDecisions:
             answer, offset = published.get(key), int(row["offset"])
             if answer and answer.offset == offset:
                 answer.prediction.fields = msgspec.UNSET
-                evidence.append(Evidence(answer, True, *bags))
+                evidence.append(KeptGrounds(answer, True, *bags))
             else:
-                evidence.append(Evidence(Answer(key, "", offset, "", prediction), not row["rebuilt"], *bags))
+                evidence.append(
+                    KeptGrounds(Answer(key, "", offset, "", prediction), not row["rebuilt"], *bags)
+                )
         return evidence
 
 

@@ -125,6 +125,7 @@ class WorkerCore:
         """Start taking part in the group, once the log has been read and before any partition is opened."""
         self.commands.is_listening = True
         self.holdings.statements.begin(self.engine.task.books)
+        self.engine.task.days.set_apart(True)
 
     def statement(self, given_up: Collection[int] = ()) -> list[bytes]:
         """The ledger's statement, to publish once this checkpoint is saved. `given_up` go after it."""
@@ -194,7 +195,8 @@ class WorkerCore:
                 if entry.news.copy:
                     self.log.note_copy(entry.news.copy)
                 if statement := entry.news.statement:
-                    self.holdings.statements.read(statement, self.engine.task.books, self.engine.journal)
+                    task = self.engine.task
+                    self.holdings.statements.read(statement, task.books, self.engine.journal, task.days)
                 self.log.progress |= entry.news.progress
                 self.log.read_until |= entry.news.read_until
                 self.log.committed_group = entry.news.group or self.log.committed_group

@@ -164,6 +164,9 @@ class Holdings:
     def reported(self, own: Books) -> Mapping[str, Books]:
         return self.statements.reported(own, self.served)
 
+    def known_ledgers(self, own: Books) -> tuple[str, Mapping[str, Books]]:
+        return self.statements.known(own)
+
     def joins(self) -> list[Join]:
         """The joins that hold all the waiting events on this disk."""
         joins: list[Join] = [holding.partition.join for holding in self.held.values()]

@@ -93,7 +93,9 @@ class Rebuild:
             scored.entries.scored["rebuilt"] = True
             self._partition.watermark.observe(events.where(is_new))
             waits = is_new & ~self._were_erased(events)
-            self._join.admit(scored.events.where(waits), scored.entries.take(waits), {}, moment)
+            events, entries = scored.events.where(waits), scored.entries.take(waits)
+            engine.task.days.mark(events, entries.scored)
+            self._join.admit(events, entries, {}, moment)
         self._join.match(arrivals.labels, moment)
 
     def _queues_of(self, labels: Sequence[Label]) -> NDArray[np.int8]:

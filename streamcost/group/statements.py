@@ -14,6 +14,7 @@ from collections.abc import Collection
 import msgspec
 
 from streamcost.engine.ledger.books import OWN, Books
+from streamcost.engine.ledger.days import DailyTotals
 from streamcost.engine.undo.journal import Journal
 from streamcost.group.messages import LedgerStatement
 from streamcost.group.snapshots import packed, unpacked
@@ -66,7 +67,7 @@ class LedgerStatements:
         self._made = LedgerStatement(self._name, self._serial, self._run, self._began_at, self._home, books)
         return self._made
 
-    def read(self, statement: LedgerStatement, own: Books, journal: Journal) -> None:
+    def read(self, statement: LedgerStatement, own: Books, journal: Journal, days: DailyTotals) -> None:
         """Take in a statement from the log."""
         if (known := self.latest.get(statement.ledger)) and not statement.follows(known):
             return
@@ -75,8 +76,10 @@ class LedgerStatements:
             return
         if statement.run == self._run:
             self._confirmed = statement.books
+            days.set_apart(False)
         elif statement.serial > self._began_at:
             self._give_up_name(own, journal)
+            days.drop_earlier()
 
     def reported(self, own: Books, served: Collection[int]) -> dict[str, Books]:
         """The books that a worker with these partitions has to report, by name."""
@@ -86,6 +89,11 @@ class LedgerStatements:
             if statement.home in served and name != self._name
         }
         return ({OWN: own} if served else {}) | others
+
+    def known(self, own: Books) -> tuple[str, dict[str, Books]]:
+        """This worker's ledger's name, and the books of every ledger."""
+        stated = {name: Books.of(unpacked(statement.books)) for name, statement in self.latest.items()}
+        return self._name, stated | {self._name: own}
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(

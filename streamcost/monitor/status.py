@@ -139,7 +139,7 @@ class Status:
 def status_of(engine: Engine, monitors: Monitors) -> Status:
     counters, task = engine.counters, engine.task
     models, delays = task.binary_models, monitors[Lateness].status(engine.sources.untimed_reports)
-    late_share = delays.measured_late_share if delays and engine.config.labels.has_silent_negatives else 0.0
+    late_share = _late_share(engine, delays)
     partitions, budgets = engine.assignment.partitions.values(), engine.assignment.budgets.by_name
     # A tag's voters are told of by their money alone.
     model = models[0] if models and not engine.config.tags else None
@@ -186,6 +186,15 @@ def status_of(engine: Engine, monitors: Monitors) -> Status:
         bmpm=_bmpm_status(bmpm) if isinstance(bmpm, BmpmVoter) else None,
         costing=_costing_status(costing) if isinstance(costing, CostingVoter) else None,
     )
+
+
+def late_share_of(engine: Engine, monitors: Monitors) -> float:
+    """The share of reports that the money allows for, since they come after the wait."""
+    return _late_share(engine, monitors[Lateness].status(engine.sources.untimed_reports))
+
+
+def _late_share(engine: Engine, delays: DelayStatus | None) -> float:
+    return delays.measured_late_share if delays and engine.config.labels.has_silent_negatives else 0.0
 
 
 def decision_figures(config: Config, books: Books, counters: Counters, late_share: float) -> dict[str, Any]:

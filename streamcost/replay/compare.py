@@ -1,16 +1,19 @@
 """Compares two replays of one file, event by event, at the same labels and the same prices."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from streamcost.engine.ledger.estimate import CONFIDENCE, Estimate
 from streamcost.events.features import Floats, Indices, Mask
 from streamcost.replay.decisions import DecisionLog
+from streamcost.replay.pricing import price_classes, price_flags
 from streamcost.report.bins import Bins
-from streamcost.report.scope import Groups
+from streamcost.report.scope import Groups, splits_of
 from streamcost.report.summary import Summary
 from streamcost.report.timeline import Timeline, timeline_of
 
@@ -35,41 +38,30 @@ def paired_interval(gains: Floats) -> Estimate:
 
 
 class Comparison:
-    """The difference in cost between two replays, on the events that both have costed."""
+    """The difference in cost between two replays, on the events, or their tags, that both have costed."""
 
-    def __init__(self, a: DecisionLog, b: DecisionLog, start: float | None) -> None:
-        first, second = a.rows(), b.rows()
-        _, of_a, of_b = np.intersect1d(first["offset"], second["offset"], return_indices=True)
-        counted = np.ones(len(of_a), bool) if start is None else first["time"][of_a] >= start
+    def __init__(self, a: DecisionLog, b: DecisionLog, start: float | None, end: float | None) -> None:
+        first, second = (_within(log.rows(), start, end) for log in (a, b))
+        _, of_a, of_b = np.intersect1d(first["question"], second["question"], return_indices=True)
         self.left_out = len(first) + len(second) - 2 * len(of_a)
-        """How many events only one of the two has costed."""
-        first, second = first[of_a[counted]], second[of_b[counted]]
+        """How many events, or tags of events, only one of the two has costed."""
+        first, second = first[of_a], second[of_b]
         # A report that came too late for the shorter wait is true all the same.
         labels = np.where(second["heard"] > first["heard"], second["label"], first["label"])
-        rows = np.arange(len(labels))
-        prices = dict(zip(b.actions, second["costs"][rows, :, labels].T, strict=True))
-        own_prices = np.array(list(prices.values()))
-        # Where a cost needs an outcome, only the replay that had that label knows it.
-        for name, price in zip(a.actions, first["costs"][rows, :, labels].T, strict=True):
-            prices[name] = np.where(np.isnan(price), prices.get(name, price), price)
-        offered = [np.array([prices[name] for name in log.actions]) for log in (a, b)]
-        self.is_repriced = not np.allclose(offered[1], np.where(np.isnan(own_prices), offered[1], own_prices))
+        self._has_classes = a.config.classes is not None
+        price = price_classes if self._has_classes else price_flags
+        known, spent, self._rival_cost, self.is_repriced = price(a, b, (first, second), labels)
+        self._sides, self._labels = (first[known], second[known]), labels[known]
 
-        known = ~np.isnan(list(prices.values())).any(axis=0)
-        self._positive, self._times, self._offsets = (
-            labels[known] == 1,
-            first["time"][known],
-            first["offset"][known],
+        # An event's tags are no independent trials, so they are summed.
+        self._offsets, firsts, events = np.unique(
+            first["offset"][known], return_index=True, return_inverse=True
         )
-        self._actions = [side["action"][known] for side in (first, second)]
-        self._spent = [
-            each[:, known][actions, np.arange(len(actions))]
-            for each, actions in zip(offered, self._actions, strict=True)
-        ]
-        self._rival_cost = min(float(price[known].sum()) for price in prices.values())
-        self._gains = self._spent[0] - self._spent[1]
+        self._times = first["time"][known][firsts]
+        self._spent = [np.bincount(events, each[known], len(firsts)) for each in spent]
+        self._gains: Floats = np.subtract(*self._spent, dtype=float)
 
-    def summary(self, names: list[str], groups: Groups | None) -> Summary:
+    def summary(self, names: list[str], groups: Sequence[Groups]) -> Summary:
         """The comparison as plain data. docs/reference/commands.md lists the keys."""
         difference = paired_interval(self._gains) if len(self._gains) else None
         winner = difference and ("b" if difference.low > 0 else "a" if difference.high < 0 else None)
@@ -77,9 +69,9 @@ class Comparison:
             "difference": difference and difference._asdict(),
             "winner": winner,
             "events": len(self._gains),
-            "positives": int(self._positive.sum()),
+            "positives": None if self._has_classes else int((self._labels == 1).sum()),
             **{side: {"config": names[index]} | self._figures(index) for index, side in enumerate("ab")},
-            **({"by": {"field": groups.field, "groups": self._by(groups)}} if groups else {}),
+            **splits_of([{"field": each.field, "groups": self._by(each)} for each in groups]),
         }
 
     def timeline(self) -> Timeline | None:
@@ -90,15 +82,17 @@ class Comparison:
         return timeline_of(bins, timed=timed)
 
     def _figures(self, side: int) -> Summary:
-        spent, flagged = float(self._spent[side].sum()), self._actions[side] > 0
-        return {
+        spent, rows, positive = float(self._spent[side].sum()), self._sides[side], self._labels == 1
+        flagged = rows["action"] > 0
+        figures = {
             "spent": spent,
             "saved": self._rival_cost - spent,
             "savings": 1 - spent / self._rival_cost if self._rival_cost > 0 else None,
             "flagged": int(flagged.sum()),
-            "precision": _share(self._positive[flagged]),
-            "recall": _share(flagged[self._positive]),
         }
+        if self._has_classes:
+            return figures | {"accuracy": _share(rows["chosen"] == self._labels)}
+        return figures | {"precision": _share(positive[flagged]), "recall": _share(flagged[positive])}
 
     def _by(self, groups: Groups) -> dict[str, Any]:
         """The largest groups, the one with the most events first."""
@@ -116,6 +110,11 @@ class Comparison:
             for name, rows in named[:_GROUPS_COMPARED]
             if len(rows)
         }
+
+
+def _within(rows: NDArray[Any], start: float | None, end: float | None) -> NDArray[Any]:
+    rows = rows if start is None else rows[rows["time"] >= start]
+    return rows if end is None else rows[rows["time"] < end]
 
 
 def _share(which: Mask) -> float | None:

@@ -1,8 +1,9 @@
-"""`--from` and `--by`: a replay's figures from some time on, and split by a field."""
+"""`--from`, `--until` and `--by`: a replay's figures for a period, and split by fields."""
 
 import dataclasses
-import functools
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,51 @@ from streamcost.engine import Engine, Outputs
 from streamcost.engine.counters import Counters
 from streamcost.engine.labels.scored import is_flagged
 from streamcost.engine.ledger.books import Books
+from streamcost.engine.ledger.confusions import Confusions
 from streamcost.engine.ledger.entries import Entries
+from streamcost.engine.ledger.segments import OTHERS, SegmentNamer
 from streamcost.errors import ConfigError
 from streamcost.events.batch import Batch
 from streamcost.events.features import Floats, Indices, Mask
-from streamcost.events.scalars import spelled_out
 from streamcost.events.times import shown_time
 from streamcost.monitor.status import Status, decision_figures
 
-BLANK, OTHERS = "(blank)", "(others)"
-_MOST_GROUPS, _NAME_CHARACTERS = 10_000, 100
+_MOST_GROUPS = 10_000
 
 
 def from_on(entries: Entries, start: float | None) -> Mask:
     return np.ones(len(entries), bool) if start is None else np.asarray(entries.scored["time"] >= start)
 
 
-class Period:
-    """A second ledger, and second counts, of the events from `start` on."""
+def before(outputs: Outputs, end: float | None) -> Outputs:
+    """The outputs without the decisions and bookings of the events from `end` on."""
+    if end is None:
+        return outputs
 
-    def __init__(self, start: float, engine: Engine) -> None:
-        self.start, self._config = start, engine.config
+    def are_early(entries: Entries) -> Mask:
+        return np.asarray(entries.scored["time"] < end)
+
+    decided = [(events, entries, are_early(entries)) for events, entries in outputs.decided]
+    marks = itertools.chain.from_iterable(early for *_, early in decided)
+    return dataclasses.replace(
+        outputs,
+        predictions=list(itertools.compress(outputs.predictions, marks)),
+        decided=[(events.where(early), own.take(early)) for events, own, early in decided if early.any()],
+        booked=[own for each in outputs.booked if len(own := each.take(are_early(each)))],
+        estimated=[(own.take(are_early(own)), chances[are_early(own)]) for own, chances in outputs.estimated],
+    )
+
+
+def bounds_of(start: float | None, end: float | None) -> dict[str, Any]:
+    """A summary's entries for `--from` and `--until`."""
+    return {key: time for key, time in (("from", start), ("until", end)) if time is not None}
+
+
+class Period:
+    """A second ledger, and second counts, of a period's events. Give it the outputs `before` the end."""
+
+    def __init__(self, start: float | None, end: float | None, engine: Engine) -> None:
+        self.start, self._end, self._config = start, end, engine.config
         self._books, self._counters = (
             Books(with_hindsight=engine.task.ledger.hindsight is not None),
             Counters(),
@@ -66,9 +91,11 @@ class Period:
                 if whole.event_time is None
                 else f"they end at {shown_time(whole.event_time)}"
             )
-            raise ConfigError(f"--from: no event is from {shown_time(self.start)} or later; {last}")
+            bounds = (f"--{key} {shown_time(time)}" for key, time in bounds_of(self.start, self._end).items())
+            raise ConfigError(f"{' '.join(bounds)}: no event is from that period; {last}")
         figures = decision_figures(self._config, self._books, self._counters, whole.money.late_share)
-        return dataclasses.replace(whole, **figures)
+        # The forecast is for all the events that wait, which may be later ones.
+        return dataclasses.replace(whole, **figures, expected=whole.expected if self._end is None else None)
 
     def _are_counted(self, entries: Entries) -> Mask:
         is_own = True if self._keys is None else np.array([key in self._keys for key in entries.keys], bool)
@@ -76,17 +103,12 @@ class Period:
 
 
 class Groups:
-    """Numbers the values of a field, and remembers that of each event of a file by its offset.
-
-    Values that are the same once masked are one group, so addresses are grouped by their domains.
-    """
+    """Numbers the values of a field, and remembers that of each event of a file by its offset."""
 
     def __init__(self, field: str, config: Config) -> None:
-        self._privacy = Privacy(config)
-        if field in self._privacy:
+        if field in Privacy(config):
             raise ConfigError(f"--by: {field!r} is in event.private, so its values cannot be shown")
-        self.field, self._name = field, canonical(field)
-        self._name_of = functools.lru_cache(_MOST_GROUPS)(self._shown)
+        self.field, self._namer = field, SegmentNamer(field, config)
         self._numbers = {OTHERS: 0}
         self._of_offsets = np.zeros(0, np.uint16)
         self._fields_seen: set[str] = set()
@@ -99,7 +121,7 @@ class Groups:
         if len(self._fields_seen) < _MOST_GROUPS:
             for block in set(events.blocks.tolist()):
                 self._fields_seen.update(block.layout.places)
-        numbers = np.array([self._number(events.field(row, self._name)) for row in range(len(events))])
+        numbers = np.array(list(map(self._number, self._namer.names(events))))
         if (size := int(events.offsets.max()) + 1) > len(self._of_offsets):
             self._of_offsets = np.pad(self._of_offsets, (0, 2 * size - len(self._of_offsets)))
         self._of_offsets[events.offsets] = numbers
@@ -109,46 +131,56 @@ class Groups:
         return np.append(self._of_offsets, 0).take(offsets.astype(np.int64), mode="clip").astype(np.int64)
 
     def check(self) -> None:
-        if self._fields_seen and self._name not in self._fields_seen:
+        if self._fields_seen and self._namer.field not in self._fields_seen:
             raise ConfigError(f"--by: no event has {self.field!r}{suggestion(self.field, self._fields_seen)}")
 
-    def _number(self, value: object) -> int:
-        name = self._name_of(spelled_out(value)) or BLANK
+    def _number(self, name: str) -> int:
         if len(self._numbers) < _MOST_GROUPS:
             return self._numbers.setdefault(name, len(self._numbers))
         return self._numbers.get(name, 0)
 
-    def _shown(self, text: str) -> str:
-        return str(self._privacy.shown(self.field, text))[:_NAME_CHARACTERS]
+
+def groups_of(fields: Sequence[str], config: Config) -> list[Groups]:
+    return [Groups(field, config) for field in {canonical(field): field for field in fields}.values()]
+
+
+def splits_of(splits: list[dict[str, Any]]) -> dict[str, Any]:
+    """A summary's entries for `--by`: the first field's figures, and those of all."""
+    return {"by": splits[0], "splits": splits} if splits else {}
 
 
 class Split:
-    """A replay's main figures for each value of a field."""
+    """A replay's main figures for each value of a field. With tags, each answer is costed."""
 
-    _SUMS = ("events", "flagged", "costed", "positives", "caught", "spent", "never")
-
-    def __init__(self, groups: Groups, start: float | None) -> None:
+    def __init__(self, groups: Groups, start: float | None, config: Config) -> None:
         self.groups, self._start = groups, start
-        self._sums = {name: np.zeros(_MOST_GROUPS) for name in self._SUMS}
+        self._booked = (
+            ["right", "spent"] if config.classes else ["positives", "caught", "spent", "never", "saved"]
+        )
+        self._sums = defaultdict[str, Floats](lambda: np.zeros(_MOST_GROUPS))
 
-    def observe(self, outputs: Outputs) -> None:
+    def observe(self, outputs: Outputs, confusions: Confusions) -> None:
         for events, entries in outputs.decided:
             counted = from_on(entries, self._start)
             self._add(self.groups.note(events), counted, {"events": 1, "flagged": is_flagged(entries.scored)})
         if outputs.booked:
             entries = Entries.concatenate(outputs.booked)
             scored, weights = entries.scored, entries.weights * from_on(entries, self._start)
-            positive = scored["label"] == 1
-            sums = {"costed": 1, "positives": positive, "caught": positive & is_flagged(scored)}
-            sums |= {"spent": entries.spent_by(0), "never": entries.cost_of_passing}
-            self._add(self.groups.of(scored["offset"]), weights, sums)
+            sums: dict[str, Floats | Mask]
+            if scored["chosen"].any():
+                sums = {"right": scored["label"] == scored["chosen"], "spent": confusions.spent_on(scored)}
+            else:
+                positive, spent, never = scored["label"] == 1, entries.spent_by(0), entries.cost_of_passing
+                sums = {"positives": positive, "caught": positive & is_flagged(scored)}
+                sums |= {"spent": spent, "never": never, "saved": never - spent}
+            self._add(self.groups.of(scored["offset"]), weights, {"costed": 1, **sums})
 
     def summary(self, *, with_money: bool) -> dict[str, Any]:
         """The groups with the most events first. `saved` is against never flagging."""
         self.groups.check()
-        sums = self._sums | {"saved": self._sums["never"] - self._sums["spent"]}
-        shown = list(sums) if with_money else ["events", "flagged"]
-        names, order = self.groups.names, np.argsort(-sums["events"], kind="stable")
+        sums, names = self._sums, self.groups.names
+        shown = ["events", "flagged", *(["costed", *self._booked] if with_money else [])]
+        order = np.argsort(-sums["events"], kind="stable")
         rows: Iterable[int] = order[(sums["events"] + abs(sums["costed"]))[order] > 0].tolist()
         groups = {names[row]: {name: float(sums[name][row]) for name in shown} for row in rows}
         return {"field": self.groups.field, "groups": groups}

@@ -42,9 +42,9 @@ def show(summary: Summary, console: Console) -> None:
 def show_comparison(comparison: Summary, console: Console) -> None:
     say(console, wording.verdict(comparison), "bold")
     if comparison["difference"]:
-        show_table(console, table_of(("config", *wording.POLICY_HEADINGS[1:]), wording.side_rows(comparison)))
-        if "by" in comparison:
-            show_table(console, table_of(*wording.difference_table(comparison["by"])))
+        show_table(console, table_of(*wording.side_table(comparison)))
+        for split in comparison.get("splits", ()):
+            show_table(console, table_of(*wording.difference_table(split)))
         say(console, wording.compared_events(comparison))
     show_remarks(console, comparison)
 

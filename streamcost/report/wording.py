@@ -169,25 +169,36 @@ def verdict(comparison: Summary) -> str:
     return f"No clear winner: B saved {amount} than A, which chance can explain ({interval})."
 
 
+def period(summary: Summary) -> str:
+    """The bounds of `--from` and `--until`, after a comma; empty without any."""
+    bounds = [f"{key} {moment(summary[key])}" for key in ("from", "until") if key in summary]
+    return f", {' '.join(bounds)}{'' if 'until' in summary else ' on'}" if bounds else ""
+
+
 def compared_events(comparison: Summary) -> str:
-    since = f", from {moment(comparison['from'])} on" if "from" in comparison else ", the cold start included"
-    counts = f"{comparison['events']:,} events, {comparison['positives']:,} of them positive"
-    return f"Both are costed on the same {counts}{since}."
+    cold = "" if "from" in comparison else ", the cold start included"
+    positives = "" if comparison["positives"] is None else f", with {comparison['positives']:,} positives"
+    return (
+        f"Both are costed on the same {comparison['events']:,} events{positives}{period(comparison)}{cold}."
+    )
 
 
-def side_rows(comparison: Summary) -> list[tuple[str, ...]]:
-    return [
-        (
+def side_table(comparison: Summary) -> tuple[list[str], list[list[str]]]:
+    has_classes = "accuracy" in comparison["a"]
+    rates = ["accuracy"] if has_classes else ["precision", "recall"]
+    rows = [
+        [
             f"{side.upper()}: {own['config']}",
             money(own["spent"]),
             money(own["saved"]),
             percent(own["savings"]),
             f"{own['flagged']:,}",
-            percent(own["precision"]),
-            percent(own["recall"]),
-        )
+            *(percent(own[rate]) for rate in rates),
+        ]
         for side, own in ((side, comparison[side]) for side in "ab")
     ]
+    flags = "further actions" if has_classes else "costed flags"
+    return ["config", "spent", "saved", "savings", flags, *rates], rows
 
 
 def difference_table(by: Summary) -> tuple[list[str], list[list[str]]]:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streamcost.engine.kept_decisions import Evidence, KeptDecision
+from streamcost.engine.kept_decisions import KeptDecision, KeptGrounds
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.state.packing import pack, unpack
 from streamcost.state.queries import change_schema, checked
@@ -38,7 +38,7 @@ class DecisionTable:
         change_schema(database, _SCHEMA)
         self._database, self._formats = database, formats
 
-    def add(self, events: WaitingEvents, evidence: Sequence[Evidence], *, has_ended: bool) -> None:
+    def add(self, events: WaitingEvents, evidence: Sequence[KeptGrounds], *, has_ended: bool) -> None:
         rows = [
             (
                 count,
@@ -66,7 +66,7 @@ class DecisionTable:
         event, [evidence] = self._decoded(rows)
         return KeptDecision(event, evidence, has_ended=bool(rows[0][-1]))
 
-    def scan(self) -> Iterator[tuple[WaitingEvents, list[Evidence]]]:
+    def scan(self) -> Iterator[tuple[WaitingEvents, list[KeptGrounds]]]:
         number, query = 0, f"SELECT {_COLUMNS}, id FROM decisions WHERE id > ? ORDER BY id LIMIT ?"
         while rows := self._database.execute(query, (number, _ROWS_AT_ONCE)).fetchall():
             number = rows[-1][-1]
@@ -82,14 +82,14 @@ class DecisionTable:
             some = f"SELECT id FROM decisions WHERE {condition} LIMIT {_DROPPED_AT_ONCE}"
             self._database.execute(f"DELETE FROM decisions WHERE id IN ({some})", (value,))
 
-    def _decoded(self, rows: list[Any]) -> tuple[WaitingEvents, list[Evidence]]:
+    def _decoded(self, rows: list[Any]) -> tuple[WaitingEvents, list[KeptGrounds]]:
         events, evidence = [], []
         for count, key, since, row_format, stored, crc, packed, packed_crc, *_ in rows:
             body = inflate(checked(stored, crc, _WHAT))
             if row_format != self._formats.current:
                 body = self._formats.updated(body, row_format)
             events.append((count, key, since, body))
-            evidence.append(unpack(checked(packed, packed_crc, _WHAT), Evidence))
+            evidence.append(unpack(checked(packed, packed_crc, _WHAT), KeptGrounds))
         return WaitingEvents.decode(events), evidence
 
 

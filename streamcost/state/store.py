@@ -18,6 +18,7 @@ from streamcost.engine.assignment import EngineKind
 from streamcost.errors import StateError, StateInUse
 from streamcost.state import answers, codec
 from streamcost.state.archive import ArchiveTables
+from streamcost.state.days import DayTables
 from streamcost.state.decisions import DecisionTable
 from streamcost.state.entities import EntityLog
 from streamcost.state.forwarded import ForwardedTable
@@ -155,6 +156,13 @@ class Store:
     def decisions(self) -> DecisionTable | None:
         """None in a temporary store, which no command can ask."""
         return DecisionTable(self._database, self._row_formats) if self.is_durable else None
+
+    def days(self) -> DayTables | None:
+        """None in a temporary store, and in one that is only read and is from before there were any."""
+        tables = DayTables(self._database)
+        if self._descriptor is not None:
+            tables.create()
+        return tables if tables.exist else None
 
     @property
     def has_answers(self) -> bool:

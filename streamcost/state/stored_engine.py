@@ -145,6 +145,7 @@ class StoredEngine:
         merged = self.positions | dict(positions)
         if self.store.is_durable and (self.changed or merged != self.positions):
             with self._lock:
+                self._engine.task.days.flush()
                 snapshot, monitors = self._engine.snapshot(), self.monitors.snapshot()
             if self.answers:
                 labels = self.config.labels

@@ -106,7 +106,7 @@ def test_an_undo_holds_in_a_group_though_a_worker_dies_before_it_and_a_partition
 
 
 def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, command):
-    group = Group(broker, tmp_path, stack, partitions=2, history=HISTORY)
+    group = Group(broker, tmp_path, stack, partitions=2, history=HISTORY, ledger={"by": ["device"]})
     events = [event for event in EVENTS if UNDO.since - 6 * 3_600 <= event["time"] < UNDO.since + 6 * 3_600]
     workers = [group.start(name) for name in "ab"]
     workers[0].until(lambda: [worker.partitions() for worker in workers] == [1, 1])
@@ -121,6 +121,12 @@ def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, comma
         assert json.loads(command("explain", elsewhere, flag["id"], "--json")).items() >= flag.items()
     assert f"Removed {len(events) // 2} labels" in command("undo", elsewhere, *SPAN)
 
+    def report(*options):
+        command("report", elsewhere, "--summary", out := tmp_path / "report.json", *options)
+        found = json.loads(out.read_text())
+        return sum(own["costed"] for own in found["by"]["device"].values()), found["without_detail"]
+
+    assert report() == (len(events) // 2, None)
     hers = [event["id"] for event in events if event["card"] == events[-1]["card"]]
     assert f"{len(hers)} event" in command("forget", elsewhere, f"card={events[-1]['card']}")
     workers[0].process.send_signal(signal.SIGHUP)
@@ -128,6 +134,8 @@ def test_the_commands_reach_a_group_through_kafka(broker, tmp_path, stack, comma
     workers[1].stop()
     workers[0].until(lambda: workers[0].partitions() == 2)
     assert workers[0].metric("events_waiting") == len(events) - len(hers)
+    assert report()[1]["absent"] == 1
+    assert report("--state", tmp_path / "b" / "state") == (len(events) // 2, None)
     workers[0].stop()
     statuses = [stored_status(group.config(name)) for name in "ab"]
     assert sum(status.ours.always for status in statuses) == 5 * (len(events) // 2)

@@ -153,3 +153,17 @@ def test_an_id_that_it_kept_as_a_float_still_gets_its_label(stored, tmp_path):
         database.execute("UPDATE events SET key = '599.0' WHERE key = 't599'")
     with Driver(CONFIG, tmp_path) as driver:
         assert driver.stored.store.waiting.known(["599", "599.0"]) == {"599"}
+
+
+def test_a_report_says_from_when_it_has_daily_totals(stored, tmp_path, command):
+    put(stored["daemon"], tmp_path)
+    (config := tmp_path / "stream.toml").write_text(CONFIG)
+    assert "Daily totals begin with the next event" in command("report", config, "--state", tmp_path)
+    with Driver(CONFIG, tmp_path) as driver:
+        driver.send(after())
+        driver.save()
+    printed = command("report", config, "--state", tmp_path, "--summary", out := tmp_path / "report.json")
+    assert "Daily totals begin in the course of 2026-01-01" in printed
+    found = msgspec.json.decode(out.read_bytes())
+    assert found["total"]["events"] == len(driver.predictions)
+    assert found["without_detail"]["costed"] > 500

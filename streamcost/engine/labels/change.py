@@ -19,7 +19,10 @@ from streamcost.events.batch import NO_LABEL, Labels
 from streamcost.events.features import Indices, Mask
 from streamcost.events.labels import tag_answers
 
-_SHARED = ("sizes", "trace_size", "reasons_size", "tags", "room", "sample_rate", "stub_rate", "ordinal")
+_SHARED = (
+    "sizes", "trace_size", "reasons_size", "tags", "room", "sample_rate", "stub_rate", "ordinal", "has_day",
+    "segments",
+)  # fmt: skip
 """The fields that a tag's row takes from its event's."""
 
 

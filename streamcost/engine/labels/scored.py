@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.classes import FIRST_CLASS
-from streamcost.config.settings import VOTERS
+from streamcost.config.settings import MAX_SPLITS, VOTERS
 from streamcost.events.batch import NO_LABEL
 from streamcost.events.features import Features, Mask
 from streamcost.model.rows import converted
@@ -71,6 +71,8 @@ SCORED = np.dtype(
         ("likeliest", "<i4"),  # With classes: the key of the likeliest,
         ("chosen", "<i4"),  # that of the action,
         ("table", "<u4"),  # and the digest of the table of costs; 0 for none.
+        ("has_day", "?"),  # Whether it is in the daily totals; see ledger/days.py.
+        ("segments", "<u4", MAX_SPLITS),  # The key of its value of each of `ledger.by`, or 0.
     ]
 )
 """How one event was scored, and what has become of it since. The names are part of the state format."""

@@ -112,7 +112,7 @@ class Confusions:
         spent = np.zeros(len(scored))
         for digest in np.unique(scored["table"]).tolist():
             own = scored.compress(rows := scored["table"] == digest)
-            spent[rows] = _paired(self._table(digest), own["label"].tolist(), own["chosen"].tolist())
+            spent[rows] = _paired(self.table_of(digest), own["label"].tolist(), own["chosen"].tolist())
         return spent * scales_of(scored)
 
     def figures(self, table: CostTable | None) -> ClassFigures:
@@ -186,7 +186,7 @@ class Confusions:
         if max(map(abs, self._cells[cell])) < _ROUNDING:
             del self._cells[cell]
 
-    def _table(self, digest: int) -> CostTable | None:
+    def table_of(self, digest: int) -> CostTable | None:
         """The table with this digest. One that only another worker has had is taken for the present one."""
         return None if digest == NO_TABLE else self.tables.get(digest) or self.latest_table
 
@@ -194,7 +194,7 @@ class Confusions:
         for digest in sorted({digest for digest, _, _ in self._cells}):
             own = sorted((*cell[1:], *sums) for cell, sums in self._cells.items() if cell[0] == digest)
             classes, actions, events, stakes = map(list, zip(*own, strict=True))
-            yield _Cells(self._table(digest), classes, actions, np.array(events), np.array(stakes))
+            yield _Cells(self.table_of(digest), classes, actions, np.array(events), np.array(stakes))
 
 
 def scales_of(scored: Scored) -> Floats:

@@ -5,6 +5,7 @@ events like them, and its interval allows for the model's odds being well off.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit, logit
@@ -27,6 +28,23 @@ def with_bounds(chances: Floats, rare_lessons: int) -> Floats:
     """Three columns: a model's probabilities of blocked events, and the least and most that they may be."""
     error, shrinkage = math.log(_ODDS_ERROR), _LESSONS_OF_SHRINKAGE / (rare_lessons + 1)
     return np.asarray(expit(logit(chances)[:, None] + (0.0, -error, error + shrinkage)))
+
+
+def errors_of(stakes: Floats, bounded: Floats) -> Floats:
+    """For each event, three errors of its expected stake: at lower odds, at higher ones, and the variance."""
+    chances, lowest, highest = bounded.T
+    errors = stakes * (lowest - chances), stakes * (highest - chances), stakes**2 * chances * (1 - chances)
+    return np.stack(errors, axis=-1)
+
+
+def widened_by(estimate: Estimate, errors: Sequence[float]) -> Estimate:
+    """Widen an estimate by a sum of `errors_of`."""
+    lower, higher, variance = errors
+    noise, (value, low, high) = NORMAL_QUANTILE * math.sqrt(max(variance, 0.0)), estimate
+    below, above = min(lower, higher), max(lower, higher)
+    return Estimate(
+        value, value - math.hypot(value - low, below, noise), value + math.hypot(high - value, above, noise)
+    )
 
 
 class Elsewhere(Saved):
@@ -58,19 +76,11 @@ class Elsewhere(Saved):
             self.totals.add(supposed, policies, without_rules)
             gains.append(supposed.cost_of_passing - supposed.spent_by(np.arange(policies)))
         stakes = (gains[1] - gains[0]) * weights
-        self.errors[:2, :policies] += (stakes @ (bounded[:, 1:] - bounded[:, :1])).T
-        self.errors[2, :policies] += stakes**2 @ (chances * (1 - chances))
+        self.errors[:, :policies] += errors_of(stakes, bounded).sum(axis=1).T
 
     def widened(self, estimate: Estimate, policy: int) -> Estimate:
         """Widen an estimate that includes these events by their uncertainty."""
-        lower, higher, variance = self.errors[:, policy].tolist()
-        noise, (value, low, high) = NORMAL_QUANTILE * math.sqrt(max(variance, 0.0)), estimate
-        below, above = min(lower, higher), max(lower, higher)
-        return Estimate(
-            value,
-            value - math.hypot(value - low, below, noise),
-            value + math.hypot(high - value, above, noise),
-        )
+        return widened_by(estimate, self.errors[:, policy].tolist())
 
     def subtract(self, earlier: "Elsewhere") -> None:
         self.counts, self.errors = self.counts - earlier.counts, self.errors - earlier.errors

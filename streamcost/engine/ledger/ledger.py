@@ -113,10 +113,8 @@ class Ledger(Saved):
             gains, chances = scored["gains"][:, 0].astype(float), np.nan_to_num(scored["probability"])
             expected = (1 - chances) * gains[:, 0] ** 2 + chances * gains[:, 1] ** 2
             self.variances[:2] += np.array([saved**2, expected]) @ (signs * (1 - rates) / rates**2)
-        is_report = (scored["label"] == 1) & (scored["cohort"] != NO_COHORT) & (scored["verdict"] == NO_LABEL)
-        if len(reports := entries.take(is_report & ~scored["came_labelled"])):
-            change = Entries.concatenate([reports, reports.withdrawn()])
-            change.scored["label"][len(reports) :] = 0
+        if len(reports := reports_among(entries)):
+            change = against_silence(reports)
             for part in [change] if self.hindsight else as_seen_live(change):
                 self.reports.add(part, policies, without_rules)
             stakes = reports.scored["gains"][:, 0].astype(float) @ (-1, 1)
@@ -133,3 +131,17 @@ class Ledger(Saved):
             self.blocked = saved["blocked"]
         elif self.hindsight:
             self.hindsight = copy.deepcopy(self.live)
+
+
+def reports_among(entries: Entries) -> Entries:
+    """The entries that a report made positive, and that silence would have made negative."""
+    scored = entries.scored
+    is_report = (scored["label"] == 1) & (scored["cohort"] != NO_COHORT) & (scored["verdict"] == NO_LABEL)
+    return entries.take(is_report & ~scored["came_labelled"])
+
+
+def against_silence(reports: Entries) -> Entries:
+    """Entries that book these reports, and take out the 0s that would have been booked without them."""
+    change = Entries.concatenate([reports, reports.withdrawn()])
+    change.scored["label"][len(reports) :] = 0
+    return change

@@ -73,6 +73,7 @@ class FlagTask(Task):
         chances = with_bounds(
             np.where(rows["label"] == NO_LABEL, chances, rows["label"]), self.model.balance.age
         )
+        self.days.estimate(entries, chances)
         for books, which in ((self.books, is_own), (self.other_books, ~is_own)):
             if books and which.any():
                 books.ledger.estimate(entries.take(which), chances[which])

@@ -19,6 +19,7 @@ from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.learn.trainer import Archive, Trainer
 from streamcost.engine.ledger.books import Books
 from streamcost.engine.ledger.coverage import Coverage
+from streamcost.engine.ledger.days import DailyTotals, DayStore
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import Ledger
 from streamcost.engine.undo.sweep import Sweep
@@ -43,6 +44,7 @@ class TaskContext(NamedTuple):
     timer: Callable[[], float]
     embedder: Embedder | None
     is_backtest: bool
+    days: DayStore | None = None
 
 
 class Task(abc.ABC):
@@ -58,6 +60,7 @@ class Task(abc.ABC):
         self._hides_blocked = context.is_backtest and config.blocks
         self.books_number = BACKTEST if context.is_backtest else LIVE
         self.books = Books(with_hindsight=self._hides_blocked)
+        self.days = DailyTotals(config, context.days, self.books.confusions)
         self.other_books: Books | None = None
         """The state's other books: the backtests' in a live run, and the live ones in a backtest."""
         self._first_books = self.books_number
@@ -114,11 +117,13 @@ class Task(abc.ABC):
 
     def count_events(self, entries: Entries) -> None:
         self.books.count_events(entries)
+        self.days.count(entries.scored)
 
     def book(self, settlement: Settlement) -> list[Entries]:
         """Enter a settlement in its events' books. Returns the entries that went into this run's."""
         booked = []
         for entries in settlement.bookings:
+            self.days.book(entries)
             is_own = self._are_own(entries.scored)
             if len(own := entries.take(is_own)):
                 self.books.book(own)
@@ -151,6 +156,7 @@ class Task(abc.ABC):
 
     def erase(self, sweep: Sweep) -> None:
         self.trainer.erase(sweep)
+        self.days.erase(sweep)
 
     def snapshot(self) -> Snapshot:
         books = {str(self.books_number): self.books.snapshot()}

@@ -106,6 +106,8 @@ class Removal(msgspec.Struct):
     lessons: int = 0
     events: int = 0
     entities: int = 0
+    segments: int = 0
+    """The values of `ledger.by` that lose their totals."""
 
 
 def digests_of(hashes: NDArray[Any]) -> Hashes:
