@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.2
 """A round that found little to read waits so long, since few large transactions cost far less."""
 _BUSY_RECORDS, _LEAD, _TIDY_SECONDS = 200, 4_000, 2.0
+_ROUND_RECORDS, _ROUND_BYTES = 2_000, 2_000_000
+"""In a backlog, a round polls until it has about so much."""
 _STUCK_SECONDS = 600.0
 """Long enough for a wipe of the largest file."""
 _decode_prediction = msgspec.json.Decoder(Published).decode
@@ -66,11 +68,11 @@ class Follower:
     def step(self) -> int:
         """Read and store one round of records. Returns how many there were."""
         self._report_obstacle()
-        records = self._feed.events() if self._owed or self._ahead < self._most_ahead else []
+        records = _gathered(self._feed.events) if self._owed or self._ahead < self._most_ahead else []
         self._owed = max(0, self._owed - len(records)) if records else min(self._owed, 1)
         # In a backlog the events get a lead, since a prediction that comes first is stored twice.
         needs_lead = len(records) >= _BUSY_RECORDS and self._ahead < _LEAD
-        published = [] if needs_lead or self._owed > 1 else self._feed.predictions()
+        published = [] if needs_lead or self._owed > 1 else _gathered(self._feed.predictions)
         if records or published:
             self._store(list(self._parts(records)), list(self._predictions(published)))
         self.tally.update(events=len(records), predictions=len(published))
@@ -146,3 +148,11 @@ class Follower:
             else:
                 log.info("following the stream")
             self._obstacle = obstacle
+
+
+def _gathered(poll: Callable[[], list[Record]]) -> list[Record]:
+    records, size = list[Record](), 0
+    while len(records) < _ROUND_RECORDS and size < _ROUND_BYTES and (more := poll()):
+        records += more
+        size += sum(len(record.value) for record in more if isinstance(record.value, bytes))
+    return records

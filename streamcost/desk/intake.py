@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -142,10 +143,18 @@ class Intake:
             return list(values)
         if kinds == {str}:
             texts = set(values) - {None}
-            if max(map(len, texts)) <= READ_CHARACTERS and self._privacy.changes_none(name, texts):
+            if self._are_harmless(name, texts):
                 return list(values)
             return list(map({text: _cut(shown(name, text)) for text in texts}.get, values))
+        if kinds == {list} and all(len(value) <= _MOST_ITEMS for value in values if value):
+            items = list(chain.from_iterable(filter(None, values)))
+            if set(map(type, items)) == {str} and self._are_harmless(name, set(items)):
+                return list(values)
         return [_cut(shown(name, value)) for value in values]
+
+    def _are_harmless(self, name: str, texts: set[str]) -> bool:
+        """A quick test that none of a field's strings has to be masked or cut."""
+        return max(map(len, texts)) <= READ_CHARACTERS and self._privacy.changes_none(name, texts)
 
 
 def _key(batch: Batch, row: int) -> str:

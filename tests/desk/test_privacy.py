@@ -24,9 +24,20 @@ PERSONAL = {
     "extra": {"name": "cvc", "value": "8264"},
     "items": [{"key": "cvv", "value": "9173"}],
     "body": "<html><p>pay DE89 3704 0044 0532 0130 00 or call bob.ray&#64;example.com</p></html>",
+    "copies": ["nobody", "cy.fox@example.com"],
     "contact": "shop@example.com",
 }
-SECRETS = ("4111111111111111", '"7391"', "ann.lee", "Annabelle", '"8264"', '"9173"', "0532", "bob.ray")
+SECRETS = (
+    "4111111111111111",
+    '"7391"',
+    "ann.lee",
+    "Annabelle",
+    '"8264"',
+    '"9173"',
+    "0532",
+    "bob.ray",
+    "cy.fox",
+)
 
 
 def test_personal_data_is_neither_shown_nor_stored(desk_with):
