@@ -19,6 +19,7 @@ PAGE, LARGEST_PAGE = 100, 1_000
 
 
 def filter_of(request: WebRequest) -> Filter:
+    """The queue's filter, from a request's parameters."""
     return Filter(*(request.query.get(name, "").strip() for name in Filter._fields))
 
 
@@ -53,7 +54,7 @@ def take_verdict_back(desk: "Desk", request: WebRequest) -> WebReply:
 
 
 def pulse(desk: "Desk", request: WebRequest) -> WebReply:
-    """What an open page asks every few seconds. It renews the claim on its case."""
+    """The news that an open page asks for every few seconds. Asking renews the claim on its case."""
     if "was" in request.query:  # The reviewer has just typed another name.
         desk.claims.release(request.query["was"])
     with desk.lookup() as lookup:

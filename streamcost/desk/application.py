@@ -120,7 +120,7 @@ def _metrics(desk: Desk, request: WebRequest) -> WebReply:
 
 
 def _health(desk: Desk, request: WebRequest) -> WebReply:
-    """The desk stays healthy and ready without Kafka, so that its pages can say what is wrong."""
+    """Answer a probe. The desk stays healthy without Kafka, so that its pages can say what is wrong."""
     if not desk.follower.is_alive():
         return WebReply(b"the loop is stuck\n", _TEXT, HTTPStatus.SERVICE_UNAVAILABLE)
     obstacle = desk.feed.obstacle()

@@ -27,7 +27,7 @@ class StreamClock(msgspec.Struct):
         set_note(connection, "clock", self)
 
     def advance(self, times: list[float | None]) -> None:
-        """An event without a time, or from the future, counts as of now."""
+        """Take in the times of new predictions. A missing one, or one from the future, counts as now."""
         self.read_at = now = time.time()
         latest = (now if each is None else min(each, now) for each in times[-_TIMES_KEPT:])
         self.times = [*self.times, *latest][-_TIMES_KEPT:]

@@ -140,4 +140,5 @@ class _Topics:
 
 
 def feed_of(config: Config, saved: Mapping[str, Any]) -> Feed:
+    """The feed of a config's stream, which resumes at the saved positions."""
     return FileFeed(config, config.files, saved) if config.files else KafkaFeed(config, saved)

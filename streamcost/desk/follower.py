@@ -59,7 +59,7 @@ class Follower:
                 time.sleep(_ROUND_SECONDS)
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """End `run` after this round. It is safe in a signal handler."""
         self._is_stopping = True
 
     def is_alive(self) -> bool:
@@ -82,6 +82,7 @@ class Follower:
         return len(records) + len(published)
 
     def tidy(self) -> None:
+        """Close and delete what is due, and carry out the requests to forget."""
         with self._database.writing() as connection:
             self.tally.update(retention.tidy(connection, self._config))
         self._mailbox.serve()
@@ -116,7 +117,7 @@ class Follower:
                 yield from (message for message, _ in run if message is not None)
 
     def _read(self, records: Sequence[Record]) -> Iterator[_Part]:
-        """A record that makes the intake raise is narrowed down and skipped, or it would stop every start."""
+        """Decode records. One that raises is narrowed down and skipped, or it would stop every start."""
         try:
             yield self._intake.read(records)
         except Exception as error:

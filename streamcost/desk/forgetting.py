@@ -97,7 +97,7 @@ class Mailbox:
         self._database, self._erased = database, set[Path]()
 
     def serve(self) -> None:
-        """A request is removed, which answers it, only once the wipe has worked."""
+        """Erase what the requests name. Removing a request answers it, so that waits for the wipe."""
         with self._database.writing() as connection:
             for request in set(self._database.folder.glob(_REQUESTS)) - self._erased:
                 erase(connection, msgspec.json.decode(request.read_bytes(), type=Erasure))

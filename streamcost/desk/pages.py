@@ -75,6 +75,7 @@ def queue(desk: "Desk", request: WebRequest) -> WebReply:
 
 
 def next_case(desk: "Desk", request: WebRequest) -> WebReply:
+    """Hand the reviewer the dearest free case within the filter, or else go back to the queue."""
     wanted = filter_of(request)
     with desk.lookup() as lookup:
         if "skip" in request.query and (skipped := lookup.case(request.query["skip"])):
@@ -140,6 +141,7 @@ def sign_out(desk: "Desk", request: WebRequest) -> WebReply:
 
 
 def refused(desk: "Desk", request: WebRequest, refusal: Refusal) -> WebReply:
+    """A refusal as a page. For lack of a sign-in, that is its form."""
     if refusal.status == HTTPStatus.UNAUTHORIZED:
         request.reviewer, back = request.cookies.get(NAME_COOKIE, ""), request.query.get("id", "")
         return _page(desk, request, "sign_in.html", refusal.status, is_wrong=False, back=back)

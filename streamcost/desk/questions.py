@@ -91,7 +91,7 @@ class Question:
         return self._captions[label] if label in (0, 1) else str(label)
 
     def costs_in(self, events: Batch) -> list[list[CostRow]]:
-        """Each event's costs. They would give away a private field that they are made from."""
+        """Each event's costs, or none if they would give away a private field that they are made from."""
         names, table = self._named_costs(events)
         is_hidden = (events.uncosted | self._hides_costs).tolist()
         return [
@@ -174,7 +174,7 @@ class TagQuestion(Question):
     form = "tags"
 
     def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
-        """A few tags always have the same keys. Among many, the likeliest get them."""
+        """A box for each tag. A few tags always have the same keys; among many, the likeliest get them."""
         names, decided = list(self._config.tags), prediction.get("tags", {})
         chances = {name: tag["probability"] for name, tag in decided.items() if tag.get("ready", True)}
         if len(names) > len(_KEYS):

@@ -51,6 +51,7 @@ class Verdicts:
         self.tally = Counter[str]()
 
     def give(self, ruling: Ruling) -> None:
+        """Label the ruling's events. Raises a Refusal unless all of the labels are durably in the stream."""
         try:
             written = self._question.checked(ruling.label)
         except ValueError as error:
@@ -71,6 +72,7 @@ class Verdicts:
             self.tally["given"] += sum(verdict.label is not None for verdict in verdicts)
 
     def take_back(self, ruling: Ruling) -> None:
+        """Withdraw the verdicts that stand on the ruling's events."""
         with self._turn():
             decided, note = [case for case in self._cases(ruling) if case.verdict], masked(ruling.note or "")
             for case in decided:
@@ -101,7 +103,7 @@ class Verdicts:
         return [name for name in self._question.outcome_fields if name in ruling.outcome]
 
     def _store(self, verdicts: Sequence[Verdict], outcome: dict[str, float]) -> None:
-        """After a kill between the two writes, the follower finds the verdicts in the stream."""
+        """Write to the stream, and then the casebook. After a kill in between, the follower catches up."""
         if not verdicts:
             return
         try:

@@ -1,6 +1,7 @@
 """The desk and the daemon as processes, on files and on Apache Kafka, with kills and an outage."""
 
 import itertools
+import json
 import threading
 from contextlib import suppress
 from http.client import HTTPException
@@ -59,7 +60,9 @@ def test_on_kafka_verdicts_reach_the_ledger_and_forget_a_desk_that_was_down(
     settings = ON_KAFKA | {"kafka": kafka, "labels": {"sources": [reports], "wait": "1d", "silence": "drop"}}
     configs = [write_config(tmp_path / name, **settings) for name in ("desk", "a", "b")[: workers + 1]]
     daemons = [stack.enter_context(RunningDaemon(config)) for config in configs[1:]]
-    broker.write(kafka["events"], [*payments(30), payment("zed-1", card="zed-card")])
+    # Without their ids as keys, the events are in another partition than most of their verdicts.
+    events = [*payments(30), payment("zed-1", card="zed-card")]
+    broker.write(kafka["events"], [json.dumps(event).encode() for event in events])
 
     def booked(outcome):
         return sum(each.metric("ledger_events", policy="streamcost", outcome=outcome) for each in daemons)
