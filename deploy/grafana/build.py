@@ -10,6 +10,7 @@ from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, Variabl
 from panels import SOURCE, chart, number
 
 OWN = 'kind="own"'
+MISSED = 'outcome="false_negative"'
 GAIN_IS_GOOD = ("red", (0, "green"))
 SHARE = "percentunit"
 
@@ -78,7 +79,7 @@ def money():
     coverage = "sum{0} (streamcost_coverage_labelled_events) / (sum{0} (streamcost_coverage_events) > 0)"
     yield number(
         "Saved",
-        "Against the cheaper of never and always flagging, over the life of the running workers' states.",
+        "Against the cheapest fixed answer, over the life of the running workers' states.",
         if_known(saved(OWN)),
         colors=GAIN_IS_GOOD,
     ).no_value("unknown")
@@ -144,7 +145,7 @@ def money():
         "What each policy would have cost on the same labels. Lower is better.",
         {
             "{{policy}}": ledger("spent", ours_and_theirs),
-            "{{flag}} flag": ledger("reference", OWN, by="flag"),
+            "fixed answer: {{flag}}": ledger("reference", OWN, by="flag"),
         },
     )
     yield chart(
@@ -207,7 +208,10 @@ def stream():
         "s",
     )
     yield chart(
-        "Flag rate over time", "A jump often means that a field changed.", {"flags": flag_rate()}, SHARE
+        "Flag rate over time",
+        "A jump often means that a field changed.",
+        {"flags": flag_rate(), "asks": f"{rate('asks_total')} / ({rate('events_total')} > 0)"},
+        SHARE,
     )
     yield chart(
         "Actions a second",
@@ -370,6 +374,39 @@ def model():
     )
 
 
+def documents():
+    def of_tags(figure, matchers="", by="tag"):
+        return f"sum by ({by}) (streamcost_tag_{figure}{{{matchers}}})"
+
+    def of_classes(figure):
+        return f"sum by (class) (streamcost_class_{figure})"
+
+    cheapest = f"min by (tag) ({of_tags('reference', by='tag, flag')})"
+    hits, positives = (of_tags("events", f'outcome=~"true_positive{o}"') for o in ("", "|false_negative"))
+    yield chart(
+        "Saved on each tag",
+        "Against the cheaper of never and always flagging it.",
+        {"{{tag}}": f"{cheapest} - {of_tags('spent')}"},
+    )
+    yield chart(
+        "Recall of each tag",
+        "The share of its labelled positives that were flagged.",
+        {"{{tag}}": f"{hits} / ({positives} > 0) and {of_tags('events', MISSED)}"},
+        SHARE,
+    )
+    yield chart(
+        "Dearest classes",
+        "What the decisions on the events of each class have cost.",
+        {"{{class}}": f"topk(10, {of_classes('spent')} > 0)"},
+    )
+    yield chart(
+        "Hardest classes",
+        "The share of each one's labelled events that were given their own class.",
+        {"{{class}}": f"bottomk(10, {of_classes('right')} / ({of_classes('events')} > 0))"},
+        SHARE,
+    )
+
+
 def variable(name, label, among):
     return (
         QueryVariable(name)
@@ -399,8 +436,11 @@ def build():
         board.with_row(Row(title))
         for panel in panels:
             board.with_panel(panel)
-    built = board.build()
-    for place, panel in enumerate(built.panels, 1):
+    only_for_some = Row("Tags and classes").collapsed(True)
+    for panel in documents():
+        only_for_some.with_panel(panel)
+    built = board.with_row(only_for_some).build()
+    for place, panel in enumerate([*built.panels, *built.panels[-1].panels], 1):
         panel.id_val = place
     return built
 

@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> None:
             print(printable(f"No label arrived {_span(undo)}. The stream's time is {shown_time(now)}."))
             return
         require_room(previews)
-        what = _described(total(previews)) if previews else "every label"
+        what = _described(total(previews), config) if previews else "every label"
         print(printable(f"This removes {what}, which arrived {_span(undo)}."), flush=True)
         if previews:
             for line in _consequences(total(previews)):
@@ -45,7 +45,7 @@ def main(arguments: argparse.Namespace) -> None:
         if arguments.dry_run or not is_confirmed(arguments):
             print("Nothing was changed.")
         elif replies := ask(undo):
-            print(f"Removed {_described(total(replies))}.")
+            print(f"Removed {_described(total(replies), config)}.")
         else:
             print("The undo is in the group's log.")
 
@@ -73,8 +73,9 @@ def _span(undo: Undo) -> str:
     )
 
 
-def _described(removal: Removal) -> str:
-    return f"{counted(removal.labels, 'label')} ({removal.positives:,} positive)"
+def _described(removal: Removal, config: Config) -> str:
+    labels = counted(removal.labels, "label")
+    return labels if config.classes else f"{labels} ({removal.positives:,} positive)"
 
 
 def _consequences(removal: Removal) -> list[str]:

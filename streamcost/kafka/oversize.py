@@ -26,7 +26,7 @@ def shortened_prediction(message: Message, limit: int) -> tuple[Message | None, 
         if prediction.message().size <= limit:
             break
         prediction.leave_out(*part)
-        left_out.append(f"the {part[0]}{f' {part[1]!r}' if part[1] else ''} ({parts[part]:,} bytes)")
+        left_out.append(f"{_described(*part)} ({parts[part]:,} bytes)")
     if left_out:
         shorter, outcome = prediction.message(), f"published without {', '.join(left_out)}"
     elif 2 * len(prediction.id) > len(message.value or b""):
@@ -50,6 +50,12 @@ def shortened_letter(message: Message, limit: int) -> Message | None:
     return shorter if shorter.size < message.size else None
 
 
+def _described(kind: str, name: str) -> str:
+    if not name:
+        return f"the {kind}"
+    return f"the reasons for {name!r}" if kind == "reasons" else f"the {kind} {name!r}"
+
+
 def _cut(text: str) -> str:
     return text[: max(len(text) // 4, _SHORTEST_TEXT - 1)] + "…"
 
@@ -60,6 +66,8 @@ class _Prediction:
     def __init__(self, message: Message) -> None:
         self._message, self._members = message, _members_of(message.value or b"")
         self._fields = _members_of(self._members.get("fields", b"{}"))
+        tags = _members_of(self._members.get("tags", b"{}"))
+        self._tags = {name: _members_of(tag) for name, tag in tags.items()}
         self.id = str(msgspec.json.decode(self._members["id"])).encode()
 
     def optional_parts(self) -> dict[tuple[str, str], int]:
@@ -71,6 +79,9 @@ class _Prediction:
             sizes["key", ""] = len(key)
         if len(reasons := self._members["reasons"]) > len(b"[]"):
             sizes["reasons", ""] = len(reasons)
+        for name, tag in self._tags.items():
+            if "reasons" in tag:
+                sizes["reasons", name] = len(tag["reasons"])
         return sizes
 
     def leave_out(self, kind: str, name: str) -> None:
@@ -82,6 +93,9 @@ class _Prediction:
             self._message = self._message._replace(headers=headers)
         elif kind == "key":
             self._message = self._message._replace(key=self.id)
+        elif name:
+            del self._tags[name]["reasons"]
+            self._members["tags"] = Raw(_encode(self._tags))
         else:
             self._members["reasons"] = Raw(b"[]")
 

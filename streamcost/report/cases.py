@@ -8,8 +8,7 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.config.privacy import Privacy
-from streamcost.engine.labels.scored import is_flagged
-from streamcost.engine.ledger.entries import LEADING, Entries
+from streamcost.engine.ledger.entries import Entries
 from streamcost.events.batch import Batch
 from streamcost.events.features import Floats, Mask
 from streamcost.events.scalars import spelled_out
@@ -31,46 +30,38 @@ class Mistake(NamedTuple):
     id: str
     time: float
     probability: float
+    question: int
+    """The key of the tag that was wrong, or of the event's class; else 0."""
+    action: int
+    """With classes, the key of the action that it got."""
 
 
 class Mistakes:
-    """Keeps a replay's most expensive misses and false alarms."""
+    """Keeps a replay's most expensive mistakes of one kind, such as misses."""
 
     def __init__(self, config: Config) -> None:
         self._id, self._privacy = config.event.id, Privacy(config)
-        self._misses: dict[str, Mistake] = {}
-        self._false_alarms: dict[str, Mistake] = {}
+        self._kept: dict[tuple[str, int], Mistake] = {}
 
     @property
-    def misses(self) -> list[Mistake]:
-        return heapq.nlargest(SHOWN, self._misses.values(), key=_cost)
+    def dearest(self) -> list[Mistake]:
+        return heapq.nlargest(SHOWN, self._kept.values(), key=lambda mistake: mistake.cost)
 
-    @property
-    def false_alarms(self) -> list[Mistake]:
-        return heapq.nlargest(SHOWN, self._false_alarms.values(), key=_cost)
-
-    def book(self, entries: Entries) -> None:
-        scored, to_pass, to_flag = entries.scored, entries.cost_of_passing, entries.cost_of(LEADING)
-        positive, flagged = scored["label"] == 1, is_flagged(scored)
-        self._misses = self._with(self._misses, entries, positive & ~flagged, to_pass - to_flag)
-        self._false_alarms = self._with(
-            self._false_alarms, entries, ~positive & flagged, entries.spent_by(0) - to_pass
-        )
-
-    def _with(
-        self, kept: dict[str, Mistake], entries: Entries, wrong: Mask, costs: Floats
-    ) -> dict[str, Mistake]:
-        for row in np.flatnonzero(wrong & (costs > 0)).tolist():
+    def book(self, entries: Entries, costs: Floats) -> None:
+        """Add the entries whose extra cost is above 0, or take out those that are withdrawn."""
+        for row in np.flatnonzero(costs > 0).tolist():
             key, event = entries.keys[row], entries.scored[row]
+            tag, action = int(event["tag"]), int(event["chosen"])
             if entries.weights[row] < 0:
-                kept.pop(key, None)
+                self._kept.pop((key, tag), None)
                 continue
             name = f"record {event['offset']}" if key.startswith("\1") else key
             shown = self._privacy.shown(self._id, name)[:_NAME_CHARACTERS]
-            kept[key] = Mistake(float(costs[row]), shown, float(event["time"]), float(event["probability"]))
-        if len(kept) > 2 * _KEPT:
-            return dict(heapq.nlargest(_KEPT, kept.items(), key=lambda item: item[1].cost))
-        return kept
+            time, probability = float(event["time"]), float(event["probability"])
+            question = int(event["label"]) if action else tag
+            self._kept[key, tag] = Mistake(float(costs[row]), shown, time, probability, question, action)
+        if len(self._kept) > 2 * _KEPT:
+            self._kept = dict(heapq.nlargest(_KEPT, self._kept.items(), key=lambda item: item[1].cost))
 
 
 class RiskyEntities:
@@ -96,7 +87,3 @@ class RiskyEntities:
             for row in rows:
                 if name := spelled_out(events.field(row, canonical(field)))[:_KEPT_CHARACTERS]:
                     sums.add(name, float(losses[row]))
-
-
-def _cost(mistake: Mistake) -> float:
-    return mistake.cost

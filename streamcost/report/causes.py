@@ -32,11 +32,24 @@ class Causes:
         self.fields, self.details = TopSums(), TopSums()
 
     def count(self, predictions: Iterable[Prediction]) -> None:
-        for cause in (cause for prediction in predictions for cause in prediction.reasons):
-            self.total += cause.effect
-            self.fields.add(cause.field, cause.effect)
-            if detail := _detail(cause):
-                self.details.add(detail, cause.effect)
+        for prediction in predictions:
+            for answer, reasons in _reasons_by_answer(prediction).items():
+                for cause in reasons:
+                    self._count(cause, answer)
+
+    def _count(self, cause: Cause, answer: str) -> None:
+        self.total += cause.effect
+        self.fields.add(cause.field, cause.effect)
+        if detail := _detail(cause):
+            self.details.add(f"{detail}, for {answer}" if answer else detail, cause.effect)
+
+
+def _reasons_by_answer(prediction: Prediction) -> dict[str, tuple[Cause, ...]]:
+    """The reasons by the tag or the class that they speak for; under "" if that goes without saying."""
+    if prediction.tags:
+        return {name: tag.reasons for name, tag in prediction.tags.items()}
+    is_class = prediction.probabilities and not prediction.flag
+    return {prediction.action if is_class else "": prediction.reasons}
 
 
 def _detail(cause: Cause) -> str | None:

@@ -33,7 +33,9 @@ _SHARE_AXIS_TOP = 1.03
 """A little over 100%, so that a line at 100% is not cut off."""
 
 
-def saved_over_time(timeline: Timeline, colours: Mapping[str, str], rival: str, height: float) -> str:
+def saved_over_time(
+    timeline: Timeline, colours: Mapping[str, str], rival: curves.Rival, height: float
+) -> str:
     axes = new_axes(_FULL_WIDTH, height)
     edges, _ = along_time(axes, timeline)
     saved = {name: curves.saved_over_time(timeline, name, rival) for name in colours}
@@ -101,14 +103,40 @@ def recall_by_flags(ranking: curves.Ranking, flags: float, recall: float) -> str
     return picture(axes)
 
 
-def calibration(by_probability: Bins) -> str | None:
+def cost_over_time(timeline: Timeline, fixed_cost: float) -> str:
+    """The cost for each event in each period, under a line for that of the fixed action."""
+    axes = new_axes(_FULL_WIDTH, 3.0)
+    firsts, sums = curves.periods(timeline)
+    edges, drifts = along_time(axes, timeline)
+    for start, end in drifts:
+        axes.axvspan(start, end, ymin=0.96, color=AMBER, linewidth=0)
+    costs = curves.ratio(sums["spent"], sums["events"])
+    axes.axhline(fixed_cost, color=ORANGE, linewidth=1.4)
+    _per_period(axes, edges[[*firsts, -1]], costs, BLUE)
+    amounts = np.append(np.nan_to_num(costs), 1.05 * fixed_cost)
+    _money_axis(axes, amounts, keep=amounts)
+    return picture(axes)
+
+
+def accuracy(timeline: Timeline) -> str:
+    axes = new_axes(height=3.3)
+    firsts, sums = curves.periods(timeline)
+    edges = along_time(axes, timeline)[0][[*firsts, -1]]
+    _per_period(axes, edges, curves.ratio(sums["positives"], sums["events"]), BLUE)
+    if sums["flags"].any():
+        _per_period(axes, edges, curves.ratio(sums["flags"], sums["events"]), ORANGE)
+    _share_axis(axes, top=_SHARE_AXIS_TOP)
+    return picture(axes)
+
+
+def calibration(by_probability: Bins, of: str, outcome: str) -> str | None:
     if (points := curves.calibration(by_probability)) is None:
         return None
     axes = new_axes(height=3.3)
     top = min(1.0, 1.15 * float(np.max(points)))
     axes.plot([0, top], [0, top], color=GREY, linewidth=1, linestyle="--")
     axes.plot(*points, "o-", color=BLUE, linewidth=1.4, markersize=5.5, clip_on=False)
-    axes.set(xlim=(0, top), xlabel="predicted chance of a positive", ylabel="share that were positive")
+    axes.set(xlim=(0, top), xlabel=f"predicted chance of {of}", ylabel=f"share that were {outcome}")
     axes.xaxis.set_major_formatter(per_cent)
     _share_axis(axes, top)
     return picture(axes)

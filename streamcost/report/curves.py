@@ -1,5 +1,6 @@
 """The data series of the report's charts, computed from a replay's totals."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ _VARIANCE_PER_GROUP = 6
 """The binomial variance of the count of positives that a calibration group should hold."""
 _MIN_GROUPS, _MAX_GROUPS = 3, 10
 
+Rival = Collection[int]
+"""The fixed answer that savings are against, as the keys of the tags that it flags. The single flag is 0."""
+
 
 class Ranking(NamedTuple):
     """Cumulative flags, money saved and recall, if events were flagged in order of expected saving."""
@@ -30,10 +34,18 @@ class Ranking(NamedTuple):
         return Ranking(self.flags[:end], self.saved[:end], self.recall[:end])
 
 
-def saved_over_time(timeline: Timeline, policy: str, rival: str) -> Floats:
-    """A policy's cumulative saving at each edge of the timeline, against "never" or "always" flagging."""
-    always = max((gains for name, gains in timeline.sums.items() if name.startswith("always ")), key=np.sum)
-    return np.append(0, np.cumsum(timeline.sums[f"gain of {policy}"] - always * (rival == "always")))
+def saved_over_time(timeline: Timeline, policy: str, rival: Rival) -> Floats:
+    """A policy's cumulative saving at each edge of the timeline, against the fixed answer."""
+    return np.append(0, np.cumsum(timeline.sums[f"gain of {policy}"] - _gains_of(rival, timeline)))
+
+
+def _gains_of(rival: Rival, timeline: Timeline) -> Floats:
+    """What the fixed answer gains over passing in each bin. Of several actions it takes the best."""
+    gains = np.zeros(len(timeline.edges) - 1)
+    for tag in rival:
+        own = (sums for name, sums in timeline.sums.items() if name.startswith(f"always {tag} "))
+        gains += max(own, key=np.sum)
+    return gains
 
 
 def periods(timeline: Timeline) -> tuple[Indices, Columns]:
@@ -42,16 +54,14 @@ def periods(timeline: Timeline) -> tuple[Indices, Columns]:
     return grouped(timeline.sums, timeline.sums["events"], count)
 
 
-def ranking(by_saving: Bins, timeline: Timeline, rival: str) -> Ranking | None:
+def ranking(by_saving: Bins, timeline: Timeline, rival: Rival) -> Ranking | None:
     """Rank the events by expected saving. Those scored before the model was ready count as not flagged."""
     positives = timeline.sums["positives"].sum()
     if not len(by_saving.starts) or positives < _NOTHING:
         return None
     best_first = (by_saving.sums[name][::-1] for name in ("events", "positives", "gain"))
     flags, caught, gain = (np.append(0, np.cumsum(values)) for values in best_first)
-    return Ranking(
-        flags, gain - (timeline.sums["gain"].sum() if rival == "always" else 0), caught / positives
-    )
+    return Ranking(flags, gain - _gains_of(rival, timeline).sum(), caught / positives)
 
 
 def calibration(by_probability: Bins) -> tuple[Floats, Floats] | None:
@@ -80,8 +90,13 @@ class Steady(NamedTuple):
     events: float
 
 
-def steady(timeline: Timeline) -> Steady:
-    sums = {name: float(values.sum()) for name, values in timeline.after_warm_up().sums.items()}
-    always = max(0.0, *(gain for name, gain in sums.items() if name.startswith("always ")))
-    saved, rival_cost = sums[f"gain of {OURS}"] - always, sums["never"] - always
-    return Steady(saved, saved / rival_cost if rival_cost > _NOTHING else None, sums["events"])
+def steady(timeline: Timeline, tags: Collection[int]) -> Steady:
+    """The figures against the fixed answer that is cheapest after the warm-up. `tags` are as in a Rival."""
+    timeline = timeline.after_warm_up()
+    always = sum(max(0.0, float(_gains_of([tag], timeline).sum())) for tag in tags)
+    gain, never, events = (
+        float(timeline.sums[name].sum()) for name in (f"gain of {OURS}", "never", "events")
+    )
+    return Steady(
+        gain - always, (gain - always) / (never - always) if never - always > _NOTHING else None, events
+    )

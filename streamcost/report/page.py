@@ -8,9 +8,10 @@ import jinja2
 import streamcost
 from streamcost.engine.ledger.ledger import OURS
 from streamcost.escaping import printable
+from streamcost.events.labels import tag_key
 from streamcost.monitor.episodes import TAKEN_AS_NORMAL
 from streamcost.monitor.status import Status
-from streamcost.report import canvas, charts, curves, estimates, wording
+from streamcost.report import canvas, charts, class_wording, curves, estimates, wording
 from streamcost.report.summary import Summary
 from streamcost.report.timeline import ReplayTotals, Timeline
 
@@ -23,54 +24,73 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
     # The charts are drawn from the labels as they are, which blocked events lack unless it is in hindsight.
     is_exact = summary["basis"] == "hindsight" or not (status.blocks or summary["basis"] == "unknown")
     timeline = totals.timeline() if is_exact else None
+    has_warm_up = timeline is not None and 0 < timeline.warm_up_bins < len(timeline.edges) - 1
+    name, own_part = ("classes.html", _of_classes) if "classes" in summary else ("report.html", _of_flags)
+    with canvas.house_style():
+        own = own_part(summary, status, totals, timeline)
+        own["pictures"]["delays"] = charts.delays(status.delays)
+    return template(name).render(
+        summary | own,
+        summary=summary,
+        source=source,
+        version=streamcost.__version__,
+        labelled=wording.labelled(summary),
+        wording=wording,
+        estimates=list(estimates.sentences(summary)),
+        caveat=wording.caveat(summary),
+        why_unknown=wording.WHY_UNKNOWN.get(summary["unknown_because"]),
+        has_reports=wording.has_reports(summary),
+        report_delays=wording.report_delays(summary),
+        start=summary.get("from"),
+        whole=status.ours,
+        warm_up_ends=_end_of_warm_up(timeline, totals.start) if timeline and has_warm_up else None,
+        totals=totals,
+        is_exact=is_exact,
+        split=summary.get("by") and (summary["by"]["field"], *wording.split_table(summary["by"])),
+        missing_values=status.missing_values,
+        other_warnings=_other_warnings(summary),
+    )
+
+
+def _of_flags(summary: Summary, status: Status, totals: ReplayTotals, timeline: Timeline | None) -> Summary:
+    """What only the page for a flag, for actions or for tags has."""
     baselines, voters = (
         _colours(name for name, figures in summary["baselines"].items() if "estimated_saved" not in figures),
         _colours(wording.distinct_voters(summary)),
     )
-    with canvas.house_style():
+    pictures, steady = {"frontier": charts.frontier(status.bmpm)}, None
+    if timeline:
+        questions = {tag_key(name): own for name, own in summary.get("tags", {}).items()} or {0: summary}
+        rival = [tag for tag, own in questions.items() if wording.rival(own) == "always"]
+        pictures["calibration"] = charts.calibration(totals.by_probability, "a positive", "positive")
+        pictures |= _over_time(timeline, rival, baselines, voters)
+        if not wording.action_rows(summary):
+            pictures |= _by_flags(timeline.after_warm_up() if "from" in summary else timeline, totals, rival)
+        steady = curves.steady(timeline, questions) if status.ours.sees_misses else None
+    return {
+        "pictures": pictures,
+        "rows": list(wording.policy_rows(summary)) if wording.labelled(summary) else [],
+        "action_rows": wording.action_rows(summary),
+        "rule_rows": wording.rule_rows(summary),
+        "tag_rows": wording.tag_rows(summary) if wording.labelled(summary) else [],
+        "costs_in_words": wording.typical_costs(summary),
+        "baseline_colours": baselines,
+        "voter_colours": voters,
+        "steady": steady,
+        "bmpm": status.bmpm,
+    }
+
+
+def _of_classes(summary: Summary, _: Status, totals: ReplayTotals, timeline: Timeline | None) -> Summary:
+    """What only the page for classes has."""
+    pictures = {}
+    if timeline and wording.labelled(summary):
         pictures = {
-            "calibration": charts.calibration(totals.by_probability) if is_exact else None,
-            "delays": charts.delays(status.delays),
-            "frontier": charts.frontier(status.bmpm),
+            "cost": charts.cost_over_time(timeline, summary["reference"] / summary["classes"]["events"]),
+            "accuracy": charts.accuracy(timeline),
+            "calibration": charts.calibration(totals.by_probability, "the likeliest class", "that class"),
         }
-        if timeline:
-            pictures |= _over_time(timeline, wording.rival(summary), baselines, voters)
-        if timeline and not wording.action_rows(summary):
-            pictures |= _by_flags(
-                timeline.after_warm_up() if "from" in summary else timeline, totals, summary
-            )
-    has_warm_up = timeline is not None and 0 < timeline.warm_up_bins < len(timeline.edges) - 1
-    return template("report.html").render(
-        summary,
-        source=source,
-        version=streamcost.__version__,
-        labelled=wording.labelled(summary),
-        rival=wording.labelled(summary) and wording.rival(summary),
-        rows=list(wording.policy_rows(summary)) if wording.labelled(summary) else [],
-        wording=wording,
-        action_rows=wording.action_rows(summary),
-        rule_rows=wording.rule_rows(summary),
-        estimates=list(estimates.sentences(summary)),
-        caveat=wording.caveat(summary),
-        why_unknown=wording.WHY_UNKNOWN.get(summary["unknown_because"]),
-        typical_costs=wording.typical_costs(summary),
-        has_reports=wording.has_reports(summary),
-        report_delays=wording.report_delays(summary),
-        pictures=pictures,
-        baseline_colours=baselines,
-        voter_colours=voters,
-        start=summary.get("from"),
-        whole=status.ours,
-        steady=curves.steady(timeline) if timeline and has_warm_up and status.ours.sees_misses else None,
-        warm_up_ends=_end_of_warm_up(timeline, totals.start) if timeline and has_warm_up else None,
-        mistakes=totals.mistakes if is_exact else None,
-        entities=totals.entities.riskiest(),
-        split=summary.get("by") and (summary["by"]["field"], *wording.split_table(summary["by"])),
-        causes=totals.causes,
-        bmpm=status.bmpm,
-        missing_values=status.missing_values,
-        other_warnings=_other_warnings(summary),
-    )
+    return {"pictures": pictures, "class_wording": class_wording}
 
 
 def _other_warnings(summary: Summary) -> list[str]:
@@ -80,7 +100,7 @@ def _other_warnings(summary: Summary) -> list[str]:
 
 
 def _over_time(
-    timeline: Timeline, rival: str, baselines: dict[str, str], voters: dict[str, str]
+    timeline: Timeline, rival: curves.Rival, baselines: dict[str, str], voters: dict[str, str]
 ) -> dict[str, str | None]:
     ours = {OURS: canvas.BLUE}
     return {
@@ -92,8 +112,7 @@ def _over_time(
     }
 
 
-def _by_flags(timeline: Timeline, totals: ReplayTotals, summary: Summary) -> dict[str, str | None]:
-    rival = wording.rival(summary)
+def _by_flags(timeline: Timeline, totals: ReplayTotals, rival: curves.Rival) -> dict[str, str | None]:
     if (ranking := curves.ranking(totals.by_saving, timeline, rival)) is None:
         return {}
     # Not the summary's figures, which may include earlier replays into the same state.

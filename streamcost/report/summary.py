@@ -151,7 +151,7 @@ def _report_delays(delays: DelayStatus) -> Summary:
 
 def _typical_costs(status: Status) -> Summary | None:
     false_alarm, miss = status.typical_importances
-    if math.isnan(miss):
+    if math.isnan(miss) or status.money.classes or status.money.tags:
         return None
     break_even = false_alarm / (false_alarm + miss) if miss > 0 and false_alarm >= 0 else None
     return {"miss": miss, "false_alarm": false_alarm, "break_even_probability": break_even}

@@ -1,7 +1,7 @@
 """Shows a summary in the terminal."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,24 +10,23 @@ from rich.table import Table
 from rich.text import Text
 
 from streamcost.escaping import printable
-from streamcost.report import estimates, wording
+from streamcost.report import class_wording, estimates, wording
 from streamcost.report.summary import Summary
 
 _WIDEST = 10_000
+_CONFUSIONS_SHOWN = 5
 
 
 def show(summary: Summary, console: Console) -> None:
     say(console, wording.headline(summary), "bold")
     if wording.labelled(summary):
-        show_table(console, _policies(summary))
-        if rows := wording.action_rows(summary):
-            show_table(console, table_of(wording.ACTION_HEADINGS, rows))
+        for table in _money_tables(summary):
+            show_table(console, table)
     if rows := wording.rule_rows(summary):
         show_table(console, table_of(wording.RULE_HEADINGS, rows))
     if "by" in summary:
         show_table(console, table_of(*wording.split_table(summary["by"])))
-    events, flagged, lessons = (summary[key] for key in ("events", "flagged", "lessons"))
-    say(console, f"{events:,} events, {flagged:,} flagged, {lessons:,} learned from.")
+    say(console, wording.counts(summary))
     unlabelled = wording.percent(summary["unlabelled_share"])
     are_held = summary["report_delays"] or (wording.has_reports(summary) and not wording.labelled(summary))
     lack = "are not costed yet" if are_held else "have none yet"
@@ -80,6 +79,19 @@ def show_table(console: Console, table: Table) -> None:
         needed = Measurement.get(console, console.options.update_width(_WIDEST), table).maximum
         console.width = max(console.width, needed)
     console.print(table)
+
+
+def _money_tables(summary: Summary) -> Iterator[Table]:
+    if "classes" in summary:
+        yield table_of(class_wording.POLICY_HEADINGS, class_wording.policy_rows(summary))
+        if rows := class_wording.confusion_rows(summary, _CONFUSIONS_SHOWN):
+            yield table_of(class_wording.CONFUSION_HEADINGS, rows)
+        return
+    yield _policies(summary)
+    if rows := wording.tag_rows(summary):
+        yield table_of(wording.TAG_HEADINGS, rows)
+    if rows := wording.action_rows(summary):
+        yield table_of(wording.ACTION_HEADINGS, rows)
 
 
 def _policies(summary: Summary) -> Table:

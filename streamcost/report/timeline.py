@@ -9,10 +9,13 @@ import numpy as np
 from streamcost.config import Config
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.labels.scored import is_flagged
+from streamcost.engine.ledger.books import Books
+from streamcost.engine.ledger.confusions import Confusions
 from streamcost.engine.ledger.entries import LEADING, Entries
 from streamcost.engine.ledger.ledger import OURS
 from streamcost.engine.ledger.money import money_of
-from streamcost.events.features import Floats
+from streamcost.events.features import Floats, Mask
+from streamcost.events.labels import tag_key
 from streamcost.report.bins import Bins, Columns
 from streamcost.report.cases import Mistakes, RiskyEntities
 from streamcost.report.causes import Causes
@@ -58,13 +61,17 @@ def timeline_of(bins: Bins, *, timed: bool) -> Timeline:
 class ReplayTotals:
     """Histograms of a replay's labelled events by time, by expected saving and by probability.
 
-    An event's "gain" is what flagging it saves over letting it pass.
+    An event's "gain" is what flagging it saves over letting it pass. With tags, each of an event's answers
+    counts as an event. With classes, a positive is an event whose likeliest class was right.
     """
 
     def __init__(self, config: Config, start: float | None = None) -> None:
         """Only the timeline has the events from before `start` too."""
         self.start = start
-        self.causes, self.mistakes, self.entities = Causes(), Mistakes(config), RiskyEntities(config)
+        self.causes, self.entities = Causes(), RiskyEntities(config)
+        self.misses, self.false_alarms, self.wrong_classes = (Mistakes(config) for _ in range(3))
+        self.names = {tag_key(name): name for name in config.tags}
+        """The names of the tags, or of the classes and actions, by key."""
         self.by_saving = Bins(width=_FINEST_BIN)
         self.by_probability = Bins(width=_FINEST_BIN)
         self._by_time, self._by_count = Bins(width=1), Bins(width=1)
@@ -76,17 +83,19 @@ class ReplayTotals:
         counted = [from_on(entries, self.start) for _, entries in outputs.decided]
         self.causes.count(itertools.compress(outputs.predictions, itertools.chain.from_iterable(counted)))
         for (events, entries), rows in zip(outputs.decided, counted, strict=True):
-            self.entities.count(events, entries, rows)
+            if not (engine.config.classes or engine.config.tags):
+                self.entities.count(events, entries, rows)
         task, drifts = engine.task, engine.task.trainer.model.drifts
         if self._drifts_seen is None:
             self._resumed = engine.counters.events > len(outputs.predictions)
             self._drifts_seen = drifts if self._resumed else 0
         if not outputs.booked:
             return
-        entries, ledger = Entries.concatenate(outputs.booked), engine.task.ledger
-        money = money_of(engine.config, task.books)
-        policies = {name: ledger.policies.find(name) for name in (OURS, *money.baselines, *money.voters)}
-        self._book(entries, policies, [ledger.actions.find(name) for name in engine.config.handlings])
+        entries = Entries.concatenate(outputs.booked)
+        if engine.config.classes:
+            self._book_classes(entries, task.books.confusions)
+        else:
+            self._book_flags(entries, engine.config, task.books)
         scored = entries.scored
         if drifts > self._drifts_seen:
             self._drifts.append(
@@ -113,40 +122,47 @@ class ReplayTotals:
         first_quarter = int(events.searchsorted(_WARM_UP_SHARE * events[-1], "right"))
         return max(first_quarter, int(ready.argmax()))
 
-    def _book(self, entries: Entries, policies: dict[str, int | None], actions: list[int | None]) -> None:
-        """Add booked events. A policy's or an action's number is None while no event has known it."""
-        scored = entries.scored
-        weight, positive, flagged = entries.weights, scored["label"] == 1, is_flagged(scored)
+    def _book_flags(self, entries: Entries, config: Config, books: Books) -> None:
+        scored, weight, money = entries.scored, entries.weights, money_of(config, books)
+        positive, flagged = scored["label"] == 1, is_flagged(scored)
         to_pass, to_flag = entries.cost_of_passing, entries.cost_of(LEADING)
-        gain = weight * (to_pass - to_flag)
-        ready = ~np.isnan(scored["probability"])
-        probability = np.nan_to_num(scored["probability"])
-        sums = {
-            "events": weight,
-            "positives": weight * positive,
-            "gain": gain,
-            "expected": weight * probability,
-        }
-
-        over_time = sums | {
-            "ready": weight * ready,
-            "flags": weight * flagged,
-            "caught": weight * (flagged & positive),
-        }
-        over_time["never"] = weight * to_pass
-        for name, policy in policies.items():
-            over_time[f"gain of {name}"] = weight * (
+        sums = {"gain": weight * (to_pass - to_flag), "never": weight * to_pass}
+        # A policy or an action has no number while no event has known it.
+        for name in (OURS, *money.baselines, *money.voters):
+            policy = books.ledger.policies.find(name)
+            sums[f"gain of {name}"] = weight * (
                 to_pass - (to_pass if policy is None else entries.spent_by(policy))
             )
-        for index, action in enumerate(actions):
-            over_time[f"always {index}"] = weight * (to_pass - entries.cost_of(action or LEADING))
+        for tag, action in itertools.product(self.names or [0], config.handlings):
+            gain = to_pass - entries.cost_of(books.ledger.actions.find(action) or LEADING)
+            sums[f"always {tag} {action}"] = weight * gain * (scored["tag"] == tag)
+        counted = self._book(entries, positive, sums)
+        self.misses.book(entries, (to_pass - to_flag) * (counted & positive & ~flagged))
+        self.false_alarms.book(entries, (entries.spent_by(0) - to_pass) * (counted & ~positive & flagged))
+
+    def _book_classes(self, entries: Entries, confusions: Confusions) -> None:
+        scored, spent, self.names = entries.scored, confusions.spent_on(entries.scored), confusions.names
+        counted = self._book(
+            entries, scored["label"] == scored["likeliest"], {"spent": entries.weights * spent}
+        )
+        self.wrong_classes.book(entries, spent * (counted & (scored["label"] != scored["chosen"])))
+
+    def _book(self, entries: Entries, positive: Mask, money: Columns) -> Mask:
+        """Add labelled events to the histograms. Returns the mask of those from `start` on."""
+        scored, weight, flagged = entries.scored, entries.weights, is_flagged(entries.scored)
+        ready, probability = ~np.isnan(scored["probability"]), np.nan_to_num(scored["probability"])
+        sums = {"events": weight, "positives": weight * positive, "expected": weight * probability}
+        over_time = sums | money | {"ready": weight * ready, "flags": weight * flagged}
+        over_time["caught"] = weight * (flagged & positive)
         self._by_count.add(scored["latest_record"].astype(float), over_time)
         self._timed &= not np.isnan(scored["time"]).any()
         if self._timed:
             self._by_time.add(scored["time"], over_time)
 
-        self.mistakes.book(entries.take(counted := from_on(entries, self.start)))
-        ready &= counted
+        ready &= (counted := from_on(entries, self.start))
         of_ready = {name: values[ready] for name, values in sums.items()}
-        self.by_saving.add(np.arcsinh(_SAVING_SCALE * scored["saving"][ready]), of_ready)
         self.by_probability.add(probability[ready], of_ready)
+        if "gain" in money:
+            savings = np.arcsinh(_SAVING_SCALE * scored["saving"][ready])
+            self.by_saving.add(savings, of_ready | {"gain": money["gain"][ready]})
+        return counted

@@ -25,6 +25,7 @@ WHY_UNKNOWN: dict[Obstacle, str] = {
     "only_positives": 'only labels 1 have come; if no label means 0, set labels.silence = "negative"',
 }
 POLICY_HEADINGS = ("policy", "spent", "saved", "savings", "costed flags", "precision", "recall")
+TAG_HEADINGS = ("tag", *POLICY_HEADINGS[1:])
 ACTION_HEADINGS = ("action", "events", "costed", "positives", "spent", "saved over passing")
 RULE_HEADINGS = ("rule", "events", "costed", "positives", "spent", "saved over the model")
 
@@ -50,7 +51,15 @@ def headline(summary: Summary) -> str:
     share = "" if summary["savings"] is None else f" ({percent(abs(summary['savings']))})"
     amount = money(abs(summary["saved"]), summary["currency"])
     since = f", from {moment(summary['from'])} on" if "from" in summary else ""
-    return f"{verb} {about}{amount}{share} against {rival(summary)} flagging{since}{caveat(summary)}."
+    return f"{verb} {about}{amount}{share} against {fixed_answer(summary)}{since}{caveat(summary)}."
+
+
+def counts(summary: Summary) -> str:
+    flagged = "given a further action" if "classes" in summary else "flagged"
+    asked = f"{summary['asked']:,} asked about, " if summary["asked"] else ""
+    learned = "lessons learned" if "tags" in summary else "learned from"
+    events, flags, lessons = (summary[key] for key in ("events", "flagged", "lessons"))
+    return f"{events:,} events, {flags:,} {flagged}, {asked}{lessons:,} {learned}."
 
 
 def caveat(summary: Summary) -> str:
@@ -76,6 +85,14 @@ def labelled(summary: Summary) -> int:
 def rival(summary: Summary) -> str:
     """The cheaper of "never" and "always" flagging, which savings are measured against."""
     return "never" if summary["never"] <= summary["always"] else "always"
+
+
+def fixed_answer(summary: Summary) -> str:
+    """What savings are measured against, as the object of "against"."""
+    if classes := summary.get("classes"):
+        return f"always choosing {classes['fixed_action']}"
+    rivals = {rival(own) for own in summary.get("tags", {"": summary}).values()}
+    return f"{rivals.pop()} flagging" if len(rivals) == 1 else "each tag's cheaper fixed answer"
 
 
 def distinct_voters(summary: Summary) -> Summary:
@@ -106,26 +123,31 @@ def typical_costs(summary: Summary) -> str | None:
     return f"{line}." if odds is None else f"{line}: flagging pays above a probability of {odds:.3g}."
 
 
-def policy_rows(summary: Summary) -> Iterator[PolicyRow]:
-    def cells(figures: Summary) -> tuple[str, ...]:
-        savings, precision, recall = (percent(figures[key]) for key in ("savings", "precision", "recall"))
-        flags = f"{figures['true_positives'] + figures['false_positives']:,.0f}"
-        return money(figures["spent"]), money(figures["saved"]), savings, flags, precision, recall
+def policy_cells(figures: Summary) -> tuple[str, ...]:
+    savings, precision, recall = (percent(figures[key]) for key in ("savings", "precision", "recall"))
+    flags = f"{figures['true_positives'] + figures['false_positives']:,.0f}"
+    return money(figures["spent"]), money(figures["saved"]), savings, flags, precision, recall
 
-    yield PolicyRow("ours", OURS, cells(summary))
+
+def policy_rows(summary: Summary) -> Iterator[PolicyRow]:
+    yield PolicyRow("ours", OURS, policy_cells(summary))
     for name, figures in summary["baselines"].items():
         yield PolicyRow(
-            "baseline", f"{name} (estimate)" if "estimated_saved" in figures else name, cells(figures)
+            "baseline", f"{name} (estimate)" if "estimated_saved" in figures else name, policy_cells(figures)
         )
     for name in ("never", "always"):
         yield PolicyRow("baseline", f"{name} flag", (money(summary[name]), *[""] * 5))
     for name, figures in distinct_voters(summary).items():
-        yield PolicyRow("voter", f"{name} alone", cells(figures))
+        yield PolicyRow("voter", f"{name} alone", policy_cells(figures))
+
+
+def tag_rows(summary: Summary) -> list[tuple[str, ...]]:
+    return [(name, *policy_cells(own)) for name, own in summary.get("tags", {}).items()]
 
 
 def action_rows(summary: Summary) -> list[tuple[str, ...]]:
     """The rows of the table of actions. The single flag has none, since the policies say it all."""
-    if list(summary["actions"]) == [PASS, FLAG]:
+    if list(summary["actions"]) == [PASS, FLAG] or "classes" in summary:
         return []
     return [
         (name, f"{summary['actions'][name]:,}", *_costed(figures), money(figures["saved"]))

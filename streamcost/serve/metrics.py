@@ -3,7 +3,7 @@
 import platform
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 
 import numpy as np
@@ -22,6 +22,7 @@ from streamcost.monitor.status import Status
 from streamcost.monitor.values import NULL, STRINGS
 from streamcost.serve.metric_families import counter, gauge, histogram
 from streamcost.serve.money_metrics import money_metrics
+from streamcost.serve.question_metrics import by_class
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
 
@@ -123,12 +124,14 @@ def _loop(vitals: Vitals) -> Iterator[Metric]:
 def _decisions(now: Status, start: Status) -> Iterator[Metric]:
     yield counter("events", "Events scored.", now.events - start.events)
     yield counter("flags", "Events flagged.", now.flags - start.flags)
-    actions = {name: count - start.actions.get(name, 0) for name, count in now.actions.items()}
+    earlier = _actions(start)
+    actions = {name: count - earlier.get(name, 0) for name, count in _actions(now).items()}
     yield counter("actions", "Events that got the action.", actions, "action")
     rules = {name: count - start.rules.get(name, 0) for name, count in now.rules.items()}
     yield counter("rule_decisions", "Events that the rule decided.", rules, "rule")
     yield counter("let_through", "Events passed to measure a block.", now.let_through - start.let_through)
     yield counter("audits", "Unflagged events marked for review.", now.audits - start.audits)
+    yield counter("asks", "Events whose label was asked for.", now.asks - start.asks)
     counts = [count - before for count, before in zip(now.probabilities, start.probabilities, strict=True)]
     total = now.probability_sum - start.probability_sum
     yield histogram("probability", "Predicted chances of label 1.", PROBABILITY_BOUNDS, [*counts, 0], total)
@@ -141,6 +144,11 @@ def _decisions(now: Status, start: Status) -> Iterator[Metric]:
     )
     forgone = now.budget_forgone and now.budget_forgone - (start.budget_forgone or 0.0)
     yield counter("budget_forgone", "The expected saving of flags that the budget refused.", forgone)
+
+
+def _actions(status: Status) -> Mapping[str, float]:
+    classes = status.money.classes
+    return by_class(classes, classes.decided) if classes else status.actions
 
 
 def _input(now: Status, start: Status) -> Iterator[Metric]:

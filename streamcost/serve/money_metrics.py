@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
+from streamcost.engine.ledger.accounts import Account
 from streamcost.engine.ledger.books import OWN
 from streamcost.engine.ledger.estimate import Estimate
 from streamcost.engine.ledger.ledger import OURS
 from streamcost.engine.ledger.money import Money
 from streamcost.monitor.status import LedgerStatus, Status
 from streamcost.serve.metric_families import gauge
+from streamcost.serve.question_metrics import OUTCOMES, class_metrics, tag_metrics
 
 _NOTHING = Estimate(0.0, 0.0, 0.0)
-_OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
 
 
 def money_metrics(now: Status) -> Iterator[Metric]:
@@ -22,15 +23,26 @@ def money_metrics(now: Status) -> Iterator[Metric]:
         "0 while too few outcomes are known to tell what is saved.",
         now.money.basis != "unknown",
     )
-    families = [*_ledger(LedgerStatus(now.money, now.coverage)), *_estimates(now.money)]
+    families = _families(LedgerStatus(now.money, now.coverage))
     for family in families:
         family.samples = []
     for name, ledger in now.ledgers.items():
         label = {} if name == OWN else {"ledger": name}
-        for family, part in zip(families, [*_ledger(ledger), *_estimates(ledger.money)], strict=True):
+        for family, part in zip(families, _families(ledger), strict=True):
             family.samples += [sample._replace(labels=sample.labels | label) for sample in part.samples]
     yield from families
     yield from _beside_the_ledger(now)
+
+
+def _families(ledger: LedgerStatus) -> list[Metric]:
+    money = ledger.money
+    return [*_ledger(ledger), *_estimates(money), *tag_metrics(money), *class_metrics(money)]
+
+
+def _references(account: Account, money: Money) -> dict[str, float]:
+    """The costs of the fixed answers. With tags or classes, the cheapest is neither never nor always."""
+    references = {} if money.classes else {"never": account.never, "always": account.always}
+    return references | ({"cheapest": account.reference} if money.classes or money.tags else {})
 
 
 def _ledger(now: LedgerStatus) -> Iterator[Metric]:
@@ -44,12 +56,12 @@ def _ledger(now: LedgerStatus) -> Iterator[Metric]:
     references = {
         (*policy, flag): cost
         for policy, account in accounts
-        for flag, cost in (("never", account.never), ("always", account.always))
+        for flag, cost in _references(account, money).items()
     }
     outcomes = {
         (*policy, outcome): getattr(account, f"{outcome}s")
         for policy, account in accounts
-        for outcome in _OUTCOMES
+        for outcome in OUTCOMES
         if account.sees_misses or outcome.endswith("positive")
     }
     labels = ("policy", "kind")
@@ -104,6 +116,7 @@ def _estimates(money: Money) -> Iterator[Metric]:
 def _beside_the_ledger(now: Status) -> Iterator[Metric]:
     """An absent figure is unknown. One that has no events to cover is 0."""
     is_known, track = now.money.basis != "unknown", now.track_record
+    is_known &= not (now.money.classes or now.money.tags)
     expected = (now.expected.saved if now.expected else _NOTHING)._asdict() if is_known else None
     meaning = "An estimate for the events that still wait, with its 95% interval."
     yield gauge("expected_saved", meaning, expected, "bound")

@@ -15,14 +15,21 @@ import yaml
 
 from tests.support.daemon import RunningDaemon, write_config
 from tests.support.desk import RunningDesk
+from tests.support.documents import tickets, toml_of
 from tests.support.labelled_shop import CONFIG, labelled_stream
-from tests.support.operations import DEPLOY, Client, tool
+from tests.support.operations import DEPLOY, Client, served, tool
+from tests.support.streams import Driver
 from tests.support.waiting import eventually, free_port
 
 DASHBOARD = DEPLOY / "grafana/streamcost.json"
 RULES = DEPLOY / "prometheus/alerts.yml"
 PANELS = {
     panel["title"]: panel for panel in json.loads(DASHBOARD.read_text())["panels"] if "targets" in panel
+}
+FOR_DOCUMENTS = {
+    panel["title"]: panel
+    for row in json.loads(DASHBOARD.read_text())["panels"]
+    for panel in row.get("panels", ())
 }
 RECORDS = list(labelled_stream(3_000))
 
@@ -40,7 +47,11 @@ class Prometheus(Client):
         return [float(series["value"][1]) for series in self.api("query", query=query)["result"]]
 
     def shown(self, title, instance=".+"):
-        return [v for target in PANELS[title]["targets"] for v in self.values(target["expr"], instance)]
+        return [
+            v
+            for target in (PANELS | FOR_DOCUMENTS)[title]["targets"]
+            for v in self.values(target["expr"], instance)
+        ]
 
     def is_up(self):
         with suppress(ConnectionError):
@@ -56,7 +67,7 @@ def running_prometheus(folder, targets, desk):
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(RULES)]}
     config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
-    config["scrape_configs"][1]["static_configs"] = [{"targets": [desk]}]
+    config["scrape_configs"][1]["static_configs"] = [{"targets": [desk] if desk else []}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     prometheus = Prometheus(free_port())
     command = [
@@ -155,6 +166,33 @@ def test_every_rule_evaluates_and_names_only_metrics_that_are_served(stack):
     selectors = {s for rule in rules for s in re.findall(r"(?<!:)streamcost_\w+(?:\{.*?\})?", rule["expr"])}
     unserved = [selector for selector in selectors if not prometheus.values(selector)]
     assert unserved == ['streamcost_label_disagreement_timestamp_seconds{bound="since"}']  # Only in an alarm.
+
+
+def test_the_panels_of_tags_and_classes_show_each_ones_ledger(tmp_path):
+    with ExitStack() as running:
+        drivers = [
+            running.enter_context(Driver(toml_of(kind, http={"listen": "127.0.0.1:0"})))
+            for kind in ("tags", "classes")
+        ]
+        targets = [f"127.0.0.1:{running.enter_context(served(each)).port}" for each in drivers]
+        for driver, kind in zip(drivers, ("tags", "classes"), strict=True):
+            driver.send(tickets(150, kind=kind))
+        prometheus = running.enter_context(running_prometheus(tmp_path, targets, desk=None))
+        prometheus.wait_for_scrapes(len(targets))
+
+        tags = [own.ours for own in drivers[0].status.money.tags.values()]
+        classes = drivers[1].status.money.classes.classes.values()
+        expected = {
+            "Saved on each tag": [own.saved for own in tags],
+            "Recall of each tag": [own.recall for own in tags],
+            "Dearest classes": [own.spent for own in classes],
+            "Hardest classes": [own.right / own.events for own in classes],
+        }
+        assert expected.keys() == FOR_DOCUMENTS.keys()
+        for title, values in expected.items():
+            assert sorted(prometheus.shown(title)) == pytest.approx(sorted(values)), title
+        for driver, target in zip(drivers, targets, strict=True):
+            assert prometheus.shown("Saved", target) == [pytest.approx(driver.status.ours.saved)]
 
 
 def test_the_json_is_what_the_builder_prints():

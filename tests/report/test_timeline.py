@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from streamcost.config import parse_config
+from streamcost.events.labels import tag_key
 from streamcost.events.records import Cause, Prediction
 from streamcost.report import curves
 from streamcost.report.bins import Bins
 from streamcost.report.causes import Causes
 from streamcost.report.timeline import ReplayTotals
+from tests.support.documents import tickets, toml_of
 from tests.support.streams import PAYMENT_COSTS, Driver, payments, unlabelled
 
 WITH_RULES = PAYMENT_COSTS + '[baselines]\nrules = "declined"'
@@ -43,7 +45,17 @@ def test_each_line_ends_at_its_ledger_figure_despite_late_and_reversed_labels(ra
     assert (status.ours.never < status.ours.always) == (rival == "never")
     assert timeline.sums["events"].sum() == 1_400
     for name, account in ({"streamcost": status.ours} | status.money.baselines | status.money.voters).items():
-        assert curves.saved_over_time(timeline, name, rival)[-1] == pytest.approx(account.saved), name
+        assert curves.saved_over_time(timeline, name, [0] if rival == "always" else [])[-1] == pytest.approx(
+            account.saved
+        ), name
+
+
+def test_the_line_of_tags_ends_at_the_sum_of_their_savings():
+    config = toml_of("tags", costs={"false_negative": 2})
+    totals, status, _ = observed(tickets(200, kind="tags"), config)
+    assert [own.ours.always < own.ours.never for own in status.money.tags.values()] == [True, False]
+    line = curves.saved_over_time(totals.timeline(), "streamcost", [tag_key("urgent")])
+    assert line[-1] == pytest.approx(status.ours.saved)
 
 
 @pytest.mark.slow
@@ -51,7 +63,7 @@ def test_the_ranking_equals_a_sort_of_the_predictions(plain):
     events, totals, _, predictions = plain
     pairs = [(p.expected_saving, event) for p, event in zip(predictions, events, strict=True) if p.ready]
     ranked = [event for _, event in sorted(pairs, key=lambda pair: -pair[0])]
-    ranking = curves.ranking(totals.by_saving, totals.timeline(), "never")
+    ranking = curves.ranking(totals.by_saving, totals.timeline(), [])
     assert len(ranking.flags) > 100
     for flags, saved, recall in zip(*ranking, strict=True):
         top = ranked[: int(flags)]

@@ -15,6 +15,7 @@ from streamcost.model.saved import Snapshot
 
 OTHERS, NO_TABLE = 1, 0
 """The key of all classes beyond MOST_CLASSES, and the digest of no table. Part of the state format."""
+OTHERS_NAME = "(others)"
 _CONFUSIONS_SHOWN = 50
 _ROUNDING = 1e-6
 
@@ -54,6 +55,8 @@ class ClassFigures:
     """The dearest ones, in order."""
     decided: dict[str, int]
     """How many events got each action, labelled or not."""
+    names: list[str]
+    """Those of all classes and actions, in the order in which they became known."""
 
 
 class _Cells(NamedTuple):
@@ -142,6 +145,7 @@ class Confusions:
             classes=dict(sorted(accounts.items(), key=lambda item: (-item[1].spent, item[0]))),
             confusions=sorted(confusions, key=lambda c: (-c.spent, c.label, c.action))[:_CONFUSIONS_SHOWN],
             decided={self.name_of(action): count for action, count in self.decided.most_common() if count},
+            names=list(self.names.values()),
         )
 
     def account(self, figures: ClassFigures) -> Account:
@@ -151,7 +155,7 @@ class Confusions:
         return Account(figures.spent, fixed, fixed, handed_wrong, handed_right, kept_wrong, kept_right)
 
     def name_of(self, key: int) -> str:
-        return self.names.get(key, "(others)")
+        return self.names.get(key, OTHERS_NAME)
 
     def subtract(self, earlier: "Confusions") -> None:
         self.decided.subtract(earlier.decided)
