@@ -38,7 +38,7 @@ def test_a_frozen_model_scores_the_same_after_its_model_has_learned_more(config)
         frozen = task.model
 
         def predictions(model):
-            return task.scorer.score(batch, model, None).predictions(pytest.fail)
+            return task._scorer.score(batch, model, None).predictions(pytest.fail)
 
         before = predictions(frozen)
         driver.send(events[300:650])
