@@ -74,7 +74,7 @@ class Describer:
         value, word = (self._privacy.shown(cause.field, each) for each in (cause.value, cause.word))
         return self.discreet(replace(cause, value=value, word=word, text=cause.text and masked(cause.text)))
 
-    def cause(self, events: Batch, row: int, subject: int, effect: float, word: str | None) -> Cause:
+    def cause(self, events: Batch, row: int, subject: int, effect: float) -> Cause:
         layout = events.blocks[row].layout
         if subject in self._topics:
             field, text = self._history(events, row, subject)
@@ -96,8 +96,6 @@ class Describer:
                 field, effect, value=shown_time(float(events.own_times[row])), text=f"{field}: {when}"
             )
         place = layout.place_of[subject]
-        if word is not None:
-            return Cause(layout.names[place], effect, word=self._words(events, row, place, [word])[0])
         summary = self._list_summary(events, row, place)
         return Cause(layout.names[place], effect, value=self._value(events, row, place), text=summary)
 

@@ -91,7 +91,7 @@ class ClassExplainer:
         pairs, which = np.unique(subjects[firsts[present.searchsorted(entries[own])]], return_inverse=True)
         for index, effect in self._best(pairs >> 32, np.bincount(which, effects.values[own]).astype(float)):
             row, subject = divmod(int(pairs[index]), 2**32)
-            yield row, self._describer.cause(events, row, subject, effect, None)
+            yield row, self._describer.cause(events, row, subject, effect)
 
     def _vectors(self, events: Batch, effects: Bag, columns: Indices) -> Found:
         names = self._model.names

@@ -1,5 +1,6 @@
 """Reasons for a flag, by ablation: score the event again without a field or word, and compare."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -82,22 +83,31 @@ class Explainer:
         copies = self._model.encoder.with_category_stats(Features.concatenate([t.features for t in tried]))
         effects = log_odds[rows] - self._decider.log_odds(self._model.score(copies, events.importances[rows]))
 
-        found: list[dict[object, Cause]] = [{} for _ in range(len(events))]
         each = [(trials, trial) for trials in tried for trial in range(len(trials.rows))]
+        causes, words = list[tuple[int, int, Cause]](), defaultdict[tuple[int, int], dict[str, float]](dict)
         for best in best_of_rows(rows, effects - SMALLEST_EFFECT, self._count).tolist():
             (trials, trial), row = each[best], int(rows[best])
             subject, effect = trials.subjects[trial], round(float(effects[best]), EFFECT_DIGITS)
-            word = trials.word(trial) if trials.word else None
-            if trials.are_categories:
-                cause = self._describer.category(events, row, subject, effect, self._model.encoder)
-            elif trials.are_vectors:
-                cause = self._describer.vector(events, row, subject, effect)
+            if trials.word:
+                words[row, subject].setdefault(trials.word(trial), effect)
             else:
-                cause = self._describer.cause(events, row, subject, effect, word)
+                causes.append((row, subject, self._cause(trials, events, row, subject, effect)))
+        for (row, subject), own in words.items():
+            causes += ((row, subject, cause) for cause in self._describer.words(events, row, subject, own))
+
+        found: list[dict[object, Cause]] = [{} for _ in range(len(events))]
+        for row, subject, cause in sorted(causes, key=lambda each: -each[2].effect):
             # Several features of one value, such as a list's items and their count, make one reason.
             place = events.blocks[row].layout.place_of.get(subject, subject)
-            found[row].setdefault((place, word and cause.word), cause)
-        return [tuple(causes.values()) for causes in found]
+            found[row].setdefault((place, cause.word if (row, subject) in words else None), cause)
+        return [tuple(own.values()) for own in found]
+
+    def _cause(self, trials: _Trials, events: Batch, row: int, subject: int, effect: float) -> Cause:
+        if trials.are_categories:
+            return self._describer.category(events, row, subject, effect, self._model.encoder)
+        if trials.are_vectors:
+            return self._describer.vector(events, row, subject, effect)
+        return self._describer.cause(events, row, subject, effect)
 
     def _numbers(self, features: Features) -> _Trials | None:
         """Trials that replace a number by a typical one, since being missing can itself be a signal.
