@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import io
 import json
+import sqlite3
 import tempfile
 import time
 import tomllib
@@ -18,12 +19,15 @@ from typing import Any
 
 from benchmarks.savings import print_table
 from streamcost import cli
-from streamcost.state.store import Store
+from streamcost.state.store import FILE_NAME
 from tests.support.daemon import as_toml
 
 FIELDS = ["merchant_id", "billing_country", "currency"]
 _SUMS = ("events", "flagged", "spent", "saved", "false_positives", "true_negatives")
 _TOLERANCE = 1e-6
+_BYTES_OF_A_DECISION = (
+    "SELECT total(pgsize) / (SELECT count(*) FROM decisions) FROM dbstat WHERE name LIKE '%decisions%'"
+)
 
 
 def summary_of(scratch: Path, *arguments: object) -> Any:
@@ -49,8 +53,8 @@ def main() -> None:
         began = time.process_time()
         report = summary_of(scratch, "report", config, "--state", state)
         seconds = time.process_time() - began
-        with Store.read(state) as store:
-            size = store.size()
+        with contextlib.closing(sqlite3.connect(state / FILE_NAME)) as database:
+            [(size,)] = database.execute(_BYTES_OF_A_DECISION)
 
     rows, worst = [["The ledger", "", *(f"{ledger[key]:,.2f}" for key in _SUMS)]], 0.0
     for heading, groups in {"months": report["months"], **report["by"]}.items():
@@ -68,7 +72,7 @@ def main() -> None:
     print(
         f"Largest difference: {worst:.1g}; each segment's {', '.join(keys)} were held against the replay's."
     )
-    print(f"The report took {seconds:.1f} s of processor time, on a state of {size / 1e6:,.0f} MB.")
+    print(f"The report took {seconds:.1f} s of processor time. A kept decision takes {size:,.0f} bytes.")
     raise SystemExit(worst > _TOLERANCE)
 
 

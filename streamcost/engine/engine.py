@@ -40,6 +40,7 @@ from streamcost.engine.undo.amendments import Undo
 from streamcost.engine.undo.journal import Journal, JournalStore
 from streamcost.engine.undo.sweep import Erasable, Sweep
 from streamcost.engine.undo.undoing import Undoing
+from streamcost.engine.watermark import RetentionClock
 from streamcost.events.batch import Batch
 from streamcost.events.embeddings import Embedder
 from streamcost.events.envelopes import envelopes_of
@@ -89,7 +90,7 @@ class Engine(Saved):
         self.steps = Steps(self.counters, has_text=bool(config.event.text))
         self.journal, self.sources = Journal(given.journal, config.state.undo), Sources(config)
         self.kept = KeptDecisions(given.decisions, config.state, self.task, given.answers)
-        self._last_served = WHOLE_STREAM
+        self._last_served, self._retention = WHOLE_STREAM, RetentionClock()
 
     @property
     def next_count(self) -> int:
@@ -197,7 +198,7 @@ class Engine(Saved):
             outputs.estimated += self.task.estimate(settlement.unseen)
         if settlement.ended:
             self.journal.keep(partition.number, settlement.ended, partition.now)
-        self.kept.keep(settlement, partition.now)
+        self.kept.keep(settlement)
         for lessons in lessons_of(settlement, partition, self.route, self.task.gate, self.config):
             if len(lessons := self.task.completed(lessons)):
                 self.route.add(partition.number, lessons)
@@ -220,7 +221,8 @@ class Engine(Saved):
         task.close_step()
         earliest = min((each.now for each in partitions if each.now is not None), default=None)
         self.history.make_room(earliest)
-        task.days.expire(earliest)
+        task.days.expire(retained := self._retention.follow(earliest))
+        self.kept.expire(retained)
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
         self.steps.begin_next(task.step_length)
@@ -316,6 +318,7 @@ class Engine(Saved):
             "settings": binding_settings(self.config),
             "embeddings": self._embeddings,
             "task": self.task.snapshot(),
+            "retention": self._retention.snapshot(),
             "budgets": self.assignment.budgets.snapshot(),
         }
         return merged(super().snapshot(), own, self.assignment.snapshot(), self.route.snapshot())
@@ -326,6 +329,7 @@ class Engine(Saved):
         self._embeddings = same_embeddings(self._embeddings, state.get("embeddings"))
         super().restore(state)
         self.task.restore(state["task"])
+        self._retention.restore(state.get("retention") or RetentionClock().snapshot())
 
     def _feed_for(self, config: Config) -> HistoryFeed:
         hides_blocked = self.assignment.kind == "backtest" and config.blocks

@@ -66,15 +66,18 @@ class KeptDecisions:
     ) -> None:
         self._store, self._settings, self._task, self._answers = store, settings, task, answers
 
-    def keep(self, settlement: Settlement, now: float | None) -> None:
+    def keep(self, settlement: Settlement) -> None:
         """Keep the notable ones among the events that have finished waiting, or have lost their reasons."""
-        if self._store is None or not (settlement.ended or settlement.thinned):
+        if self._store is None or not self._settings.decisions:
             return
-        span = self._settings.decisions
         for events, has_ended in [*((each, False) for each in settlement.thinned), (settlement.ended, True)]:
-            if span and (kept := events.where(_are_notable(events.rows))):
+            if events and (kept := events.where(_are_notable(events.rows))):
                 self._store.add(kept.trimmed(), self._evidence(kept), has_ended=has_ended)
-        self._store.drop(None if now is None else now - span, self._settings.max_decisions)
+
+    def expire(self, now: float | None) -> None:
+        if self._store:
+            horizon = None if now is None else now - self._settings.decisions
+            self._store.drop(horizon, self._settings.max_decisions)
 
     def relabel(self, events: WaitingEvents) -> None:
         """Take the new rows of trimmed events whose labels an undo has changed."""

@@ -135,3 +135,24 @@ class Watermark(Saved):
             self.usual_gap = max(self.usual_gap, self.leap)
         self.leap = 0.0
         return agreed
+
+
+class RetentionClock(Saved):
+    """The event time by which the auditor's records expire, which cannot be undone.
+
+    The watermark accepts any leap after a day, even a wrong clock's. This follows a leap only at twice the
+    pace of the stream, so a day in the wrong year costs a few days of records, and not all of them.
+    """
+
+    SAVED = ("now", "followed")
+
+    def __init__(self) -> None:
+        self.now = self.followed = math.nan
+
+    def follow(self, watermark: float | None) -> float | None:
+        """Move on towards the watermark, and return the new time."""
+        if watermark is None:
+            return None
+        passed = min(max(watermark - self.followed, 0.0), _LONGEST_USUAL_GAP)
+        self.now, self.followed = float(np.fmin(watermark, self.now + 2 * passed)), watermark
+        return self.now

@@ -46,7 +46,7 @@ def render(source: str, summary: Summary, status: Status, totals: ReplayTotals) 
         warm_up_ends=_end_of_warm_up(timeline, totals.start) if timeline and has_warm_up else None,
         totals=totals,
         is_exact=is_exact,
-        split=summary.get("by") and (summary["by"]["field"], *wording.split_table(summary["by"])),
+        splits={split["field"]: wording.split_table(split) for split in summary.get("splits", ())},
         missing_values=status.missing_values,
         other_warnings=_other_warnings(summary),
     )

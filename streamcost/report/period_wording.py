@@ -65,8 +65,7 @@ def notes(summary: Summary) -> Iterator[str]:
     if summary["books"] == "backtest":
         yield "This state has had only backtests, so these are their figures."
     if rows:
-        unit = "each answer to a tag" if summary["question"] == "tags" else "an event"
-        yield f"Events count on their own day, in UTC, and {unit} is costed once its label is final."
+        yield "Events count on their own day, in UTC. Those that await their outcome are not costed yet."
     if any(figures["intervals"] for figures in rows):
         yield "A figure with ± is an estimate, with its 95% interval."
     if late := summary["late_share_allowed"]:

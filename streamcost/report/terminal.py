@@ -24,8 +24,8 @@ def show(summary: Summary, console: Console) -> None:
             show_table(console, table)
     if rows := wording.rule_rows(summary):
         show_table(console, table_of(wording.RULE_HEADINGS, rows))
-    if "by" in summary:
-        show_table(console, table_of(*wording.split_table(summary["by"])))
+    for split in summary.get("splits", ()):
+        show_table(console, table_of(*wording.split_table(split)))
     say(console, wording.counts(summary))
     unlabelled = wording.percent(summary["unlabelled_share"])
     are_held = summary["report_delays"] or (wording.has_reports(summary) and not wording.labelled(summary))

@@ -14,6 +14,7 @@ from streamcost.engine.ledger.confusions import Confusions
 from streamcost.engine.ledger.entries import LEADING, Entries
 from streamcost.engine.ledger.ledger import OURS
 from streamcost.engine.ledger.money import money_of
+from streamcost.engine.outputs import EventsScored
 from streamcost.events.features import Floats, Mask
 from streamcost.events.labels import tag_key
 from streamcost.report.bins import Bins, Columns
@@ -87,7 +88,8 @@ class ReplayTotals:
                 self.entities.count(events, entries, rows)
         task, drifts = engine.task, engine.task.trainer.model.drifts
         if self._drifts_seen is None:
-            self._resumed = engine.counters.events > len(outputs.predictions)
+            read = (len(each.events) for each in outputs.observations if isinstance(each, EventsScored))
+            self._resumed = engine.counters.events > sum(read)
             self._drifts_seen = drifts if self._resumed else 0
         if not outputs.booked:
             return

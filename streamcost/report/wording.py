@@ -50,8 +50,7 @@ def headline(summary: Summary) -> str:
     about = "about " if summary["basis"] == "estimate" else ""
     share = "" if summary["savings"] is None else f" ({percent(abs(summary['savings']))})"
     amount = money(abs(summary["saved"]), summary["currency"])
-    since = f", from {moment(summary['from'])} on" if "from" in summary else ""
-    return f"{verb} {about}{amount}{share} against {fixed_answer(summary)}{since}{caveat(summary)}."
+    return f"{verb} {about}{amount}{share} against {fixed_answer(summary)}{period(summary)}{caveat(summary)}."
 
 
 def counts(summary: Summary) -> str:

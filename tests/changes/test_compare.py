@@ -1,11 +1,14 @@
 import json
 import re
 
+import msgspec
 import numpy as np
 import pytest
 
+from streamcost.events.records import Prediction
 from streamcost.replay.compare import paired_interval
 from tests.support.daemon import write_config
+from tests.support.documents import settings_of, spent_on, tickets
 from tests.support.payments import COSTS, read_lines, write_lines
 from tests.support.reports import DAY, MINUTE, START, payments_of, records, reported, within
 from tests.support.streams import payments
@@ -84,3 +87,39 @@ def test_a_replay_from_a_time_and_by_a_field(tmp_path, command):
 
     assert "did you mean 'country'" in command(*arguments, "--by", "contry", status=2)
     assert "they end at 2026-01-01" in command(*arguments, "--from", "2027-01-01", status=2)
+
+
+@pytest.mark.parametrize("kind", ["classes", "tags"])
+def test_documents_are_replayed_and_compared_for_a_period_and_by_several_fields(tmp_path, command, kind):
+    events = [event | {"desk": f"d{n % 2}"} for n, event in enumerate(tickets(240, kind=kind))]
+    file, out = write_lines(tmp_path / "events.jsonl", events), tmp_path / "summary.json"
+    a = write_config(tmp_path / "a", **settings_of(kind, model={"learn": False}))
+    b = write_config(tmp_path / "b", **settings_of(kind))
+    options = (
+        "--from",
+        events[100]["time"],
+        "--until",
+        events[200]["time"],
+        "--by",
+        "desk",
+        "--by",
+        "customer",
+    )
+    options += "--summary", out, "--report", tmp_path / "page.html"
+
+    printed = command("replay", b, file, *options, "--predictions", lines := tmp_path / "predictions.jsonl")
+    predictions = [msgspec.convert(line, Prediction) for line in read_lines(lines)]
+    replayed, spent = json.loads(out.read_text()), spent_on(events[100:200], predictions[100:200])
+    assert (replayed["events"], replayed["spent"]) == (100, pytest.approx(spent))
+    assert replayed["by"]["groups"]["d0"]["spent"] == spent_on(events[100:200:2], predictions[100:200:2])
+    assert sum(own["spent"] for own in replayed["splits"][1]["groups"].values()) == pytest.approx(spent)
+    assert "customer" in printed
+
+    printed = command("compare", a, b, file, *options)
+    found = json.loads(out.read_text())
+    assert (found["winner"], found["events"], found["b"]["spent"]) == ("b", 100, pytest.approx(spent))
+    assert found["b"]["saved"] == pytest.approx(replayed["saved"])
+    for split in found["splits"]:
+        assert sum(own["b_spent"] for own in split["groups"].values()) == pytest.approx(spent)
+        assert split["field"] in printed
+    assert "no label suits both" in command("compare", a, write_config(tmp_path, costs=COSTS), file, status=2)

@@ -69,6 +69,15 @@ def test_the_kept_decisions_level_off(tmp_path, limit, oldest):
     assert min(times) > START + oldest
 
 
+def test_a_clock_that_is_years_ahead_for_a_day_erases_none(tmp_path):
+    with Driver(as_toml(SETTINGS), tmp_path) as driver:
+        driver.send(EVENTS[:720])
+        before = kept(driver)
+        driver.send([event | {"time": event["time"] + 900 * DAY} for event in EVENTS[720:1_440]])
+        assert driver.engine.now > START + 900 * DAY
+        assert kept(driver) > before > set()
+
+
 def test_a_kill_takes_them_back_to_the_checkpoint(tmp_path):
     with Driver(as_toml(SETTINGS), tmp_path) as driver:
         driver.send(EVENTS[:FIRST_DAYS])

@@ -73,7 +73,7 @@ def test_corrections_and_undos_move_their_events_own_days_and_segments(tmp_path,
 def test_values_are_masked_bounded_forgotten_and_stay_text(tmp_path, report):
     names = ["<b>x</b>", "ada@example.org", None, "hers", "late", "later"]
     events = [event | {"shop": names[n % 6]} for n, event in enumerate(EVENTS[:300])]
-    settings = SETTINGS | {"ledger": {"by": ["shop"], "max_values": 4, "keep": "40d"}}
+    settings = SETTINGS | {"ledger": {"by": ["shop"], "max_values": 4, "keep": "1d"}}
     with QuickDriver(as_toml(settings), tmp_path / "state") as driver:
         driver.send(events)
         assert ask(driver, erasure_of([("shop", "hers")], driver.config)).removal.segments == 1
@@ -85,7 +85,7 @@ def test_values_are_masked_bounded_forgotten_and_stay_text(tmp_path, report):
         assert b"hers" not in (tmp_path / "state" / "state.sqlite").read_bytes().replace(b"others", b"")
         assert "&lt;b&gt;x" in page.read_text()
 
-        driver.send([event | {"time": event["time"] + 50 * DAY, "shop": "late"} for event in EVENTS[300:]])
+        driver.send([event | {"shop": "late"} for event in EVENTS[300:]])
         driver.save()
     later = report(settings)
     assert {name: own["events"] for name, own in later["by"]["shop"].items()} == {
