@@ -64,7 +64,7 @@ def test_the_tutorial_for_documents_routes_tags_and_asks(tmp_path):
     assert len(re.findall(r"^Saved [1-9]", output, re.M)) == 3
 
     predictions = list(map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines()))
-    assert (len(predictions), predictions[0]["ready"]) == (120, True)
+    assert (len(predictions), predictions[0]["ready"]) == (200, True)
     assert {"person", "billing", "delivery"} <= {prediction["action"] for prediction in predictions}
     asked = [prediction["id"] for prediction in predictions if prediction["ask"]]
     assert 0 < len(asked) <= 0.05 * len(predictions)
