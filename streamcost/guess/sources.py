@@ -17,7 +17,7 @@ from streamcost.guess.reports import LabelSourceGuess, arrival_time
 from streamcost.guess.reversals import Reversal, find_reversal
 from streamcost.guess.times import TimeParser
 from streamcost.guess.toml_text import listed, one_of, toml
-from streamcost.guess.verdicts import Verdicts, unworded_verdicts, worded_verdicts
+from streamcost.guess.verdicts import VerdictGuess, unworded_verdicts, worded_verdicts
 
 # Reviewers answer within this many seconds, and so many times sooner than reports come.
 _PROMPT_SECONDS, _TIMES_SOONER = 2 * 86_400, 4
@@ -150,7 +150,7 @@ class _KindGuess:
             )
         return draft
 
-    def _verdicts(self, reversal: Reversal | None) -> Verdicts | None:
+    def _verdicts(self, reversal: Reversal | None) -> VerdictGuess | None:
         is_likely = self._is_picked or self._is_soonest
         # A review may be "queued" first, but then it has two outcomes.
         if reversal and not (is_likely and len(reversal.outcomes) > 1):
@@ -169,7 +169,7 @@ class _KindGuess:
             )
         return verdicts
 
-    def _as_verdicts(self, verdicts: Verdicts) -> LabelSourceGuess:
+    def _as_verdicts(self, verdicts: VerdictGuess) -> LabelSourceGuess:
         if verdicts.rivals:
             self._warnings.append(
                 f"{toml(verdicts.column.name)} was taken for the verdict in {self._name}. "

@@ -20,7 +20,7 @@ _MIN_Z = 2.0
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class VerdictGuess:
     """A column of verdicts, with its values for each class. Any other value decides nothing."""
 
     column: ColumnProfile
@@ -29,7 +29,7 @@ class Verdicts:
     rivals: Sequence[ColumnProfile] = ()
 
 
-def worded_verdicts(columns: Sequence[ColumnProfile], *, needs_both: bool) -> Verdicts | None:
+def worded_verdicts(columns: Sequence[ColumnProfile], *, needs_both: bool) -> VerdictGuess | None:
     """The column whose words tell both classes or, unless `needs_both`, one of its two."""
     found = []
     for column in filter(_may_hold_verdicts, columns):
@@ -44,7 +44,7 @@ def worded_verdicts(columns: Sequence[ColumnProfile], *, needs_both: bool) -> Ve
                 and wording.verdict_of(column.name) is None
             )
             strength = not is_bare, knows_both, _is_named(column)
-            found.append((strength, Verdicts(column, positive or unknown, negative or unknown)))
+            found.append((strength, VerdictGuess(column, positive or unknown, negative or unknown)))
     found.sort(key=lambda pair: pair[0], reverse=True)
     if not found:
         return None
@@ -52,7 +52,7 @@ def worded_verdicts(columns: Sequence[ColumnProfile], *, needs_both: bool) -> Ve
         found[0][1],
         [other.column for strength, other in found[1:] if strength[0] == found[0][0][0]],
     )
-    return Verdicts(best.column, best.positive, best.negative, rivals)
+    return VerdictGuess(best.column, best.positive, best.negative, rivals)
 
 
 def unworded_verdicts(
@@ -60,7 +60,7 @@ def unworded_verdicts(
     event_rows: Mapping[int, int],
     events: Sequence[ColumnProfile],
     reported: Mask,
-) -> Verdicts | None:
+) -> VerdictGuess | None:
     """The likeliest column of verdicts in unknown words. `reported` marks the events of other sources."""
     found = []
     for column in filter(_may_hold_verdicts, columns):
@@ -82,7 +82,7 @@ def unworded_verdicts(
         return None
     found.sort(key=lambda each: each[0], reverse=True)
     _, column, positive, negative = found[0]
-    return Verdicts(column, [positive], [negative], [each[1] for each in found[1:]])
+    return VerdictGuess(column, [positive], [negative], [each[1] for each in found[1:]])
 
 
 def _by_reports(one: Mask, other: Mask, reported: Mask) -> bool | None:
