@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from streamcost.engine import Engine
 from streamcost.engine.decide.budgets import Budgets
 from streamcost.engine.labels.change import Change
-from streamcost.engine.labels.join import ROWS_AT_ONCE
+from streamcost.engine.labels.eviction import Eviction
 from streamcost.engine.labels.scored import COHORTS, NO_COHORT
 from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.labels.transition import Undone
-from streamcost.engine.labels.waiting import Label, WaitingEvents
+from streamcost.engine.labels.waiting import ROWS_AT_ONCE, Label, WaitingEvents
 from streamcost.engine.steps import step_times
 from streamcost.engine.undo.amendments import Erasure, Undo, event_hashes
 from streamcost.engine.undo.provenance import covered
@@ -65,7 +65,7 @@ class Rebuild:
             holding.mark(engine.next_count, holding.marks.positions | reached)
             if partition.now is not None:
                 engine.sources.note_time(partition.now)
-                self._join.make_room(engine.moment(partition), Settlement())
+                Eviction(self._join, Settlement()).make_room(engine.moment(partition))
             if not self.handover.is_from_worker:
                 now = partition.now if inherited_time is None else inherited_time
                 self._join.end_waits(now, engine.moment(partition))

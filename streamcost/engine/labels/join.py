@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from streamcost.config import Config
 from streamcost.engine.labels.change import Change
 from streamcost.engine.labels.cohorts import Cohorts
+from streamcost.engine.labels.eviction import Eviction
 from streamcost.engine.labels.horizons import Completeness
 from streamcost.engine.labels.outcomes import Outcomes
-from streamcost.engine.labels.room import STUBS_PER_EVENT, Crowding, Room
-from streamcost.engine.labels.scored import STUB, WHOLE, Scored, is_booked
+from streamcost.engine.labels.room import Room
+from streamcost.engine.labels.scored import Scored
 from streamcost.engine.labels.settlement import Arrivals, Moment, Settlement
 from streamcost.engine.labels.sources import WITH_EVENTS
 from streamcost.engine.labels.transition import (
@@ -32,6 +33,7 @@ from streamcost.engine.labels.transition import (
 )
 from streamcost.engine.labels.waiting import (
     NO_EVENTS,
+    ROWS_AT_ONCE,
     Grounds,
     Label,
     WaitingEvents,
@@ -47,12 +49,6 @@ from streamcost.events.batch import NO_LABEL, TAKEN_BACK, Batch
 from streamcost.events.features import Mask
 from streamcost.model.saved import Saved
 
-ROWS_AT_ONCE = 4_096
-"""The most waits that end in one step, so that memory stays bounded after a leap in time."""
-_MOST_PER_EVENT = 2 * STUBS_PER_EVENT
-_MOST_SAMPLED = 0.95
-"""The sample's largest share of the room. It has more after `max_waiting` has been lowered."""
-
 
 class Join(Saved):
     """The waiting events and labels of one partition."""
@@ -60,9 +56,9 @@ class Join(Saved):
     SAVED = ("events_waiting", "labels_waiting", "came_unlabelled", "cohorts", "room", "outlook")
 
     def __init__(self, config: Config, store: WaitingStore) -> None:
-        self._wait, self.max_waiting, self.store = config.labels.wait, config.labels.max_waiting, store
+        self.wait, self.max_waiting, self.store = config.labels.wait, config.labels.max_waiting, store
         self.outcomes, self.cohorts = Outcomes(config), Cohorts(config.seed)
-        self.room, self.outlook = Room(config.seed), Outlook(self._wait)
+        self.room, self.outlook = Room(config.seed), Outlook(self.wait)
         self.events_waiting = self.labels_waiting = 0
         self.came_unlabelled = 0
         """How many of the waiting events came without a label."""
@@ -185,10 +181,10 @@ class Join(Saved):
     def end_waits(self, until: float | None, moment: Moment, *, makes_room: bool = True) -> Settlement:
         """End the waits that are over by `until`, and make room if more than `max_waiting` remain."""
         settlement = Settlement()
-        events = NO_EVENTS if until is None else self.store.pop_begun_by(until - self._wait, ROWS_AT_ONCE)
+        events = NO_EVENTS if until is None else self.store.pop_begun_by(until - self.wait, ROWS_AT_ONCE)
         self.count_out(events.rows)
         if makes_room and self.whole_count > self.max_waiting:
-            events = WaitingEvents.concatenate([events, self.make_room(moment, settlement, until)])
+            events = WaitingEvents.concatenate([events, Eviction(self, settlement).make_room(moment, until)])
         if not events:
             return settlement
 
@@ -198,37 +194,6 @@ class Join(Saved):
         settlement.unseen, settlement.ended = events.where(change.of_events.estimate), change.after
         settlement.tally["silent_events"] = len(settlement.silent)
         return settlement
-
-    def make_room(self, moment: Moment, settlement: Settlement, until: float | None = None) -> WaitingEvents:
-        """Bring the whole events down to `max_waiting`; see room.py. Returns those whose wait ends early.
-
-        A wait ends early if its event is booked already, or has no time, so that nothing else would end it.
-        """
-        ended, allowance, now = list[WaitingEvents](), 2 * ROWS_AT_ONCE, moment.now
-        self.room.widest = max(self.room.widest, self.max_waiting)
-        while (excess := min(self.whole_count - self.max_waiting, allowance)) > 0:
-            allowance -= excess
-            # Time stands still, or a source does for good.
-            if now is not None and self.events_waiting > _MOST_PER_EVENT * self.room.widest:
-                self._remove(events := self.store.after(-1, excess))
-                settlement.tally.update(evicted_events=len(events), dropped_events=len(events))
-                settlement.thinned.append(events)
-                continue
-            events = self.store.after(-1 if now is None else self.room.thinned_until, excess)
-            if not events or self.room.sampled > _MOST_SAMPLED * self.max_waiting:
-                self._shrink_sample(excess, settlement)
-                continue
-            ends = is_booked(events.rows) | np.isnan(events.began) | (now is None)
-            is_undrawn = ~ends & (events.rows["room"] == WHOLE)  # Inherited events may have had their draw.
-            if now is not None and is_undrawn.any():
-                wait = self._wait + (0.0 if until is None else min(now - until, self._wait))
-                crowding = Crowding(self.events_waiting, self.max_waiting, now, wait, moment.typical_delay())
-                self._thin(events.where(is_undrawn), crowding, settlement)
-            self._remove(gone := events.where(ends))
-            ended.append(gone)
-            self.room.thinned_until = events.counts[-1]
-            settlement.tally["evicted_events"] += len(gone)
-        return WaitingEvents.concatenate(ended)
 
     def update(self, change: Change) -> None:
         """Store the rows that have changed."""
@@ -258,6 +223,10 @@ class Join(Saved):
         """Stop counting events that have been taken out of the store."""
         self._count(scored, -1)
 
+    def remove(self, events: WaitingEvents) -> None:
+        self.store.remove(events)
+        self.count_out(events.rows)
+
     def remove_labels(self, labels: Sequence[Label]) -> None:
         """Take out labels that wait for their event."""
         self.store.remove_labels(labels)
@@ -270,7 +239,7 @@ class Join(Saved):
     def erase(self, sweep: Sweep) -> None:
         for events in self.store.scan():
             if (gone := events.where(sweep.find_events(events))) and not sweep.is_preview:
-                self._remove(gone)
+                self.remove(gone)
         for labels in self.store.scan_labels():
             if (named := sweep.find_labels(labels)) and not sweep.is_preview:
                 self.remove_labels(named)
@@ -281,32 +250,6 @@ class Join(Saved):
             self.came_unlabelled += sign * int(np.count_nonzero(~scored["came_labelled"]))
             self.room.count(scored, sign)
             self.outlook.count(scored, sign)
-
-    def _remove(self, events: WaitingEvents) -> None:
-        self.store.remove(events)
-        self.count_out(events.rows)
-
-    def _thin(self, events: WaitingEvents, crowding: Crowding, settlement: Settlement) -> None:
-        sampled, stubs, dropped = self.room.thin(events, crowding)
-        self._rewrite(events, WaitingEvents.decode(sorted([*sampled.encode(), *stubs.encode()])))
-        settlement.tally.update(evicted_events=len(stubs) + len(dropped), dropped_events=len(dropped))
-        settlement.thinned.append(events.where(~np.isin(events.counts, sampled.counts)))
-
-    def _shrink_sample(self, count: int, settlement: Settlement) -> None:
-        """Make stubs of the oldest of the sample. The model loses both classes alike, and the ledger none."""
-        oldest = self.store.after(self.room.shrunk_until, ROWS_AT_ONCE)
-        has_features = oldest.rows["room"] != STUB
-        events = oldest.where(has_features & (has_features.cumsum() <= count))
-        self.room.shrunk_until = (events or oldest).counts[-1] if oldest else -1
-        self._rewrite(events, events.as_stubs())
-        settlement.tally["evicted_events"] += len(events)
-        settlement.thinned.append(events)
-
-    def _rewrite(self, events: WaitingEvents, kept: WaitingEvents) -> None:
-        # Rows that merely shrank would leave their pages as they are, and free no disk.
-        self._remove(events)
-        self.store.add(kept)
-        self.count_in(kept.rows)
 
     def _refer_back(self, early: list[Label], repeated_keys: list[str]) -> None:
         """A hook that is told which earlier records a batch depends on: early labels and first copies."""

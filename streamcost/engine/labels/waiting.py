@@ -15,6 +15,8 @@ from streamcost.events.batch import Batch
 from streamcost.events.features import ENTRY_BYTES, Bag, Features, Floats, Indices, Mask
 from streamcost.events.records import Cause, Prediction
 
+ROWS_AT_ONCE = 4_096
+"""The most waits that end in one step, so that memory stays bounded after a leap in time."""
 Body = bytes | bytearray
 """An event as bytes: its SCORED row and its tags', features, trace, options, grounds and cost inputs."""
 EncodedEvent = tuple[int, str, float | None, Body]
