@@ -73,7 +73,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _questions(config: Config) -> Iterator[str]:
-    """How the classes or tags were understood. A misspelt column of costs shows here, as a further action."""
+    """How the classes or tags were understood."""
     if config.classes and (table := config.classes.costs):
         further = ", ".join(compress(table.actions, table.is_further))
         yield f"classes: {len(table.classes):,}; further actions: {further or 'none'}"

@@ -7,18 +7,20 @@ import math
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from itertools import dropwhile
+from itertools import compress, dropwhile
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config.lists import listed_form
+from streamcost.config.names import nearest
 from streamcost.config.numbers import TOTAL, parse_number
 
 FIRST_CLASS = 2
 """The lowest key of a class, so that none is taken for the label 0 or 1. Part of the state format."""
 MOST_CLASSES, LONGEST_NAME = 1_000, 200
+_MISSPELT_SIMILARITY = 0.75
 _WIDEST_TITLE = 2
 """The most cells in a line above the table, such as "Exported" and a date."""
 
@@ -53,6 +55,13 @@ class CostTable:
                 "has no column that is named like a row; give it a row for each true class, "
                 "and a column for each action"
             )
+        lacking = [name for name, key in zip(self.classes, self.rows, strict=True) if key not in self.columns]
+        for action in compress(self.actions, self.is_further):
+            if meant := nearest(action, lacking, _MISSPELT_SIMILARITY):
+                raise ValueError(
+                    f"has a column {action!r} but none for the class {meant!r}; spell them alike, "
+                    "or give a further action a name that is unlike the class's"
+                )
         content = repr((self.classes, self.actions, costs.tolist())).encode()
         self.digest = int(hashlib.sha256(content).hexdigest()[:8], 16) or 1
 

@@ -167,6 +167,14 @@ def test_the_na_of_r_is_no_label_where_the_table_has_no_such_class():
         ),
         (CLEAN.replace("9.5,", ""), "has 2 costs for 'ham', but 3 actions"),
         (CLEAN + "Ham,0,1,1", "has the class 'ham' twice"),
+        (
+            "class,login,biling\nlogin,0,1\nbilling,1,0",
+            "has a column 'biling' but none for the class 'billing'",
+        ),
+        (
+            "class,a,card lost\na,0,1\ncard_lost,1,0",
+            "has a column 'card lost' but none for the class 'card_lost'",
+        ),
         ("class,x,y\na,0,1\nb,1,0", "has no column that is named like a row"),
     ],
 )

@@ -150,10 +150,10 @@ def test_classes_and_tags_may_come_in_a_file_of_their_own(init, replay, tmp_path
 
 
 def test_check_shows_how_classes_and_tags_were_understood(command, tmp_path):
-    (tmp_path / "costs.csv").write_text("class,ham,spma,person\nham,0,9,1\nspam,2,0,1\n")
+    (tmp_path / "costs.csv").write_text("class,ham,junk,person\nham,0,9,1\nspam,2,0,1\n")
     (tmp_path / "classes.toml").write_text('classes.costs = "costs.csv"')
     status, output, errors = command("check", "classes.toml")
-    assert (status, output.splitlines()[1]) == (0, "classes: 2; further actions: spma, person")
+    assert (status, output.splitlines()[1]) == (0, "classes: 2; further actions: junk, person")
     assert "no column for spam" in errors
     (tmp_path / "tags.toml").write_text('[tags]\nrude = {}\nlate.label = "is_late"')
     assert command("check", "tags.toml")[1].splitlines()[1:] == [
