@@ -16,7 +16,7 @@ from streamcost.desk.claims import Claims
 from streamcost.desk.database import Database, note, open_database, reading
 from streamcost.desk.feeds import Feed
 from streamcost.desk.follower import Follower
-from streamcost.desk.lookup import Lookup
+from streamcost.desk.lookup import CaseFinder
 from streamcost.desk.metrics import desk_registry
 from streamcost.desk.questions import question_of
 from streamcost.desk.settings import desk_folder, desk_settings
@@ -51,9 +51,9 @@ class Desk:
         self.registry, self.url = desk_registry(self), ""
 
     @contextmanager
-    def lookup(self) -> Iterator[Lookup]:
+    def lookup(self) -> Iterator[CaseFinder]:
         with reading(self._folder) as connection:
-            yield Lookup(connection, self.config, self.question)
+            yield CaseFinder(connection, self.config, self.question)
 
     def __call__(self, environment: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
         reply = self._answer(WebRequest(environment))

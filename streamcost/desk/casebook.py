@@ -35,7 +35,7 @@ class PublishedTag(msgspec.Struct, gc=False):
     reasons: tuple[Cause, ...] = ()
 
 
-class Published(msgspec.Struct, gc=False):
+class ReadPrediction(msgspec.Struct, gc=False):
     """The fields of a prediction that the desk acts on."""
 
     id: EventId
@@ -86,7 +86,7 @@ class Casebook:
         self._db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", sorted(links))
         set_note(self._db, "head", self.head)
 
-    def add_predictions(self, predictions: Sequence[tuple[Published, bytes]]) -> int:
+    def add_predictions(self, predictions: Sequence[tuple[ReadPrediction, bytes]]) -> int:
         """Note the decisions, and open their cases. Returns how many came before their event."""
         hashes = [id_hash(spelled_id(prediction.id)) for prediction, _ in predictions]
         known = self._rows("SELECT hash, place, action FROM events", hashes)
@@ -136,7 +136,7 @@ class Casebook:
                 self._db.execute("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         self._settle(hashes)
 
-    def _kind_of(self, prediction: Published) -> str | None:
+    def _kind_of(self, prediction: ReadPrediction) -> str | None:
         """Why a decision is a case: its action, "ask" or "audit". None if it is no case."""
         chosen, action = self._settings.actions, prediction.action
         if (prediction.flag and action not in self._blocking) if chosen is None else action in chosen:
@@ -147,7 +147,7 @@ class Casebook:
         place, self.head = self.head, self.head + 1 + size // _BYTES_OF_A_PLACE
         return place
 
-    def _add_placeholder(self, event: int, prediction: Published) -> int:
+    def _add_placeholder(self, event: int, prediction: ReadPrediction) -> int:
         body = _encode(EventBody(prediction.id, prediction.time))
         row = place, *_ = self._take_places(0), event, _quoted_marks(prediction), body
         self._db.execute("INSERT INTO events VALUES (?, ?, 0, NULL, NULL, ?, ?, NULL)", row)
@@ -163,7 +163,7 @@ class Casebook:
             row = stake, case[0] + event.marks, place
             self._db.execute("UPDATE cases SET stake = ?, marks = ? WHERE place = ?", row)
 
-    def _open(self, cases: list[tuple[int, str, Published]], reached: float) -> None:
+    def _open(self, cases: list[tuple[int, str, ReadPrediction]], reached: float) -> None:
         stake, now, hashes = self._question.stake, time.time(), []
         for place, kind, prediction in cases:
             query = "SELECT hash, marks, body FROM events WHERE place = ?"
@@ -199,7 +199,7 @@ class Casebook:
         return {row[0]: row[1:] for row in rows}
 
 
-def _quoted_marks(prediction: Published) -> bytes:
+def _quoted_marks(prediction: ReadPrediction) -> bytes:
     """The marks of the values that a prediction quotes."""
     quoted = [(cause.field, cause.value) for cause in prediction.causes]
     return marks_of([*quoted, *prediction.fields.items()])

@@ -10,7 +10,7 @@ import msgspec
 
 from streamcost.config import Config
 from streamcost.desk import erasing, retention
-from streamcost.desk.casebook import Casebook, Published
+from streamcost.desk.casebook import Casebook, ReadPrediction
 from streamcost.desk.database import Database, note, set_note
 from streamcost.desk.feeds import Feed
 from streamcost.desk.forgetting import Mailbox
@@ -32,7 +32,7 @@ _ROUND_RECORDS, _ROUND_BYTES = 2_000, 2_000_000
 """In a backlog, a round polls until it has about so much."""
 _STUCK_SECONDS = 600.0
 """Long enough for a wipe of the largest file."""
-_decode_prediction = msgspec.json.Decoder(Published).decode
+_decode_prediction = msgspec.json.Decoder(ReadPrediction).decode
 
 _Part = Verdict | Erasure | tuple[list[NewEvent], list[NewLabel]]
 
@@ -88,7 +88,7 @@ class Follower:
         self._mailbox.serve()
         self._tidied_at = time.monotonic()
 
-    def _store(self, parts: list[_Part], predictions: list[tuple[Published, bytes]]) -> None:
+    def _store(self, parts: list[_Part], predictions: list[tuple[ReadPrediction, bytes]]) -> None:
         positions = self._feed.positions()
         with self._database.writing() as connection:
             book = Casebook(connection, self._config, self._question)
@@ -134,7 +134,7 @@ class Follower:
         if (count := self.tally["unreadable"]).bit_count() == 1:
             log.warning("%s %s; skipping it (%d so far)", record.position, cause, count)
 
-    def _predictions(self, records: Sequence[Record]) -> Iterator[tuple[Published, bytes]]:
+    def _predictions(self, records: Sequence[Record]) -> Iterator[tuple[ReadPrediction, bytes]]:
         for record in records:
             content = record.value if isinstance(record.value, bytes) else b""
             try:

@@ -41,7 +41,7 @@ _TOTALS = "count(*), sum(stake), total(max(saving, 0)), min(began)"
 _decode = msgspec.json.decode
 
 
-class Lookup:
+class CaseFinder:
     """The questions that the pages ask of one moment of the casebook."""
 
     def __init__(self, connection: sqlite3.Connection, config: Config, question: Question) -> None:

@@ -24,7 +24,7 @@ _KEYS = "123456789"
 _CLASSES_OFFERED, _CLASSES_COSTED = 5, 3
 
 
-class Choice(NamedTuple):
+class VerdictChoice(NamedTuple):
     """One answer that the page offers."""
 
     label: Any
@@ -60,9 +60,9 @@ class Question:
         inputs = {name for formula in (*config.costs.stated().values(), *of_costs) for name in formula.fields}
         self._hides_costs = any(map(Privacy(config).__contains__, (*inputs, *DEFAULT_COST_FIELDS)))
 
-    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
+    def choices(self, prediction: Fields, label: Any = None) -> list[VerdictChoice]:
         """The answers to offer for an event with this prediction, and with this label so far."""
-        return [Choice(1, self._captions[1], "1"), Choice(0, self._captions[0], "0")]
+        return [VerdictChoice(1, self._captions[1], "1"), VerdictChoice(0, self._captions[0], "0")]
 
     def decisions(self, prediction: Fields) -> list[str]:
         """What the daemon decided, in a word or a few."""
@@ -129,10 +129,10 @@ class ClassQuestion(Question):
         super().__init__(config)
         self.table, self._labels = config.classes.costs if config.classes else None, ClassLabels(config)
 
-    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
+    def choices(self, prediction: Fields, label: Any = None) -> list[VerdictChoice]:
         first = dict.fromkeys(self.table.classes[:_CLASSES_OFFERED] if self.table else ())
         pairs = zip((prediction.get("probabilities") or first).items(), _KEYS, strict=False)
-        return [Choice(name, name, key, chance) for (name, chance), key in pairs]
+        return [VerdictChoice(name, name, key, chance) for (name, chance), key in pairs]
 
     def checked(self, label: Any) -> Any:
         if isinstance(label, dict) or (reading := self._labels.read(label)) is None:
@@ -173,7 +173,7 @@ class TagQuestion(Question):
 
     form = "tags"
 
-    def choices(self, prediction: Fields, label: Any = None) -> list[Choice]:
+    def choices(self, prediction: Fields, label: Any = None) -> list[VerdictChoice]:
         """A box for each tag. A few tags always have the same keys; among many, the likeliest get them."""
         names, decided = list(self._config.tags), prediction.get("tags", {})
         chances = {name: tag["probability"] for name, tag in decided.items() if tag.get("ready", True)}
@@ -181,7 +181,7 @@ class TagQuestion(Question):
             names.sort(key=lambda name: -chances.get(name, 0))
         ticked = label if isinstance(label, list) else self.decisions(prediction)
         return [
-            Choice(name, name, _KEYS[n : n + 1], chances.get(name), name in ticked)
+            VerdictChoice(name, name, _KEYS[n : n + 1], chances.get(name), name in ticked)
             for n, name in enumerate(names)
         ]
 

@@ -16,7 +16,7 @@ from streamcost.desk.casebook import Casebook
 from streamcost.desk.cases import DeskCase
 from streamcost.desk.database import Database, reading
 from streamcost.desk.feeds import Feed
-from streamcost.desk.lookup import Lookup
+from streamcost.desk.lookup import CaseFinder
 from streamcost.desk.messages import Signature, Verdict
 from streamcost.desk.questions import question_of
 from streamcost.errors import TransportError
@@ -82,7 +82,7 @@ class Verdicts:
 
     def _cases(self, ruling: Ruling) -> list[DeskCase]:
         with reading(self._database.folder) as connection:
-            lookup, cases = Lookup(connection, self._config, self._question), {}
+            lookup, cases = CaseFinder(connection, self._config, self._question), {}
             for event_id in ruling.ids:
                 if (case := lookup.case(event_id)) is None:
                     raise unknown_case()
