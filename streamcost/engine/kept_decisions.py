@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 import numpy as np
 
+from streamcost.config.classes import FIRST_CLASS
 from streamcost.config.daemon import StateSettings
 from streamcost.engine.decide.answers import Answer, AnswerStore
 from streamcost.engine.labels.scored import Scored, is_flagged, is_positive
@@ -119,5 +120,7 @@ class KeptDecisions:
 
 
 def _are_notable(rows: Scored) -> Mask:
-    """True where an event was flagged, or would have been if not let through, or is or has been positive."""
-    return np.asarray(is_flagged(rows) | rows["let_through"] | is_positive(rows) | (rows["reversals"] > 0))
+    """True where an event was flagged or let through, is positive or was misfiled, or has been relabelled."""
+    is_misfiled = (rows["label"] >= FIRST_CLASS) & (rows["label"] != rows["chosen"])
+    was_acted_on = is_flagged(rows) | rows["let_through"]
+    return np.asarray(was_acted_on | is_positive(rows) | is_misfiled | (rows["reversals"] > 0))

@@ -63,7 +63,7 @@ def notes(summary: Summary) -> Iterator[str]:
     total, rows = summary["total"], [*summary["months"].values()]
     rows += [figures for groups in summary["by"].values() for figures in groups.values()]
     if summary["books"] == "backtest":
-        yield "This state has had only backtests, so these are their figures."
+        yield "These are the figures of backtests, which may have had their labels sooner than a live stream."
     if rows:
         yield "Events count on their own day, in UTC. Those that await their outcome are not costed yet."
     if any(figures["intervals"] for figures in rows):

@@ -140,7 +140,7 @@ def test_of_documents_the_flags_and_the_mistakes_are_kept(tmp_path, kind):
     def is_notable(event, prediction):
         if kind == "tags":
             return prediction.flag or event["label"]
-        return prediction.flag or next(iter(prediction.probabilities)) != event["label"]
+        return {prediction.action, next(iter(prediction.probabilities))} != {event["label"]}
 
     events = tickets(300, kind=kind)
     with Driver(toml_of(kind, labels={"wait": "1h"}), tmp_path) as driver:
