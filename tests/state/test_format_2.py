@@ -101,8 +101,8 @@ def test_it_holds_what_was_saved(driver):
     assert (past["card", "events", 24], past["terminal", "positives", 24]) == pytest.approx(
         (3.310426, 8.522164)
     )
-    [reasons] = driver.store.waiting.get(["t598"]).reasons()
-    assert [cause.field for cause in reasons] == ["amount", "card", "terminal"]
+    [grounds] = driver.store.waiting.get(["t598"]).grounds()
+    assert [cause.field for cause in grounds.reasons] == ["amount", "card", "terminal"]
 
 
 def test_the_stream_goes_on_from_it(driver):
