@@ -67,7 +67,12 @@ def _subject(text: str, config: Config) -> tuple[str, str]:
     field, _, value = text.partition("=")
     if not field or not spelled_out(value):
         raise ConfigError("name what to forget as FIELD=VALUE, such as customer=c-1042 or id=t-77")
-    if cause := why_unfindable(field, value, config):
+    cause = why_unfindable(field, value, config)
+    if cause and canonical(field) in map(canonical, config.ledger.by):
+        print(
+            printable(f"{field!r} {cause}, so only the ledger's name is found. Name its events by their ids.")
+        )
+    elif cause:
         hint = suggestion(field, _named_fields(config) - {canonical(field)})
         raise ConfigError(f"no event can be found by {field!r}, which {cause}{hint}. {_BY_ID}")
     return field, value
@@ -109,7 +114,7 @@ def _check_numbers(subjects: list[tuple[str, str]], config: Config, ask: Ask) ->
 def _named_fields(config: Config) -> set[str]:
     event = config.event
     named = [event.id, *config.history.key_fields, *event.categories, *event.private, *config.output.copy]
-    return set(map(canonical, [*named, *(event.features or ())]))
+    return set(map(canonical, [*named, *config.ledger.by, *(event.features or ())]))
 
 
 def _described(replies: list[Reply]) -> str:

@@ -10,7 +10,7 @@ from streamcost import Stream
 from streamcost.control.forget import erasure_of
 from streamcost.engine.undo.amendments import Undo
 from tests.support.changes import ask
-from tests.support.daemon import as_toml
+from tests.support.daemon import as_toml, write_config
 from tests.support.documents import settings_of, spent_on, tickets
 from tests.support.payments import COSTS
 from tests.support.reports import DAY, START
@@ -93,6 +93,17 @@ def test_values_are_masked_bounded_forgotten_and_stay_text(tmp_path, report):
         "(others)": 300,
     }
     assert later["months"]["2026-01"]["spent"] == pytest.approx(found["total"]["spent"])
+
+
+def test_forget_erases_the_ledgers_name_of_a_field_that_is_no_feature(tmp_path, report, command):
+    settings = SETTINGS | {"event": {"ignore": ["seller"]}, "ledger": {"by": ["seller"]}}
+    with QuickDriver(as_toml(settings), tmp_path / "state") as driver:
+        driver.send([event | {"seller": f"seller-{n % 2}"} for n, event in enumerate(EVENTS[:40])])
+        driver.save()
+    printed = command("forget", write_config(tmp_path, **settings), "seller=seller-1", "--yes")
+    assert "only the ledger's name is found" in printed
+    assert list(report(settings)["by"]["seller"]) == ["seller-0", "(others)"]
+    assert b"seller-1" not in (tmp_path / "state" / "state.sqlite").read_bytes()
 
 
 @pytest.mark.parametrize(
