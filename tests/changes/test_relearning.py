@@ -33,9 +33,9 @@ def during_relearning(monkeypatch):
     def watch(look):
         seen, relearn = [], Trainer._relearn
 
-        def watched(trainer, undo):
+        def watched(trainer, undo, **options):
             seen.append(look())
-            relearn(trainer, undo)
+            relearn(trainer, undo, **options)
 
         monkeypatch.setattr(Trainer, "_relearn", watched)
         return seen

@@ -187,14 +187,13 @@ class Trainer:
         self._teach(lessons.where(~retracts))
         state.corrections += (new := int(np.count_nonzero(retracts)))
         enough = max(_FEWEST_CORRECTIONS, self.kept / _LESSONS_FOR_A_CORRECTION, _SUBSIDED * new)
-        self.is_relearning = bool(state.bases and retracts.any())
-        try:
-            if state.bases and state.corrections >= enough:
-                self._relearn(None)
-            elif state.bases and lessons.rows["withdraws"].any() and self._is_quick_to_withdraw():
-                self._relearn(None, corrects=False)
-        finally:
-            self.is_relearning = False
+        corrects = state.corrections >= enough
+        if state.bases and (corrects or (lessons.rows["withdraws"].any() and self._is_quick_to_withdraw())):
+            self.is_relearning = True
+            try:
+                self._relearn(None, corrects=corrects)
+            finally:
+                self.is_relearning = False
 
     def _is_quick_to_withdraw(self) -> bool:
         """Whether few enough lessons have followed the verdicts that are taken back. Scoring waits for it."""
