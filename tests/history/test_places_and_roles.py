@@ -180,7 +180,7 @@ def test_a_private_place_gives_no_distance_in_a_reason():
     with Driver(config({"places": PLACES}, event={"private": ["home_lon"]})) as driver:
         describer = driver.engine.task.describer
         events = driver.engine.feed.look_up(None, driver.batch([visit("a", 0, LONDON)]))
-        cause = describer.discreet(describer.cause(events, 0, describer.history_subjects[0], 1.0, None))
+        cause = describer.discreet(describer.cause(events, 0, describer.history_subjects[0], 1.0))
     assert (cause.field, cause.value, cause.text) == ("home_lon", None, None)
 
 

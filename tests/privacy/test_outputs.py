@@ -134,6 +134,7 @@ def test_a_daemons_answers_are_masked_and_forget_reaches_those_that_outlive_thei
         tmp_path,
         costs=COSTS,
         labels={"wait": "10h"},
+        state={"dir": "state", "decisions": "0s"},  # So that nothing but its answer outlives an event.
         files={"events": "events.jsonl", "predictions": "out.jsonl"},
         http={"listen": "127.0.0.1:0", "ingest": True},
     )
