@@ -49,6 +49,7 @@ class Desk:
         self.question, self.claims = question_of(config), Claims()
         self.follower, self.verdicts = Follower(config, database, feed), Verdicts(config, database, feed)
         self.registry, self.url = desk_registry(self), ""
+        pages.compile_templates()
 
     @contextmanager
     def lookup(self) -> Iterator[CaseFinder]:

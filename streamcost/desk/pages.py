@@ -53,6 +53,12 @@ _TEMPLATES.globals |= {"link": _link, "canonical": canonical}
 _TEMPLATES.globals |= {"rows": ROWS, "longest_name": LONGEST_NAME, "longest_note": LONGEST_NOTE}
 
 
+def compile_templates() -> None:
+    """Compile the pages ahead of their use, so that the first reviewer waits no longer than the rest."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def queue(desk: "Desk", request: WebRequest) -> WebReply:
     wanted, offset = filter_of(request), request.number("offset", 0)
     with desk.lookup() as lookup:
