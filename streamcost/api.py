@@ -6,9 +6,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ from streamcost.engine import Engine, Outputs
 from streamcost.engine.assignment import Assignment, EngineKind, WholeStream
 from streamcost.engine.engine import Collaborators
 from streamcost.engine.learn.lesson_route import DirectRoute, LessonRoute
+from streamcost.engine.learn.runner import InlineRunner, Runner
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.batch import Batch
 from streamcost.events.embeddings import load_embedder
@@ -36,6 +37,7 @@ from streamcost.report.summary import RunRemarks, summarize
 from streamcost.state.answers import AnswerBook
 from streamcost.state.store import Checkpoint, Store, require_state
 from streamcost.state.stored_engine import StoredEngine, monitors_of
+from streamcost.trainer_process.process import TrainerProcess
 
 log = logging.getLogger(__name__)
 
@@ -176,18 +178,23 @@ class Stream:
 
 @contextmanager
 def open_engine(
-    config: Config, directory: Path | None, *, is_backtest: bool | None = False
+    config: Config,
+    directory: Path | None,
+    *,
+    is_backtest: bool | None = False,
+    trainer: TrainerProcess | None = None,
 ) -> Iterator[StoredEngine]:
     """An engine for the whole stream. Without a directory, its state is temporary.
 
-    If `is_backtest` is None, a state goes on as what it was, and a new one is a backtest.
+    If `is_backtest` is None, a state goes on as what it was, and a new one is a backtest. Without a
+    `trainer`, the model learns in the caller's thread.
     """
     with Store.open(directory) if directory else Store.temporary() as store:
         saved = store.load()
         refuse_workers_state(saved, directory)
         if is_backtest is None:
             is_backtest = saved is None or saved.kind == "backtest"
-        with _whole(config, store, saved, "backtest" if is_backtest else "daemon") as stored:
+        with _whole(config, store, saved, "backtest" if is_backtest else "daemon", trainer) as stored:
             yield stored
 
 
@@ -206,7 +213,9 @@ def open_at_rest(config: Config, directory: Path) -> Iterator[tuple[StoredEngine
 
 
 @contextmanager
-def open_worker(config: Config, directory: Path | None) -> Iterator[tuple[StoredEngine, WorkerCore]]:
+def open_worker(
+    config: Config, directory: Path | None, trainer: TrainerProcess | None = None
+) -> Iterator[tuple[StoredEngine, WorkerCore]]:
     """An engine for the partitions that a group assigns to it, which learns from the group's log."""
     with Store.open(directory) if directory else Store.temporary() as store:
         saved = store.load()
@@ -215,15 +224,19 @@ def open_worker(config: Config, directory: Path | None) -> Iterator[tuple[Stored
                 "this state was not made by a worker. Its model is kept, so give every worker a copy, "
                 "or they will differ"
             )
-        with _worker(config, store, saved) as opened:
+        with _worker(config, store, saved, trainer) as opened:
             yield opened
 
 
 @contextmanager
 def open_copy(config: Config, saved: Checkpoint | None) -> Iterator[tuple[Engine, Monitors]]:
-    """A copy of a checkpoint's engine and monitors, without waiting events. Safe beside a running daemon."""
-    with Store.temporary() as store, ThreadPoolExecutor(1, "refit") as refits:
+    """A copy of a checkpoint's engine and monitors. Safe beside a running daemon.
+
+    It has no waiting events, and its model is as the trainer last saved it.
+    """
+    with Store.temporary() as store, _runners(store, None) as new_runner:
         snapshot = saved.engine if saved else None
+        snapshot = snapshot and snapshot | {"task": snapshot["task"] | {"learned": [], "jobs": []}}
         assignment: Assignment = (
             Holdings(config, store, snapshot)
             if saved and saved.kind == "worker"
@@ -231,7 +244,9 @@ def open_copy(config: Config, saved: Checkpoint | None) -> Iterator[tuple[Engine
         )
         monitors = monitors_of(config, saved)
         route = DirectRoute(snapshot, has_text=bool(config.event.text))
-        yield _engine(config, assignment, route, store, saved, monitors, refits), monitors
+        engine = _engine(config, assignment, route, store, monitors, new_runner())
+        engine.start(snapshot)
+        yield engine, monitors
 
 
 def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> None:
@@ -248,38 +263,56 @@ def refuse_workers_state(saved: Checkpoint | None, directory: Path | None) -> No
 
 @contextmanager
 def _whole(
-    config: Config, store: Store, saved: Checkpoint | None, kind: EngineKind
+    config: Config,
+    store: Store,
+    saved: Checkpoint | None,
+    kind: EngineKind,
+    trainer: TrainerProcess | None = None,
 ) -> Iterator[StoredEngine]:
     takes_requests = config.http.ingest and kind != "backtest"
     with ExitStack() as stack:
         # Those that an earlier config left are opened too, so that they expire and `forget` finds them.
         has_answers = takes_requests or store.has_answers
         answers = stack.enter_context(store.open_answers(sync_each=True)) if has_answers else None
-        refits = stack.enter_context(ThreadPoolExecutor(1, "refit"))
+        new_runner = stack.enter_context(_runners(store, trainer))
 
         def build(config: Config, saved: Checkpoint | None, monitors: Monitors) -> Engine:
             snapshot = saved.engine if saved else None
             stream = WholeStream(config, store.waiting, snapshot, kind)
             given = answers if takes_requests else None
             route = DirectRoute(snapshot, has_text=bool(config.event.text))
-            return _engine(config, stream, route, store, saved, monitors, refits, given)
+            return _engine(config, stream, route, store, monitors, new_runner(), given)
 
         yield StoredEngine(config, build, store, saved, answers)
 
 
 @contextmanager
 def _worker(
-    config: Config, store: Store, saved: Checkpoint | None
+    config: Config, store: Store, saved: Checkpoint | None, trainer: TrainerProcess | None = None
 ) -> Iterator[tuple[StoredEngine, WorkerCore]]:
-    with store.open_answers(sync_each=False) as answers, ThreadPoolExecutor(1, "refit") as refits:
+    with store.open_answers(sync_each=False) as answers, _runners(store, trainer) as new_runner:
 
         def build(config: Config, saved: Checkpoint | None, monitors: Monitors) -> Engine:
             snapshot = saved.engine if saved else None
             holdings, lesson_log = Holdings(config, store, snapshot), LessonLog(config, snapshot)
-            return _engine(config, holdings, lesson_log, store, saved, monitors, refits, answers)
+            return _engine(config, holdings, lesson_log, store, monitors, new_runner(), answers)
 
         stored = StoredEngine(config, build, store, saved, answers)
         yield stored, WorkerCore.of(stored)
+
+
+@contextmanager
+def _runners(store: Store, trainer: TrainerProcess | None) -> Iterator[Callable[[], Runner]]:
+    """Gives the runner for each engine that is built on a store. A `trainer` ends before the store closes."""
+
+    def new_runner() -> Runner:
+        if trainer is None:
+            return InlineRunner(store.archive(), refits, time.perf_counter)
+        trainer.archive = store.archive()
+        return trainer
+
+    with ThreadPoolExecutor(1, "refit") as refits, closing(trainer) if trainer else nullcontext():
+        yield new_runner
 
 
 def _engine(
@@ -287,21 +320,13 @@ def _engine(
     assignment: Assignment,
     route: LessonRoute,
     store: Store,
-    saved: Checkpoint | None,
     monitors: Monitors,
-    refits: Executor,
+    runner: Runner,
     answers: AnswerBook | None = None,
 ) -> Engine:
-    archive, journal = store.archive(), store.journal()
     embedder = load_embedder(config.model.embeddings) if config.model.embeddings else None
-    tools = refits, time.perf_counter, embedder, store.decisions(), store.days()
-    engine = Engine(
-        config,
-        Collaborators(assignment, route, monitors, archive, journal, answers, *tools),
-    )
-    if saved:
-        engine.restore(saved.engine)
-    return engine
+    stores = store.journal(), answers, embedder, store.decisions(), store.days()
+    return Engine(config, Collaborators(assignment, route, monitors, runner, *stores))
 
 
 def _without_label_delays(config: Config) -> Config:

@@ -74,7 +74,7 @@ class Quarantine:
         self._failures_at_start: dict[str, None] = {}
         """The positions of the records that have failed while there was no such batch."""
         self.unlearnable: list[int] = []
-        """The hashes of the events whose lessons make the model raise. See `Trainer.unlearnable`."""
+        """The hashes of the events whose lessons make the model raise. See `Training.unlearnable`."""
         self._unlearned_at: Counter[int] = Counter()
         """How many lessons have failed at each version of the model."""
 

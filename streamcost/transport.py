@@ -79,6 +79,9 @@ class Transport:
         """Open a writer into the input stream, after `start`. The caller closes it."""
         raise NotImplementedError
 
+    def dispatch(self) -> None:
+        """Put what has been sent on its way, before the loop turns to something slow."""
+
     def flush(self, timeout: float) -> bool:
         """Whether everything sent so far is safely stored."""
         return True

@@ -244,14 +244,19 @@ def stream():
     )
     yield chart(
         "CPU",
-        "In cores. A worker that stays near 1 cannot go faster.",
-        {"{{instance}}": "rate(process_cpu_seconds_total[$__rate_interval])"},
+        "In cores. A worker or a trainer that stays near 1 cannot go faster.",
+        {
+            "{{instance}}": "rate(process_cpu_seconds_total[$__rate_interval])",
+            "trainer {{instance}}": "rate(streamcost_trainer_process_cpu_seconds_total[$__rate_interval])",
+            "waiting for it {{instance}}": "rate(streamcost_trainer_wait_seconds_total[$__rate_interval])",
+        },
     )
     yield chart(
         "Memory and state",
         "Both level off once the first waits end.",
         {
             "memory {{instance}}": "process_resident_memory_bytes",
+            "trainer {{instance}}": "streamcost_trainer_process_resident_memory_bytes",
             "state {{instance}}": "streamcost_checkpoint_size_bytes",
         },
         "bytes",

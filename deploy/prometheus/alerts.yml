@@ -46,6 +46,23 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: {{ $value | humanize }} records behind, and falling further"
 
+      - alert: StreamcostTrainerDied
+        expr: |
+          max by (job, instance) (increase(streamcost_trainer_restarts_total[30m])) > 0
+          or max by (job, instance) (max_over_time(streamcost_trainer_up[2m])) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}: the trainer of {{ $labels.instance }} has died; nothing is lost"
+
+      - alert: StreamcostTrainerBehind
+        expr: max by (job, instance) (rate(streamcost_trainer_wait_seconds_total[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.job }}: {{ $labels.instance }} waits for its trainer
+            {{ $value | humanizePercentage }} of the time
+
       - alert: StreamcostCheckpointOld
         expr: |
           time() - streamcost_checkpoint_timestamp_seconds > 300

@@ -16,6 +16,7 @@ from streamcost.kafka.transport import KafkaTransport
 from streamcost.serve.http import serve_http
 from streamcost.serve.loop import Loop
 from streamcost.serve.reload import Reloader
+from streamcost.trainer_process.process import TrainerProcess
 from streamcost.transport import Transport
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ def main(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config)
     reloader = Reloader(arguments.config, config)
     signal.signal(signal.SIGHUP, lambda *_: reloader.request())
-    with _open(config, reloader) as loop, ExitStack() as stack:
+    with ExitStack() as stack:
+        trainer = stack.enter_context(closing(TrainerProcess(config.state.dir)))
+        loop = stack.enter_context(_open(config, reloader, trainer))
         inlet = stack.enter_context(closing(loop.transport.inlet())) if config.http.ingest else None
         stack.enter_context(serve_http(config, loop.stored, loop.vitals, inlet))
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -40,15 +43,18 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 @contextmanager
-def _open(config: Config, reloader: Reloader) -> Iterator[Loop]:
+def _open(config: Config, reloader: Reloader, trainer: TrainerProcess) -> Iterator[Loop]:
     if not (section := next((name for name in _TRANSPORTS if getattr(config, name)), None)):
         raise ConfigError("run needs a [kafka] or a [files] section in the config")
     if config.kafka is not None and config.kafka.lessons is not None:
         with (
-            open_worker(config, config.state.dir) as (stored, core),
+            open_worker(config, config.state.dir, trainer) as (stored, core),
             closing(Worker(config, stored, core)) as worker,
         ):
-            yield Loop(stored, worker, reloader=reloader)
+            yield Loop(stored, worker, reloader=reloader, trainer=trainer)
         return
-    with closing(_TRANSPORTS[section](config)) as transport, open_engine(config, config.state.dir) as stored:
-        yield Loop(stored, transport, reloader=reloader)
+    with (
+        closing(_TRANSPORTS[section](config)) as transport,
+        open_engine(config, config.state.dir, trainer=trainer) as stored,
+    ):
+        yield Loop(stored, transport, reloader=reloader, trainer=trainer)

@@ -80,7 +80,15 @@ class EventSettings(Timed, frozen=True):
     blocked: Expression | None = None
 
 
-class CostSettings(Section, frozen=True):
+class _Costed(Section, frozen=True):
+    """A section that has formulas of costs."""
+
+    def stated(self) -> dict[str, Expression]:
+        values = {key: getattr(self, key) for key in self.__struct_fields__}
+        return {key: value for key, value in values.items() if isinstance(value, Expression)}
+
+
+class CostSettings(_Costed, frozen=True):
     """`[costs]`: the formulas. One left as None is read from cost_fn, cost_fp, cost_tp or cost_tn."""
 
     false_negative: Expression | None = None
@@ -89,10 +97,6 @@ class CostSettings(Section, frozen=True):
     true_negative: Expression | None = None
     importance: Expression | None = None
     tables: dict[str, dict[str, float]] = field(default_factory=dict)
-
-    def stated(self) -> dict[str, Expression]:
-        values = {key: getattr(self, key) for key in self.__struct_fields__}
-        return {key: value for key, value in values.items() if isinstance(value, Expression)}
 
 
 class LabelSource(Timed, frozen=True):
@@ -216,7 +220,7 @@ class ClassSettings(Section, frozen=True):
     scale: Expression | None = None
 
 
-class TagSettings(Section, frozen=True):
+class TagSettings(_Costed, frozen=True):
     """One of `[tags]`: a question with two answers. What is unset is as in [costs] and [decision]."""
 
     label: Name | None = None
@@ -228,10 +232,6 @@ class TagSettings(Section, frozen=True):
     max_flags: Count | None = None
     per: Duration | None = None
     min_recall: Share | None = None
-
-    def stated_costs(self) -> dict[str, Expression]:
-        values = {key: getattr(self, key) for key in self.__struct_fields__}
-        return {key: value for key, value in values.items() if isinstance(value, Expression)}
 
 
 class ModelSettings(Section, frozen=True):
@@ -346,7 +346,7 @@ class Config(Section, frozen=True):
                 decision, max_flag_rate=tag.max_flag_rate, max_flags=tag.max_flags, per=tag.per
             )
         decision = replace(decision, min_recall=tag.min_recall or decision.min_recall)
-        return replace(self, tags={}, costs=replace(self.costs, **tag.stated_costs()), decision=decision)
+        return replace(self, tags={}, costs=replace(self.costs, **tag.stated()), decision=decision)
 
     @property
     def label_fields(self) -> list[str]:
@@ -381,7 +381,7 @@ class Config(Section, frozen=True):
         }
         found |= {"classes.scale": self.classes.scale} if self.classes and self.classes.scale else {}
         for name, tag in self.tags.items():
-            found |= {f"tags.{name}.{key}": cost for key, cost in tag.stated_costs().items()}
+            found |= {f"tags.{name}.{key}": cost for key, cost in tag.stated().items()}
         found |= {"event.blocked": self.event.blocked} if self.event.blocked else {}
         found |= {f"rules.{rule.name}": rule.when for rule in self.rules}
         return found | {

@@ -1,6 +1,7 @@
 """Erases entities and events from an engine's state, and from what it keeps for undo."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.control.subjects import is_exact, number_hash, number_of
 from streamcost.engine import Engine
-from streamcost.engine.decide.answers import value_hashes
+from streamcost.engine.decide.answers import Answer, value_hashes
 from streamcost.engine.undo.amendments import Erasure, Removal, digests_of, event_hashes
-from streamcost.engine.undo.sweep import Sweep
+from streamcost.engine.undo.sweep import Pause, Sweep
 from streamcost.events.entities import key_hash
 from streamcost.events.extract import category_key
 from streamcost.events.features import key_of, mixed
@@ -50,13 +51,18 @@ def erasure_of_lookalikes(field: str, number: float) -> Erasure:
     return Erasure(digests=[], numbers=_digests([number_hash(field, number)]))
 
 
-def erase_everywhere(erasure: Erasure, stored: StoredEngine, engine: Engine, *, is_preview: bool) -> Removal:
-    """Erase from the engine, monitors and answers; a preview only counts. The caller holds the engine."""
-    sweep = Sweep(erasure, is_preview=is_preview)
+def erase_everywhere(
+    erasure: Erasure, stored: StoredEngine, engine: Engine, pause: Pause, *, is_preview: bool
+) -> Removal:
+    """Erase from all but the trainer; a preview only counts. The caller holds the engine."""
+    sweep = Sweep(erasure, pause, is_preview=is_preview)
     engine.erase(sweep)
     stored.monitors.erase(sweep)
     if stored.answers and not is_preview:
-        stored.answers.remove(lambda some: sweep.find_answers(some) | sweep.has_found(a.key for a in some))
+        named: list[Answer] = []
+        for some in sweep.paced(stored.answers.scan()):
+            named += compress(some, sweep.find_answers(some) | sweep.has_found(each.key for each in some))
+        stored.answers.remove(named)
     return sweep.removal
 
 

@@ -1,7 +1,5 @@
 """The engine: a state machine with no I/O and no clock. Start reading at `Engine._advance`."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +18,7 @@ from streamcost.engine.labels.sources import Sources
 from streamcost.engine.labels.waiting import Grounds, Label
 from streamcost.engine.learn.gate import lessons_of
 from streamcost.engine.learn.lesson_route import LessonRoute
-from streamcost.engine.learn.trainer import Archive
+from streamcost.engine.learn.runner import Runner
 from streamcost.engine.ledger.days import DayStore
 from streamcost.engine.outputs import (
     EventsScored,
@@ -33,12 +31,12 @@ from streamcost.engine.outputs import (
     StraysElsewhere,
 )
 from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM, LabelProgress, Partition, latest_time
-from streamcost.engine.steps import Steps, step_times
+from streamcost.engine.steps import Ending, Steps, step_times
 from streamcost.engine.tasks import TaskContext, task_for
 from streamcost.engine.time_checks import ClockCheck, require_times
 from streamcost.engine.undo.amendments import Undo
 from streamcost.engine.undo.journal import Journal, JournalStore
-from streamcost.engine.undo.sweep import Erasable, Sweep
+from streamcost.engine.undo.sweep import Erasable, Pause, Sweep, no_pause
 from streamcost.engine.undo.undoing import Undoing
 from streamcost.engine.watermark import RetentionClock
 from streamcost.events.batch import Batch
@@ -56,13 +54,10 @@ class Collaborators(NamedTuple):
     assignment: Assignment
     route: LessonRoute
     observer: Observer
-    archive: Archive
+    runner: Runner
     journal: JournalStore
     answers: AnswerStore | None
     """The decisions that have to stand if their events are read again."""
-    executor: Executor
-    timer: Callable[[], float]
-    """A stopwatch for the metrics. No result depends on it."""
     embedder: Embedder | None = None
     decisions: DecisionStore | None = None
     days: DayStore | None = None
@@ -72,18 +67,18 @@ class Engine(Saved):
     """Turns records into predictions, and their labels into bookings and lessons.
 
     The same records, config and seed give the same outputs, however they are cut into calls. Records fall
-    into steps by their count and their times. Within a step the model stands still, so any part of one can be
-    scored at once.
+    into steps by their count and their times, and the model changes only at set counts. Between those, any
+    number of records can be scored at once. `start` it before anything else.
     """
 
-    SAVED = ("counters", "steps", "history", "journal", "sources")
+    SAVED = ("counters", "steps", "history", "journal", "sources", ("retention", "_retention"))
 
     def __init__(self, config: Config, given: Collaborators) -> None:
         self.config, self.assignment, self.route = config, given.assignment, given.route
         self.answers, self._observer = given.answers, given.observer
         self.history = History(config.history, config.queries(), config.input.decimal)
         self.feed, self._embeddings = self._feed_for(config), embeddings_of(given.embedder)
-        tools = given.archive, given.executor, given.timer, given.embedder
+        tools = given.runner, given.embedder
         is_backtest = given.assignment.kind == "backtest"
         self.task = task_for(config, TaskContext(self.history, *tools, is_backtest, given.days))
         self.counters, self._clock_check = Counters(), ClockCheck(config)
@@ -110,10 +105,18 @@ class Engine(Saved):
         partition, outputs = self.assignment.partitions[number], Outputs(number)
         self._last_served, start, published = number, 0, partition.count_published(batch)
         batch, times = batch.counted_from(self.next_count), step_times(batch)
+        training = self.task.training
         while start < len(batch):
             partition.in_step = True
-            end, closes_step = self.steps.next_cut(
-                batch, times, start, partition.timer, partition.join, self.task.watched_model
+            training.catch_up(self.counters.records)
+            end, ending = self.steps.next_cut(
+                batch,
+                times,
+                start,
+                partition.timer,
+                partition.join,
+                self.task.watched_model,
+                training.next_due,
             )
             part = batch.take(slice(start, min(end, published) if start < published else end))
             if (safe := self.feed.rows_at_once(part, partition.join)) < len(part):
@@ -121,8 +124,9 @@ class Engine(Saved):
             if len(part):
                 self._advance(partition, part, outputs, is_published=start < published)
             start += len(part)
-            if closes_step and start == end:
-                self._close_step(labels, outputs)
+            if ending and start == end:
+                self._close_step(ending, labels, outputs)
+        training.catch_up(self.counters.records, wait=False)
         return self._finished(outputs)
 
     def _advance(self, partition: Partition, batch: Batch, outputs: Outputs, *, is_published: bool) -> None:
@@ -205,9 +209,10 @@ class Engine(Saved):
         for events, origins in settlement.first_reports:
             self.sources.add(partition.new_reports(events, origins, self.sources))
 
-    def _close_step(self, labels: LabelProgress, outputs: Outputs) -> None:
-        """End the step: advance event time, teach what is due, end waits, and train the model."""
+    def _close_step(self, ending: Ending, labels: LabelProgress, outputs: Outputs) -> None:
+        """End the step: advance event time, teach what is due, end waits, and hand over the lessons."""
         task, partitions = self.task, [each for _, each in sorted(self.assignment.partitions.items())]
+        task.training.catch_up(self.counters.records)
         for partition in partitions:
             self._settle(partition, partition.close_step(labels), outputs)
         arrival = max((each.arrival for each in partitions if each.arrival is not None), default=None)
@@ -216,8 +221,7 @@ class Engine(Saved):
         for partition in partitions:
             self._settle(partition, partition.teach_due(task.label_policy, self.sources), outputs)
             self._settle(partition, partition.end_waits(labels, task.label_policy, self.sources), outputs)
-        if lessons := self.route.take_due():
-            task.trainer.learn(lessons)
+        self._hand_over_lessons(ending)
         task.close_step()
         earliest = min((each.now for each in partitions if each.now is not None), default=None)
         self.history.make_room(earliest)
@@ -225,7 +229,16 @@ class Engine(Saved):
         self.kept.expire(retained)
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
-        self.steps.begin_next(task.step_length)
+        self.steps.begin_next(task.pace)
+
+    def _hand_over_lessons(self, ending: Ending) -> None:
+        training, records = self.task.training, self.counters.records
+        if ending == "slow" or self.config.event.text:  # No lag outlasts such a step.
+            training.hurry(records)
+        lag = self.steps.close(self.task.pace, ending)
+        if lessons := self.route.take_due():
+            training.teach(lessons, records, lag)
+        training.catch_up(records)
 
     def score(self, batch: Batch) -> list[Prediction | DeadLetter]:
         """Return the prediction that each record would get as the next event. Changes nothing.
@@ -273,6 +286,7 @@ class Engine(Saved):
 
     def end_held_waits(self, labels: LabelProgress) -> list[Outputs]:
         """Between records, end some of the expired waits that were kept open by unread labels."""
+        self.task.training.catch_up(self.counters.records)
         ended = []
         for number, partition in sorted(self.assignment.partitions.items()):
             before, outputs = partition.join.events_waiting, Outputs(number)
@@ -291,14 +305,15 @@ class Engine(Saved):
     def progress(self, *, is_final: bool = False) -> Progress:
         counters, task = self.counters, self.task
         blocking = [task.ledger.policies.names[number] for number in task.books.blockers.blocking()]
-        rates = [model.balance.base_rate for model in task.binary_models] or [0.5]
-        figures = counters.events, dict(counters.tally), task.coverage.copy(), sum(rates) / len(rates)
+        base_rate = task.training.trained.status.base_rate
+        figures = counters.events, dict(counters.tally), task.coverage.copy(), base_rate
         return Progress(self.now, *figures, self.sources.dried_up(), blocking, is_final)
 
-    def undoing(self, undo: Undo, *, is_preview: bool = False) -> Undoing:
-        return Undoing(undo, self.task, self.feed, self.sources, self.counters, is_preview=is_preview)
+    def undoing(self, undo: Undo, pause: Pause = no_pause, *, is_preview: bool = False) -> Undoing:
+        return Undoing(undo, self.task, self.feed, self.sources, self.counters, pause, is_preview=is_preview)
 
     def erase(self, sweep: Sweep) -> None:
+        """Erase from the stores in the order in which events pass through them, as the stream may go on."""
         stores: list[Erasable] = [*self.assignment.joins(), self.route, self.task, self.kept, self.journal]
         for store in (*stores, self.feed):
             store.erase(sweep)
@@ -318,18 +333,18 @@ class Engine(Saved):
             "settings": binding_settings(self.config),
             "embeddings": self._embeddings,
             "task": self.task.snapshot(),
-            "retention": self._retention.snapshot(),
             "budgets": self.assignment.budgets.snapshot(),
         }
         return merged(super().snapshot(), own, self.assignment.snapshot(), self.route.snapshot())
 
-    def restore(self, state: Snapshot) -> None:
-        """Restore a snapshot, except the entries of the assignment and the route, which read their own."""
-        check_compatible(self.config, state["settings"])
-        self._embeddings = same_embeddings(self._embeddings, state.get("embeddings"))
-        super().restore(state)
-        self.task.restore(state["task"])
-        self._retention.restore(state.get("retention") or RetentionClock().snapshot())
+    def start(self, state: Snapshot | None) -> None:
+        """Start afresh, or from a snapshot. The assignment and the route read their own entries of it."""
+        if state:
+            check_compatible(self.config, state["settings"])
+            self._embeddings = same_embeddings(self._embeddings, state.get("embeddings"))
+            self.restore(state)
+            self.task.restore(state["task"])
+        self.task.training.start(state and state["task"])
 
     def _feed_for(self, config: Config) -> HistoryFeed:
         hides_blocked = self.assignment.kind == "backtest" and config.blocks

@@ -20,6 +20,7 @@ Share = Callable[[int, Sightings], Mask]
 """A function that sends a partition's sightings to other workers, and masks those new to this history."""
 Reported = Sequence[tuple[WaitingEvents, Indices]]
 """Events whose report has come or been taken back, with the sequence numbers of those labels."""
+_ERASED_AT_ONCE = 2**16
 
 
 class HistoryFeed:
@@ -62,12 +63,14 @@ class HistoryFeed:
         """Count or take back the reports of these events of a partition, after an undo."""
 
     def erase(self, sweep: Sweep) -> None:
-        entities = sweep.erasure.names_entities(self._history.table.rows)
-        sweep.removal.entities = int(np.count_nonzero(entities))
-        if not sweep.is_preview:
-            self._history.table.remove(entities)
-            for track in self._history.queries.tracks.values():
-                track.erase(sweep.erasure.names)
+        history, erasure = self._history, sweep.erasure
+        for start in sweep.paced(range(0, len(history.table.rows), _ERASED_AT_ONCE)):
+            named = erasure.names_entities(history.table.rows[start : start + _ERASED_AT_ONCE])
+            sweep.removal.entities += int(np.count_nonzero(named))
+            if not sweep.is_preview:
+                history.table.remove(start + np.flatnonzero(named))
+        for track in () if sweep.is_preview else history.queries.tracks.values():
+            track.erase(erasure.names)
 
     def _looks(self, partition: Partition | None, events: Batch) -> Sightings:
         now, tolerance = (partition.now, partition.watermark.tolerance) if partition else (None, 0.0)

@@ -91,7 +91,7 @@ class KeptDecisions:
     def erase(self, sweep: Sweep) -> None:
         if self._store is None:
             return
-        for events, evidence in self._store.scan():
+        for events, evidence in sweep.paced(self._store.scan()):
             features = events.features()._replace(
                 numbers=Bag.unpack([each.numbers for each in evidence], np.float32),
                 categories=Bag.unpack([each.categories for each in evidence], np.uint32),

@@ -1,4 +1,4 @@
-"""Steps: the runs of records within which the model stands still.
+"""Steps: the runs of records whose lessons are learned together, and within which event time stands still.
 
 A step ends after a count of records or a span of their own time, whichever comes first. So a stream falls
 into the same steps however it is polled. Short steps let the model learn sooner, and long ones cost less time
@@ -11,42 +11,35 @@ records. They then hold the same events whether labels come inline or as records
 import math
 import statistics
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from streamcost.engine.counters import Counters
 from streamcost.engine.labels.join import Join
+from streamcost.engine.pace import LONGEST_STEP, Pace
 from streamcost.engine.surprises import first_surprise
-from streamcost.engine.watermark import SAMPLE
+from streamcost.engine.watermark import DAY, SAMPLE, STRIDE
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import Floats
 from streamcost.model.frozen import FrozenModel
 from streamcost.model.saved import Saved
 
-LONGEST_STEP = 2_000
-_SHORTEST_MATURE_STEP = 100
-_RARE_LABELS_IN_A_STEP = 10
-"""The labels of the rarer class that a step is sized to hold, since they teach the most."""
-_BURST_SPEEDUP = 4
-"""While positives come in a burst, steps are this many times shorter."""
-_RECORDS_FOR_EACH_IN_A_STEP = 64
-"""A young stream's steps are a 64th of what has been read so far."""
-_SPARSE_STEP, _MOST_SPARSE_SPEEDUP = 400, 4
-"""Where it takes more than 400 records to meet those rare labels, steps grow up to 4 times as fast."""
-_LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES = 4, 32
-"""With one class seen nobody votes, and tiny steps would only make a start lag. They grow with lessons."""
-_EVENTS_WATCHED, _WATCHED_AT_ONCE = 10_000, 32
+_EVENTS_WATCHED, _SURPRISES_WATCHED = 10_000, 300
 """Texts come in runs of near copies, so one mistake is soon made again. In a young stream of texts, a step
-therefore ends at a surprise. Looking for one costs a second scoring, which an older stream is spared."""
-_LONGEST_SPAN, _SPANS_IN_A_WAIT = 45 * 60.0, 8
+therefore ends at a surprise. That costs a second scoring and many steps, which an older stream is spared."""
+_SPANS_IN_A_WAIT = 8
 _RECENT_TIMES = 16
 """A span begins at the second latest of these, so that neither a lagging producer nor a wild date sets it."""
+
+Ending = Literal["full", "slow", "surprised"]
+"""Why a step ends: it has all its records, the next is past its deadline, or a label surprises the model."""
 
 
 class Steps(Saved):
     """Cuts the records of all partitions into steps."""
 
-    SAVED = ("start", "end", "events_before", "events_left")
+    SAVED = ("start", "end", "events_before", "events_left", "surprises")
 
     def __init__(self, counters: Counters, *, has_text: bool) -> None:
         self._counters, self._has_text = counters, has_text
@@ -54,6 +47,8 @@ class Steps(Saved):
         """The sequence numbers at which the open step began, and at which it is full."""
         self.events_before, self.events_left = 0, 1
         """In a stream of texts: the events before the open step, and how many more it takes."""
+        self.surprises = 0
+        """How many steps have ended at one."""
 
     def next_cut(
         self,
@@ -63,34 +58,57 @@ class Steps(Saved):
         timer: "StepTimer",
         join: Join,
         watched: FrozenModel | None,
-    ) -> tuple[int, bool]:
-        """Return the row at which the open step's records from `start` stop, and whether the step ends.
+        due: float,
+    ) -> tuple[int, Ending | None]:
+        """Return the row at which the open step's records from `start` stop, and why if it ends.
 
-        In a young stream, it ends at a label that surprises the `watched` model.
+        They stop at the count at which the next model is `due`. In a young stream, the step ends at a label
+        that surprises the `watched` model.
         """
         records = self._counters.records
         full = start + self.end - records
-        watched = watched if self.events_before < _EVENTS_WATCHED else None
-        end = min(len(batch), full, start + _WATCHED_AT_ONCE if watched else full)
+        end = int(min(len(batch), full, start + due - records))
         if self._has_text and (last := self._end_of_events(batch, slice(start, end))) is not None:
             end = full = start + last
         first = start + (records == self.start)  # No step is empty.
-        in_time = first + timer.fitting(times[first:end])
-        if watched and (row := first_surprise(batch.take(slice(start, in_time)), join, watched)) is not None:
-            return start + row + 1, True
-        return in_time, in_time < end or end == full
+        thin = max(0, self._thin_until - (records + first - start))
+        in_time = first + timer.fitting(times[first:end], thin)
+        if watched and self._is_young:
+            row = first_surprise(batch.take(slice(start, in_time)), join, watched)
+            if row is not None:
+                return start + row + 1, "surprised"
+        return in_time, "slow" if in_time < end else "full" if end == full else None
 
     def observe(self, batch: Batch) -> None:
         if self._has_text:
             self.events_left -= int(np.count_nonzero(batch.scorable))
 
-    def begin_next(self, length_after: Callable[[int], int]) -> None:
+    def close(self, pace_after: Callable[[int], Pace], ending: Ending) -> int:
+        """Close the open step, and return the lag of its lessons."""
+        records = self._counters.records
+        self.surprises += ending == "surprised"
+        if ending == "slow" and records <= self._thin_until:
+            return 0  # Even a short one would last for hours.
+        if self._has_text:  # Its lag is 0 or the whole next step, however many records that has.
+            return 0 if self._is_young else 2 * LONGEST_STEP
+        return pace_after(records).lag
+
+    def begin_next(self, pace_after: Callable[[int], Pace]) -> None:
         self.start = self._counters.records
-        self.end = self.start + length_after(self.start)
+        self.end = self.start + pace_after(self.start).length
         if self._has_text:
             self.events_before = self._counters.events
-            self.events_left = length_after(self.events_before)
+            self.events_left = pace_after(self.events_before).length
             self.end += self.events_left
+
+    @property
+    def _is_young(self) -> bool:
+        return self.events_before < _EVENTS_WATCHED and self.surprises < _SURPRISES_WATCHED
+
+    @property
+    def _thin_until(self) -> int:
+        """The count of records at which the open step is a quarter full. Until then it may span a day."""
+        return self.start + (self.end - self.start) // 4
 
     def _end_of_events(self, batch: Batch, rows: slice) -> int | None:
         """How many rows fit if the step ends in them: after its last event's label, or before one more."""
@@ -105,16 +123,18 @@ class StepTimer(Saved):
     SAVED = ("deadline", "recent", "labels_in_a_row", "time_of_labels")
 
     def __init__(self, wait: float) -> None:
-        self._span = min(_LONGEST_SPAN, wait / _SPANS_IN_A_WAIT)
+        self._span = min(STRIDE, wait / _SPANS_IN_A_WAIT)
+        self._more_if_thin = min(DAY, wait / _SPANS_IN_A_WAIT) - self._span
         self.deadline = math.inf
         self.recent: list[float] = []
         self.labels_in_a_row = 0
         self.time_of_labels = -math.inf
         """The stream's time by its labels alone, if the last step ended with no events coming."""
 
-    def fitting(self, times: Floats) -> int:
-        """How many records with these `step_times` come before the deadline."""
+    def fitting(self, times: Floats, thin: int = 0) -> int:
+        """How many records with these `step_times` come before the deadline. The first `thin` have longer."""
         late = times > self.deadline
+        late[:thin] = times[:thin] > self.deadline + self._more_if_thin
         return int(late.argmax()) if late.any() else len(times)
 
     def observe(self, batch: Batch) -> None:
@@ -139,19 +159,3 @@ def step_times(batch: Batch) -> Floats:
     Kafka's timestamp does not stand in for a label's time, since the events may have their own.
     """
     return np.where(batch.scorable, batch.times, np.where(batch.usable, batch.own_times, np.nan))
-
-
-def young_step_length(records: float) -> float:
-    return 1 + records / _RECORDS_FOR_EACH_IN_A_STEP
-
-
-def step_length(records: int, model: FrozenModel) -> int:
-    """The length of the step that begins after so many records, for a model of two classes."""
-    enough_to_teach = _RARE_LABELS_IN_A_STEP * (1 + math.exp(abs(model.balance.log_odds)))
-    mature = min(max(_SHORTEST_MATURE_STEP, enough_to_teach), LONGEST_STEP)
-    mature /= _BURST_SPEEDUP if model.blend.bursty else 1
-    speedup = min(max(enough_to_teach / _SPARSE_STEP, 1), _MOST_SPARSE_SPEEDUP)
-    young = young_step_length(records * speedup)
-    if not model.balance.age:
-        young = max(young, 1 + min(model.version / _LESSONS_FOR_EACH_IN_A_STEP, _LONGEST_STEP_WITHOUT_VOTES))
-    return int(min(young, mature))

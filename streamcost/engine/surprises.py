@@ -10,6 +10,7 @@ from streamcost.model.frozen import FrozenModel
 from streamcost.model.regression import sigmoid
 
 _SURPRISING_ERROR = 0.1
+_SCORED_AT_ONCE = 32
 
 
 def first_surprise(batch: Batch, join: Join, model: FrozenModel) -> int | None:
@@ -27,12 +28,18 @@ def first_surprise(batch: Batch, join: Join, model: FrozenModel) -> int | None:
     if not (pairs := [pair for pair in pairs if has_features[pair[1]]]):
         return None
 
-    rows, events, labels = np.array(pairs).T
-    features = Features.concatenate([batch.features, waiting.features()]).take(events)
-    features = model.encoder.with_category_stats(features._replace(history=Bag.empty(len(rows))))
-    importances = np.concatenate([batch.importances, waiting.rows["class_importances"]])[events]
-    surprises = abs(labels - sigmoid(model.score(features, importances).log_odds)) > _SURPRISING_ERROR
-    return int(rows[surprises.argmax()]) if surprises.any() else None
+    features, importances = batch.features, batch.importances
+    if waiting:
+        features = Features.concatenate([features, waiting.features()])
+        importances = np.concatenate([importances, waiting.rows["class_importances"]])
+    features = features._replace(history=Bag.empty(len(importances)))
+    for start in range(0, len(pairs), _SCORED_AT_ONCE):
+        rows, events, labels = np.array(pairs[start : start + _SCORED_AT_ONCE]).T
+        scores = model.score(model.encoder.with_category_stats(features.take(events)), importances[events])
+        surprises = abs(labels - sigmoid(scores.log_odds)) > _SURPRISING_ERROR
+        if surprises.any():
+            return int(rows[surprises.argmax()])
+    return None
 
 
 def _pairs(batch: Batch, places: dict[str, int], early: dict[str, int]) -> list[tuple[int, int, int]]:

@@ -6,10 +6,12 @@ import statistics
 import numpy as np
 
 from streamcost.events.batch import Batch
-from streamcost.events.features import Floats
+from streamcost.events.features import Floats, Indices
 from streamcost.model.saved import Saved
 
 DAY = 86_400.0
+STRIDE = 45 * 60.0
+"""The watermark retraces a long step in strides of about this, so as not to take it for a leap."""
 _MIN_SAMPLE, SAMPLE = 3, 5
 """The watermark follows the median time of so many latest events, so that one or two move nothing."""
 _TOLERATED_SHARE_OF_WAIT = 0.25
@@ -32,7 +34,7 @@ class Watermark(Saved):
 
     SAVED = (
         "now", "recent", "recent_counts", "latest", "leap", "leap_reached", "leap_lasted", "usual_gap", "lag",
-        "lag_seen", "clock", "widest_move", "leap_began",
+        "lag_seen", "clock", "widest_move", "leap_began", "trail",
     )  # fmt: skip
 
     def __init__(self, wait: float) -> None:
@@ -50,6 +52,8 @@ class Watermark(Saved):
         """The furthest that an event was behind within the last wait, and the watermark at that moment."""
         self.clock = math.nan
         """The latest credible time of an event. Unlike `now`, it moves within a step."""
+        self.trail: list[list[float]] = []
+        """The median time and `unsure_from` at the last tick, and then after each stride."""
 
     @property
     def tolerance(self) -> float:
@@ -82,6 +86,7 @@ class Watermark(Saved):
         timed = ~np.isnan(times)
         if not len(times := times[timed]):
             return 0
+        self._extend_trail(times, events.counts[timed])
         self.recent_counts = [*self.recent_counts, *events.counts[timed][-SAMPLE:].tolist()][-SAMPLE:]
         out_of_order = int(np.count_nonzero(times[1:] < times[:-1])) + bool(times[0] < self.latest)
         self.latest = float(times[-1])
@@ -94,7 +99,10 @@ class Watermark(Saved):
         """Move to the median time of the latest events, as a step closes."""
         if len(self.recent) < _MIN_SAMPLE:
             return
-        now = self.move_to(statistics.median_low(self.recent), self.unsure_from)
+        agreed = statistics.median_low(self.recent)
+        for time, records in self.trail[1:]:
+            self.move_to(time, int(records))
+        now, self.trail = self.move_to(agreed, self.unsure_from), [[agreed, self.unsure_from]]
         if abs(now - self.lag_seen) > self._wait:
             self.lag = 0.0
         self.clock = max(now, min(self.latest, self.clock))
@@ -109,6 +117,15 @@ class Watermark(Saved):
         else:
             self.now = self._during_leap(self.now, agreed, records)
         return self.now
+
+    def _extend_trail(self, times: Floats, counts: Indices) -> None:
+        if not self.trail or max(times.max(), *self.recent) <= self.trail[-1][0] + STRIDE:
+            return
+        all_times, all_counts = self.recent + times.tolist(), self.recent_counts + counts.tolist()
+        for end in range(1 - len(times), 1):
+            agreed = statistics.median_low(all_times[end - SAMPLE : end or None])
+            if agreed > self.trail[-1][0] + STRIDE:
+                self.trail.append([agreed, min(all_counts[end - SAMPLE // 2 : end or None])])
 
     def _longest_move(self, records: int) -> float:
         usual = max(_ORDINARY_MOVE, _GAP_MARGIN * max(self.widest_move, self.usual_gap))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,12 @@ def topic_of(source: str) -> str:
 
 def objects(items: Iterable[object], count: int = -1) -> Objects:
     return np.fromiter(items, object, count)
+
+
+def _filled(count: int, value: object, dtype: type = object, *width: int) -> NDArray[Any]:
+    values: NDArray[Any] = np.empty((count, *width), dtype)
+    values.fill(value)
+    return values
 
 
 class Batch(Struct, frozen=True, eq=False):
@@ -115,11 +122,7 @@ class Batch(Struct, frozen=True, eq=False):
     def blank(cls, count: int, config: Config) -> "Batch":
         """A batch of empty rows, to be filled in by `with_columns`."""
 
-        def column(value: object, dtype: type = object, *width: int) -> NDArray[Any]:
-            values: NDArray[Any] = np.empty((count, *width), dtype)
-            values.fill(value)
-            return values
-
+        column = partial(_filled, count)
         nothing, zeros, no = column(None), column(0, np.int64), column(False, bool)
         unknown, costs = column(np.nan, float), column(np.nan, float, len(config.action_names), 2)
         return cls(
@@ -154,13 +157,15 @@ class Batch(Struct, frozen=True, eq=False):
         return len(self.offsets)
 
     def take(self, rows: Indices | slice) -> "Batch":
+        if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self) and rows.step is None:
+            return self
         columns: list[Any] = [
             column.take(rows) if isinstance(column, Features) else column[rows] for column in astuple(self)
         ]
         return Batch(*columns)
 
     def where(self, keep: Mask) -> "Batch":
-        return self if keep.all() else self.take(np.flatnonzero(keep))
+        return self if np.count_nonzero(keep) == len(keep) else self.take(keep.nonzero()[0])
 
     def with_columns(self, **columns: NDArray[Any] | Features) -> "Batch":
         return replace(self, **columns)

@@ -158,9 +158,20 @@ class BlockParser:
         return extended
 
     def _is_flat(self, records: TableRecords) -> bool:
+        """Whether parsing would leave the table as it is: it has no objects, and no lists within lists."""
         columns = records.table.columns.values()
-        kinds = (map(type, column) for column in columns if isinstance(column, Sequence))
-        return len(columns) <= self._limits.fields and all(map(CONTAINERS.isdisjoint, kinds))
+        for column in (each for each in columns if isinstance(each, Sequence)):
+            if not CONTAINERS.isdisjoint(kinds := set(map(type, column))):
+                items = chain.from_iterable(value for value in column if type(value) is list)
+                may_be_envelope = "payload" in records.table.columns
+                if (
+                    dict in kinds
+                    or may_be_envelope
+                    or self._limits.depth < 2
+                    or not CONTAINERS.isdisjoint(map(type, items))
+                ):
+                    return False
+        return len(columns) <= self._limits.fields
 
     def _all_by_template(self, records: Sequence[Record]) -> Block | None:
         """Parse a whole poll with one template, or return None. Most polls have a single source."""

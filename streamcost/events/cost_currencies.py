@@ -79,6 +79,6 @@ def _cost_formulas(config: Config) -> list[Expression]:
     of_actions = (
         cost for action in config.actions.values() for cost in (action.if_positive, action.if_negative)
     )
-    of_tags = (cost for tag in config.tags.values() for cost in tag.stated_costs().values())
+    of_tags = (cost for tag in config.tags.values() for cost in tag.stated().values())
     scale = [config.classes.scale] if config.classes and config.classes.scale else []
     return [*config.costs.stated().values(), *of_actions, *of_tags, *scale]

@@ -27,6 +27,7 @@ from streamcost.events.scalars import spelled_out
 LARGEST = 1e18
 """The largest valid cost. A larger one is a fault in the data, and would swallow real ones in a sum."""
 
+_SIGNS = np.array([1.0, -1.0])
 _CELLS = (
     ("false_negative", 0, 1),
     ("false_positive", 1, 0),
@@ -68,17 +69,18 @@ class CostRules:
                 for number, (name, action) in enumerate(config.actions.items(), 1)
                 for label, key in enumerate(("if_negative", "if_positive"))
             ]
+        self._early = [cost for cost in self._of_tensor if not self._is_late(cost)]
         self.need_outcome = any(map(self._is_late, self._of_matrix))
 
     def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
         """The tensor of the records, block after block. Costs that need an outcome field are NaN."""
         rows, faults = Rows.of_blocks(blocks), Faults()
         costs = np.full((rows.size, self._actions, 2), math.nan)
-        early = [cost for cost in self._of_tensor if not self._is_late(cost)]
-        for cost in early:
+        for cost in self._early:
             costs[:, cost.action, cost.label] = self._evaluate(cost, rows, faults)
-        for cost in early:
-            _check_range(cost, costs[:, cost.action, cost.label], faults)
+        if not costs.size or not 0 <= costs.min() <= costs.max() <= LARGEST:
+            for cost in self._early:
+                _check_range(cost, costs[:, cost.action, cost.label], faults)
         return costs, faults
 
     def inputs(self, blocks: Sequence[Block], *, outcome: bool) -> list[Fields]:
@@ -150,7 +152,7 @@ def cost_matrices(costs: Floats) -> Floats:
 
 def importances_of(matrices: Floats) -> Floats:
     """By event and label: what the wrong one of the two actions costs over the right one."""
-    return np.column_stack([matrices[:, 1, 0] - matrices[:, 0, 0], matrices[:, 0, 1] - matrices[:, 1, 1]])
+    return np.asarray((matrices[:, 1] - matrices[:, 0]) * _SIGNS + 0.0)  # The 0 turns -0 into it.
 
 
 def costs_under(labels: NDArray[Any], costs: Floats) -> Floats:

@@ -195,7 +195,7 @@ class Decoder:
         written_labels = list(chain.from_iterable(map(self._labels.written_in, blocks)))
         labels = _read_each(written_labels, self._labels.read, unreadable_labels)
         written_times = joined_values(blocks, attrgetter("time"))
-        times = _read_each(written_times, self._read_time, unreadable_times)
+        times = self._times(written_times, unreadable_times)
         if self._config.input.time_unit:  # That is not the unit of Kafka's timestamps.
             for row in (row for row, block in enumerate(batch.blocks) if block.layout.has_kafka_time):
                 times[row], _ = written_times[row], unreadable_times.pop(row, None)
@@ -207,12 +207,20 @@ class Decoder:
         for row, error in unreadable_times.items():
             layout = batch.blocks[row].layout
             faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
-        values, details = zip(*(label or (NO_LABEL, "") for label in labels), strict=True)
+        values, details = zip(*[label or (NO_LABEL, "") for label in labels], strict=True)
         codes = np.array(values, np.int32)
         codes[np.repeat([b.layout.takes_back for b in blocks], [len(b.rows) for b in blocks])] = TAKEN_BACK
         return batch.with_columns(
             labels=codes, label_details=objects(details), own_times=np.array(times, float)
         )
+
+    def _times(self, written: list[Any], unreadable: dict[int, ValueError]) -> list[Any]:
+        """Read the times. Counts of seconds stand for themselves, if the least and the greatest do."""
+        if set(map(type, written)) <= {int, float} and all(time == time for time in written):
+            ends = [min(written), max(written)]
+            if not self._config.event.time_format and _read_each(ends, self._read_time, {}) == ends:
+                return written
+        return _read_each(written, self._read_time, unreadable)
 
     def _check_kinds(self, batch: Batch, blocks: list[Block], faults: Faults) -> None:
         """Add a fault for each record with neither features nor a label, and each label without an id."""

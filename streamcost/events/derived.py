@@ -49,11 +49,13 @@ def derived_numbers(times: Floats, numbers: Bag) -> Bag:
 
     `numbers` still have all their digits. `times` are NaN for records without one.
     """
-    timed, large = np.flatnonzero(~np.isnan(times)), numbers.where(abs(numbers.values) >= _LARGE)
-    if len(timed) == len(times) and not len(large.keys):
-        return Bag.of_table(_TIME_KEYS, np.array(hour_and_weekday(times), np.float32).T)
-    if not len(timed) and not len(large.keys):
-        return Bag.empty(len(times))
+    (timed,), is_large = (~np.isnan(times)).nonzero(), abs(numbers.values) >= _LARGE
+    if not np.count_nonzero(is_large):
+        if len(timed) == len(times):
+            return Bag.of_table(_TIME_KEYS, np.array(hour_and_weekday(times), np.float32).T)
+        if not len(timed):
+            return Bag.empty(len(times))
+    large = numbers.where(is_large)
     mantissas, exponents = np.frexp(large.values)
     leading = np.ldexp(np.rint(np.ldexp(mantissas, _LEADING_BITS)), exponents - _LEADING_BITS)
 

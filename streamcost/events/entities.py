@@ -35,14 +35,14 @@ def history_values(blocks: Sequence[Block], settings: HistorySettings, decimal: 
     for column, field in enumerate(map(canonical, fields)):
         numbers = rows.numbers(field)
         values[:, column] = _amounts(_values(blocks, field), decimal) if numbers is None else numbers
-    return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+    return np.where(np.isfinite(values), np.minimum(np.maximum(values, -LARGEST), LARGEST), np.nan)
 
 
 def hashed_values(values: list[Any]) -> Iterator[int]:
     """The `key_hash` of each value."""
     if are_spelled_out(values):
         return map(xxh3_64_intdigest, map(str.encode, values))
-    return map(key_hash, values)
+    return (0 if value is None else key_hash(value) for value in values)
 
 
 def _amounts(values: list[Any], decimal: str | None) -> list[float]:

@@ -8,7 +8,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,8 @@ from streamcost.events.places import km_between, points
 from streamcost.events.scalars import read_amount
 from streamcost.events.values import LabelWords
 
-Problems = dict[int, str]
-"""By row, a message that says why an expression gave no number."""
+Problems = dict[int, Callable[[], str]]
+"""By row, what gives the message on why there is no value. Most are never asked for, as in a condition."""
 
 _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "+": np.add,
@@ -58,6 +58,7 @@ _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "km": lambda *degrees: km_between(points(*degrees[:2]), points(*degrees[2:])),
 }
 _ORDERINGS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_COMPARISONS = {"==", "!=", *_ORDERINGS}
 _LOGIC: dict[str, Callable[..., Floats]] = {
     "not": lambda truth: 1 - truth,
     "and": lambda left, right: np.where((left == 0) | (right == 0), 0.0, left * right),
@@ -79,11 +80,12 @@ class Evaluator:
         self._marked: dict[frozenset[str], frozenset[float]] = {}
         """The marks of the values of each list that a `previous` has been looked up in."""
 
-    def numbers(self, expression: Expression, rows: Rows) -> tuple[Floats, Problems]:
+    def numbers(self, expression: Expression, rows: Rows) -> tuple[Floats, dict[int, str]]:
+        """The results, and by row why one is no number."""
         problems: Problems = {}
         with np.errstate(all="ignore"):  # The caller checks the result.
             numbers = self._numbers(expression.root, rows, problems)
-        return numbers, {row: problem for row, problem in problems.items() if math.isnan(numbers[row])}
+        return numbers, {row: problem() for row, problem in problems.items() if math.isnan(numbers[row])}
 
     def values(self, expression: Expression, rows: Rows) -> Sequence[Any]:
         """The results as a record would hold them: numbers or text, and None where they are unknown."""
@@ -128,7 +130,7 @@ class Evaluator:
                     return _unless_unknown(_ORDERINGS[symbol](*columns), *columns)
                 return _ARITHMETIC[symbol](*columns)
             case _:
-                return np.full(rows.size, float(node))
+                return np.array([float(node)]).repeat(rows.size)
 
     def _values(self, node: Node, rows: Rows, problems: Problems) -> Sequence[Any]:
         """Evaluate a node without forcing a type on it."""
@@ -137,7 +139,7 @@ class Evaluator:
                 values = rows.column(name)
                 for row, value in enumerate(values):
                     if value is LACKING or value is None or value == "":
-                        problems.setdefault(row, _absent(name, rows, row, value))
+                        problems.setdefault(row, partial(_absent, name, rows, row, value))
                 return values
             case str():
                 return [text_functions.Literal(node)] * rows.size
@@ -159,7 +161,7 @@ class Evaluator:
     def _parsed(self, texts: list[Any], function: str, problems: Problems) -> Floats:
         numbers = as_numbers(texts, self._decimal)
         for row in np.flatnonzero(np.isnan(numbers)).tolist():
-            problems.setdefault(row, f"{function}(...) gives no number")
+            problems.setdefault(row, lambda: f"{function}(...) gives no number")
         return numbers
 
     def _branches(
@@ -180,16 +182,18 @@ class Evaluator:
 
     def _explained(self, name: str, numbers: Floats, rows: Rows, problems: Problems) -> Floats:
         """Notes why the field gave no number, wherever it did not."""
-        unknown = [row for row in np.flatnonzero(np.isnan(numbers)).tolist() if row not in problems]
+        unknown = np.isnan(numbers).nonzero()[0].tolist()
         values = rows.column(name) if unknown else ()
         for row in unknown:
-            if values[row] is LACKING:
-                problems[row] = _absent(name, rows, row)
-            elif values[row] is None and name in self._made:
-                problems[row] = f"the cost field {name!r} cannot be made from this record; see fields.{name}"
-            else:
-                problems[row] = not_a_number(name, values[row])
+            problems.setdefault(row, partial(self._no_number, name, rows, row, values[row]))
         return numbers
+
+    def _no_number(self, name: str, rows: Rows, row: int, value: object) -> str:
+        if value is LACKING:
+            return _absent(name, rows, row)
+        if value is None and name in self._made:
+            return f"the cost field {name!r} cannot be made from this record; see fields.{name}"
+        return not_a_number(name, value)
 
     def _truths(self, node: Node, rows: Rows, problems: Problems) -> Floats:
         """Evaluate a node as a condition. A number is true unless 0, and a field may also say yes or no."""
@@ -197,6 +201,8 @@ class Evaluator:
             holds, both = self._branches(node, self._truths, rows, problems)
             return np.asarray(np.where(holds, *both))
         numbers = self._numbers(node, rows, problems)
+        if isinstance(node, Operation) and node.symbol in _COMPARISONS:
+            return numbers
         truths = _unless_unknown(numbers != 0, numbers)
         if isinstance(node, Field) and len(unknown := np.flatnonzero(np.isnan(numbers))):
             values = rows.column(node.name)
@@ -212,7 +218,7 @@ class Evaluator:
         values = rows.column(node.name)
         texts = list(map(compared_text, values))
         for row in [row for row, text in enumerate(texts) if not text]:
-            problems.setdefault(row, _absent(node.name, rows, row, values[row]))
+            problems.setdefault(row, partial(_absent, node.name, rows, row, values[row]))
         return texts
 
     def _marks(self, node: Node, rows: Rows, problems: Problems) -> Floats:
@@ -253,8 +259,7 @@ class Evaluator:
         if node.default is not None:
             return np.where(np.isnan(found), self._numbers(node.default, rows, problems), found)
         for row in np.flatnonzero(np.isnan(found)).tolist():
-            unlisted = f"{node.name!r} holds {values[row]!r}, which is not in costs.tables.{node.table}"
-            problems.setdefault(row, _absent(node.name, rows, row) if values[row] is LACKING else unlisted)
+            problems.setdefault(row, partial(_unlisted, node, rows, row, values[row]))
         return found
 
 
@@ -280,6 +285,12 @@ def _absent(name: str, rows: Rows, row: int, value: object = LACKING) -> str:
     return f"the cost field {name!r} is absent{suggestion(name, rows.names(row))}"
 
 
+def _unlisted(node: Lookup, rows: Rows, row: int, value: object) -> str:
+    if value is LACKING:
+        return _absent(node.name, rows, row)
+    return f"{node.name!r} holds {value!r}, which is not in costs.tables.{node.table}"
+
+
 def _may_be_field(node: Node) -> bool:
     return any(isinstance(each, Field) for each in results(node))
 
@@ -301,4 +312,4 @@ def _yes_or_no(value: object) -> float:
 
 
 def _unless_unknown(truths: Mask, *numbers: Floats) -> Floats:
-    return np.where(np.isnan(numbers).any(axis=0), math.nan, truths)
+    return np.where(reduce(np.logical_or, map(np.isnan, numbers)), math.nan, truths)

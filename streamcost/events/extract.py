@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import unicodedata
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, repeat
@@ -37,7 +38,7 @@ _CATEGORY_CHARACTERS = 1_000
 """A category is known by this much of its start. Part of the state format."""
 _CACHED_CHARACTERS = 100
 """What a shorter string stands for is cached, since categories repeat."""
-_CACHED_STRINGS = 32_768
+_CACHED_STRINGS, _CACHED_LISTS = 131_072, 4_096
 _NO_QUANTITY = re.compile(r"[+0][0-9]{7,}")
 """Digits that are written like this are a category too, since their start may tell more than their size."""
 
@@ -52,6 +53,10 @@ class _Meanings(dict[str, _Meaning]):
         self._decimal = decimal
         self.plain: dict[str, int] = {}
         """The keys of the strings that are a category and nothing else."""
+
+    def is_plain(self, value: object) -> bool:
+        """Whether a value is a string that is no number."""
+        return value in self.plain or (type(value) is str and math.isnan(self[value][0]))
 
     def __missing__(self, text: str) -> _Meaning:
         number, is_category = read_string(text, self._decimal)
@@ -94,11 +99,11 @@ class _Found:
             self._parts += zip(rows, repeat(field.key), map(of_text.__getitem__, texts))
 
     def add_items(self, row: int, field: FeatureField, texts: list[str]) -> None:
-        keys = list(dict.fromkeys(map(category_key, texts)))
+        is_short = sum(map(len, texts)) < _CACHED_CHARACTERS
+        keys, parts = (_cached_items if is_short else _items)(tuple(texts), field)
         self._add_keys([row] * len(keys), field, keys)
-        if parts := b"".join(_parts(text, field) for text in texts):
-            distinct = list(dict.fromkeys(memoryview(parts).cast("I")))[:_MAX_LIST_PARTS]
-            self._parts.append((row, field.key, struct.pack(f"{len(distinct)}I", *distinct)))
+        if parts:
+            self._parts.append((row, field.key, parts))
 
     def categories(self, events: int) -> Bag:
         if not self._rows:
@@ -218,8 +223,8 @@ def _numbers(
         keys = list(map(meanings.plain.get, column))
     except TypeError:  # One is a list.
         keys = [meanings.plain.get(value) if type(value) is str else None for value in column]
-    numbers = np.full(len(column), math.nan)
-    for row in [row for row, key in enumerate(keys) if key is None]:
+    numbers = array("d", [math.nan]) * len(column)
+    for row in [row for row, key in enumerate(keys) if key is None and column[row] is not None]:
         if type(value := column[row]) is float:
             numbers[row] = value
         elif type(content := unquoted(value)) is str:
@@ -246,9 +251,18 @@ def _read_list(row: int, field: FeatureField, items: list[Any], found: _Found, d
         if len(vector) >= SURE_LENGTH:
             return
     found.add_items(row, field, category_texts(items))
-    plain = _meanings(decimal).plain
-    if numbers := numbers_in((item for item in scalars_in(items) if item not in plain), field.hint, decimal):
+    others = [item for item in scalars_in(items) if not _meanings(decimal).is_plain(item)]
+    if others and (numbers := numbers_in(others, field.hint, decimal)):
         found.lists.append((row, field.key, numbers))
+
+
+def _items(texts: tuple[str, ...], field: FeatureField) -> tuple[list[int], bytes]:
+    """The distinct keys of a list's items, and their distinct parts."""
+    parts = list(dict.fromkeys(memoryview(b"".join(_parts(text, field) for text in texts)).cast("I")))
+    return list(dict.fromkeys(map(category_key, texts))), array("I", parts[:_MAX_LIST_PARTS]).tobytes()
+
+
+_cached_items = functools.lru_cache(_CACHED_LISTS)(_items)
 
 
 def _parts(text: str, field: FeatureField) -> bytes:

@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,12 +18,17 @@ Mask = NDArray[np.bool_]
 
 LARGEST = float(np.finfo(np.float32).max)
 """The largest float32, to which numbers are clipped."""
-_MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
-"""The multipliers of `mixed`. With its shifts, they fix every derived key. Part of the state format."""
+_MIX_1, _MIX_2, _29, _31, _32 = (
+    np.array(number, np.uint64) for number in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 29, 31, 32)
+)
+"""The multipliers and shifts of `mixed`, which fix every derived key. Part of the state format.
+
+They are arrays, since converting a Python number would double the time of each operation on one event."""
 ENTRY_BYTES = 8
 """A packed entry is a key and a value of four bytes each. Part of the state format."""
 _VALUE_TYPES = (np.float32, np.uint32, np.float32, np.float32, np.float32, np.float32, np.uint32, np.float32)
 """The dtype of the values in each bag of `Features`."""
+_NO_KEYS, _NO_VALUES = np.empty(0, np.uint32), [np.empty(0, dtype) for dtype in _VALUE_TYPES]
 
 
 def key_of(text: str) -> int:
@@ -33,17 +38,17 @@ def key_of(text: str) -> int:
 
 def mixed(first: ArrayLike, second: ArrayLike) -> Keys:
     """Hash each ordered pair of keys into one key."""
-    state = np.asarray(first, np.uint64) << 32 | np.asarray(second, np.uint64)
-    state = (state ^ state >> 31) * np.uint64(_MIX_1)
-    state = (state ^ state >> 29) * np.uint64(_MIX_2)
-    return np.asarray(state >> 32, np.uint32)
+    state = np.asarray(first, np.uint64) << _32 | np.asarray(second, np.uint64)
+    state = (state ^ state >> _31) * _MIX_1
+    state = (state ^ state >> _29) * _MIX_2
+    return np.asarray(state >> _32, np.uint32)
 
 
 def mixed_wide(first: Hashes, second: Hashes | np.uint64) -> Hashes:
     """Hash each ordered pair of 64-bit hashes, whose bits are random already, into one."""
-    state = (first ^ first >> 31) * np.uint64(_MIX_1) + second
-    state = (state ^ state >> 29) * np.uint64(_MIX_2)
-    return np.asarray(state ^ state >> 32)
+    state = (first ^ first >> _31) * _MIX_1 + second
+    state = (state ^ state >> _29) * _MIX_2
+    return np.asarray(state ^ state >> _32)
 
 
 def _offsets(sizes: Indices) -> Indices:
@@ -70,12 +75,12 @@ class Bag:
     @classmethod
     def of_rows(cls, count: int, rows: Indices, keys: Keys, values: NDArray[Any]) -> "Bag":
         """Build a bag from entries that are sorted by their event's row."""
-        return cls(np.searchsorted(rows, np.arange(count + 1)), keys, values)
+        return cls(rows.searchsorted(np.arange(count + 1)), keys, values)
 
     @classmethod
     def of_unsorted(cls, count: int, rows: Indices, keys: Keys, values: NDArray[Any]) -> "Bag":
         """Build a bag from entries in any order of rows. Those of one event keep their order."""
-        order = np.argsort(rows, kind="stable")
+        order = rows.argsort(kind="stable")
         return cls.of_rows(count, rows[order], keys[order], values[order])
 
     @classmethod
@@ -89,7 +94,7 @@ class Bag:
 
     @classmethod
     def empty(cls, count: int, dtype: type = np.float32) -> "Bag":
-        return cls(np.zeros(count + 1, np.int64), np.empty(0, np.uint32), np.empty(0, dtype))
+        return cls(np.zeros(count + 1, np.int64), _NO_KEYS, np.empty(0, dtype))
 
     @classmethod
     def concatenate(cls, bags: Sequence["Bag"]) -> "Bag":
@@ -104,10 +109,10 @@ class Bag:
         filled = [bag for bag in bags if len(bag.keys)]
         if len(filled) < 2:
             return filled[0] if filled else bags[0]
-        rows, keys, values = map(
-            np.concatenate, zip(*((b.rows, b.keys, b.values) for b in filled), strict=True)
-        )
-        return cls.of_unsorted(len(bags[0]), rows, keys, values)
+        keys, values = np.concatenate([b.keys for b in filled]), np.concatenate([b.values for b in filled])
+        if len(bags[0]) == 1:
+            return cls(np.array([0, len(keys)]), keys, values)
+        return cls.of_unsorted(len(bags[0]), np.concatenate([bag.rows for bag in filled]), keys, values)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -124,7 +129,10 @@ class Bag:
     @functools.cached_property
     def width(self) -> int | None:
         """The number of entries of every event, if that is the same for all."""
-        return int(self.sizes[0]) if len(self) and (self.sizes == self.sizes[0]).all() else None
+        if len(self) < 2:
+            return len(self.keys) if len(self) else None
+        width, rest = divmod(len(self.keys), len(self))
+        return width if not rest and self.sizes.max() == width else None
 
     @functools.cached_property
     def common_keys(self) -> Keys | None:
@@ -174,8 +182,14 @@ class Bag:
         (kept,) = keep.nonzero()
         return Bag(kept.searchsorted(self.offsets), self.keys[kept], self.values[kept])
 
+    def spread(self, by_event: NDArray[Any]) -> NDArray[Any]:
+        """For each entry, its event's value."""
+        return by_event.repeat(self.sizes)
+
     def sums(self, terms: NDArray[Any]) -> Floats:
         """Sum `terms`, which has one for each entry, by event."""
+        if len(terms) and np.count_nonzero(self.sizes) == len(self):
+            return cast(Floats, np.add.reduceat(terms, self.offsets[:-1], dtype=np.float64))
         sums = np.zeros(len(self))
         if len(terms):
             filled = self.sizes > 0
@@ -234,14 +248,18 @@ class Features(NamedTuple):
 
     @classmethod
     def empty(cls, count: int) -> "Features":
-        return cls(*(Bag.empty(count, dtype) for dtype in _VALUE_TYPES))
+        none = np.zeros(count + 1, np.int64)
+        return cls(*[Bag(none, _NO_KEYS, values) for values in _NO_VALUES])
 
     @classmethod
     def concatenate(cls, parts: Sequence["Features"]) -> "Features":
         return cls(*map(Bag.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Indices | slice) -> "Features":
-        return Features(*(bag.take(rows) for bag in self))
+        none = Bag.empty(len(range(len(self.numbers))[rows] if isinstance(rows, slice) else rows)).offsets
+        return Features(
+            *[bag.take(rows) if len(bag.keys) else Bag(none, bag.keys, bag.values) for bag in self]
+        )
 
     def pack(self) -> list[list[bytes]]:
         return [bag.pack() for bag in self]
@@ -249,3 +267,8 @@ class Features(NamedTuple):
     @classmethod
     def unpack(cls, packed: Sequence[Sequence[bytes | bytearray]]) -> "Features":
         return cls(*map(Bag.unpack, packed, _VALUE_TYPES))
+
+
+def or_zero(values: Floats) -> Floats:
+    """The values with 0 for NaN, in a tenth of the time that `np.nan_to_num` takes for a few."""
+    return np.where(np.isnan(values), 0.0, values)

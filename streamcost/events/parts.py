@@ -9,6 +9,7 @@ import functools
 import re
 import struct
 import unicodedata
+from itertools import starmap
 from typing import NamedTuple
 
 from streamcost.events.features import key_of
@@ -29,7 +30,7 @@ _LENGTHS = (0, 4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128, 192)
 _DIGIT_COUNTS = (*range(13), 16, 20, 32)
 _FEWEST_LETTERS, _FEW_VOWELS = 6, 0.25
 """Among so many letters, a smaller share of vowels suggests that they are random."""
-_CACHED_STRINGS = 16_384
+_CACHED_STRINGS, _CACHED_PARTS = 65_536, 4_096
 
 _WORD = re.compile(r"[^\W_]++(?:[._-][^\W_]++)++")
 _RUN = re.compile(r"[^\W_]+")
@@ -59,10 +60,8 @@ class Part(NamedTuple):
 
     @property
     def value(self) -> int:
-        """Its value in `Features.parts`. The gaps in a start or an end are all alike."""
-        is_span = self.relation in (_STARTING, _ENDING)
-        name = " ".join(_RUN.findall(self.text)) if is_span else self.text
-        return key_of(f"{self.relation}\0{name}") & ~SHAPE_BIT | self.is_shape
+        """Its value in `Features.parts`."""
+        return _value_of(*self)
 
 
 class _Classes(dict[int, str]):
@@ -88,20 +87,27 @@ def parts_of(text: str, hint: Hint = Hint.NONE) -> list[Part]:
     >>> [part.text for part in parts_of("GC-12x") if part.relation == "containing"]
     ['gc', '12x', '12', 'x']
     """
+    return [Part(*part) for part in _parts_of(_typed(text), hint)]
+
+
+def _parts_of(typed: str, hint: Hint) -> list[tuple[str, str]]:
     # Masked before it is cut, since half a card number is not recognised.
-    typed = _typed(text)
     visible = str(masked_value(typed, hint))[:_READ_CHARACTERS].casefold()
     runs = list(_RUN.finditer(visible))
-    pieces = [*_WORD.findall(visible), *(run[0] for run in runs)]
-    for run in runs:
-        if 1 < len(segments := _SEGMENT.findall(run[0])) <= _MOST_SEGMENTS:
+    words = [run[0] for run in runs]
+    pieces = _WORD.findall(visible) + words
+    for word in words:
+        if (
+            not (word.isalpha() or word.isdecimal())
+            and 1 < len(segments := _SEGMENT.findall(word)) <= _MOST_SEGMENTS
+        ):
             pieces += segments
     if STARS in visible:
         pieces += _LETTERS.findall(typed.casefold())
-    parts = [Part(_CONTAINING, piece) for piece in dict.fromkeys(pieces) if piece != visible][:_MOST_PIECES]
-    parts += [Part(_ENDING, visible[run.start() :]) for run in runs[1:][-_MOST_ENDS:]]
+    parts = [(_CONTAINING, piece) for piece in dict.fromkeys(pieces) if piece != visible][:_MOST_PIECES]
+    parts += [(_ENDING, visible[run.start() :]) for run in runs[1:][-_MOST_ENDS:]]
     if not visible.startswith("*"):
-        parts += [Part(_STARTING, start) for start in _starts(visible, runs)]
+        parts += [(_STARTING, start) for start in _starts(visible, runs)]
     return parts
 
 
@@ -111,18 +117,27 @@ def shapes_of(text: str) -> list[Part]:
     >>> [shape.text for shape in shapes_of("GC-1204")]
     ['A-9', 'AA-9999', '4 digits', '4 to 7 characters']
     """
-    typed = _typed(text)[:_READ_CHARACTERS]
-    exact = typed.translate(_CLASSES)
+    return list(_shapes_of(_typed(text)))
+
+
+def _shapes_of(typed: str) -> tuple[Part, ...]:
+    typed = typed[:_READ_CHARACTERS]
+    first = run[0].lower() if (run := _RUN.search(typed)) else ""
+    letters = len(_LATIN.findall(first))
+    has_few_vowels = letters >= _FEWEST_LETTERS and len(_VOWEL.findall(first)) < _FEW_VOWELS * letters
+    return _shapes_like(typed.translate(_CLASSES), has_few_vowels)
+
+
+@functools.lru_cache(_CACHED_PARTS)
+def _shapes_like(exact: str, has_few_vowels: bool) -> tuple[Part, ...]:
     shapes = [("shaped like", _REPEATS.sub("", exact))]
     if len(exact) <= _LONGEST_EXACT_SHAPE:
         shapes.append(("of the form", exact))
     shapes.append((WITH, f"{_range_of(exact.count('9'), _DIGIT_COUNTS)} digits"))
     shapes.append((WITH, f"{_range_of(len(exact), _LENGTHS)} characters"))
-    first = run[0].lower() if (run := _RUN.search(typed)) else ""
-    letters = len(_LATIN.findall(first))
-    if letters >= _FEWEST_LETTERS and len(_VOWEL.findall(first)) < _FEW_VOWELS * letters:
+    if has_few_vowels:
         shapes.append((WITH, "few vowels"))
-    return [Part(*shape, is_shape=True) for shape in shapes]
+    return tuple(Part(*shape, is_shape=True) for shape in shapes)
 
 
 def packed_parts(text: str, hint: Hint) -> bytes:
@@ -141,8 +156,16 @@ def _packed_parts(text: str, hint: Hint) -> bytes:
         return b""
     if _SERIAL.fullmatch(text):
         return struct.pack("I", Part(_CONTAINING, text[0].casefold()).value)
-    values = dict.fromkeys(part.value for part in (*parts_of(text, hint), *shapes_of(text)))
+    typed = _typed(text)
+    values = dict.fromkeys(starmap(_value_of, (*_parts_of(typed, hint), *_shapes_of(typed))))
     return struct.pack(f"{len(values)}I", *values)
+
+
+@functools.lru_cache(_CACHED_PARTS)
+def _value_of(relation: str, text: str, is_shape: bool = False) -> int:
+    """The gaps in a start or an end are all alike."""
+    name = " ".join(_RUN.findall(text)) if relation in (_STARTING, _ENDING) else text
+    return key_of(f"{relation}\0{name}") & ~SHAPE_BIT | is_shape
 
 
 def _range_of(count: int, starts: tuple[int, ...]) -> str:

@@ -49,7 +49,7 @@ def cut_to_issuers(block: Block, table: Floats) -> list[Card]:
     """
     cards = []
     is_long = table >= 10 ** (SHORTEST_CARD - 1)
-    for column in np.flatnonzero(is_long.any(axis=0)).tolist():
+    for column in sorted(set(is_long.nonzero()[1].tolist())):
         place = block.layout.plain[column]
         hint, values = hint_of(block.layout.names[place]), block.values(place)
         if hint is Hint.SERIAL:

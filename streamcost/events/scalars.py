@@ -17,7 +17,9 @@ def read_string(text: str, decimal: str | None) -> tuple[float, bool]:
 
     `decimal` is input.decimal.
     """
-    if IDENTIFIER.match(text):  # These are too many to be cached, so they get the quickest way.
+    if (
+        IDENTIFIER.match(text) or "@" in text
+    ):  # These are too many to be cached, so they get the quickest way.
         return math.nan, True
     plain = read_number(text)
     if plain is not None and decimal != ",":

@@ -45,12 +45,12 @@ class Selection:
         rows, left = Rows.of_blocks([block]), np.ones(len(block.rows), bool)
         for condition, source in self._choices(layout):
             chosen = left & self._evaluator.holds(condition, rows) if condition else left
-            if chosen.any():
+            if np.count_nonzero(chosen):
                 yield from self._without_unlabelled(
                     block.part(chosen, self._layouts.of(layout.names, source, layout.added))
                 )
-            left = left & ~chosen
-        if left.any():
+                left = left & ~chosen
+        if np.count_nonzero(left):
             yield block.part(left, self._layouts.skipped(layout.names, layout.source))
 
     def _without_unlabelled(self, block: Block) -> Iterator[Block]:

@@ -47,7 +47,7 @@ class Commands:
         joins = self._holdings.joins()
         if isinstance(request, Explain) and self.is_listening:
             joins = [partition.join for partition in live]  # Those that have moved away are out of date.
-        reply = carry_out(request, self._stored, engine, joins, log_offset)
+        reply = carry_out(request, self._stored, engine, joins, self._stored.pause, log_offset)
         if isinstance(request, Erasure):
             self._forwarding.erase(request)
         for partition in live:
@@ -56,10 +56,10 @@ class Commands:
 
     def catch_up(self, partition: RecoverablePartition) -> None:
         """Apply the undos that came while nobody served the partition. A daemon's of format 2 lack `ends`."""
-        for amendment in self._engine.task.trainer.amendments:
+        for amendment in self._engine.task.training.amendments:
             if isinstance(amendment, Undo) and amendment.ends and amendment.number > partition.amended:
                 self._engine.undoing(amendment).in_partition(partition)
-        partition.amended = max(partition.amended, self._engine.task.trainer.amended)
+        partition.amended = max(partition.amended, self._engine.task.training.amended)
         partition.undos = undos_through(self._engine, partition.amended)
 
     def reminders(self) -> list[AmendmentReminder]:
@@ -68,18 +68,18 @@ class Commands:
         numbers = [record.number for record in records]
         whole: dict[int, Amendment] = {record.number: record.undo for record in records if record.undo}
         whole |= {
-            each.number: each for each in self._engine.task.trainer.amendments if each.number in numbers
+            each.number: each for each in self._engine.task.training.amendments if each.number in numbers
         }
         reminders = [AmendmentReminder([whole[number]], [], inherited) for number in sorted(whole)]
         return [*reminders, AmendmentReminder([], numbers, inherited)] if numbers else []
 
     def read_reminder(self, reminder: AmendmentReminder, log_offset: int) -> None:
         """Apply the amendments that were in the part of the log which this worker has missed."""
-        inherited, trainer = self._holdings.inherited, self._engine.task.trainer
+        inherited, training = self._holdings.inherited, self._engine.task.training
         for amendment in reminder.amendments:
             if inherited.amended < amendment.number <= reminder.inherited:
                 # This state is no copy of the daemon's, and needs its amendments only for rebuilds.
-                trainer.note(amendment)
+                training.note(amendment)
                 inherited.amended = amendment.number
                 for holding in self._holdings.held.values():
                     holding.partition.amended = max(holding.partition.amended, amendment.number)

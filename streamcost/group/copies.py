@@ -94,7 +94,7 @@ class CopyLoader:
         self, events: WaitingEvents, labels: list[Label]
     ) -> tuple[WaitingEvents, list[Label]]:
         """Apply later erasures to a copy's events and labels, since the log keeps it as written."""
-        for erasure in self._engine.task.trainer.amendments:
+        for erasure in self._engine.task.training.amendments:
             if not isinstance(erasure, Erasure) or erasure.number <= self._state["holding"]["amended"]:
                 continue
             if events:

@@ -16,6 +16,7 @@ from streamcost.group.lesson_log import LessonLog
 from streamcost.group.messages import News, decode_entry, encode_news, encode_sightings, encode_whole
 from streamcost.group.rebuild import Rebuild, undos_through
 from streamcost.history.sightings import Sightings
+from streamcost.model.lessons import Lessons
 from streamcost.state.stored_engine import StoredEngine
 
 _AMENDMENTS_IN_A_NOTE = 16
@@ -33,7 +34,7 @@ class WorkerCore:
         self.forwarding = Forwarding(engine, holdings, stored.store.forwarded())
         self.commands = Commands(stored, engine, holdings, self.forwarding, log)
         if log.inherited:
-            engine.task.trainer.learn(log.inherited)
+            self._teach(log.inherited)
 
     @classmethod
     def of(cls, stored: StoredEngine) -> Self:
@@ -187,8 +188,8 @@ class WorkerCore:
                     f"{record.source} holds records that are not lessons; every worker skips them"
                 )
                 continue
-            if lessons := self.log.read(entry, self.engine.task.trainer.model.version):
-                self.engine.task.trainer.learn(lessons)
+            if lessons := self.log.read(entry, self.engine.task.training.taught):
+                self._teach(lessons)
             if entry.news:
                 outputs += self.forwarding.read(entry.news, record.offset)
                 answers += entry.news.answers
@@ -208,6 +209,12 @@ class WorkerCore:
                 self.commands.read_reminder(entry.news.reminder, record.offset)
         self._take_in(answers, elsewhere)
         return outputs
+
+    def _teach(self, lessons: Lessons) -> None:
+        """Hand lessons to the trainer. A worker's timing is the log's, so no result waits for its lag."""
+        task, records = self.engine.task, self.engine.counters.records
+        task.training.teach(lessons, records, max(1, task.pace(records).lag))  # Only a record has to wait.
+        task.training.keep_pace()
 
     def _take_in(self, answers: list[Answer], sightings: list[Sightings]) -> None:
         """Apply the answers and sightings gathered from several messages, and empty both lists."""

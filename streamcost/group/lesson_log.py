@@ -23,8 +23,8 @@ from streamcost.model.saved import Snapshot
 
 WINDOW = 32_768
 """How many of a partition's latest lessons are recognised. A crash repeats only those since a commit."""
-_LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 128
-"""A step of learning takes one lesson for every 64 that the model has. All workers have to agree on these."""
+_LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 256
+"""A step of learning takes one lesson for every 64 before it. All workers have to agree on these."""
 
 
 class LessonLog:
@@ -108,7 +108,7 @@ class LessonLog:
             messages += encode_lessons(partition, lessons)
         return messages
 
-    def read(self, entry: LogEntry, model_version: int) -> Lessons | None:
+    def read(self, entry: LogEntry, taught: int) -> Lessons | None:
         """Take in an entry's lessons, less repeats. Returns the next step of learning once it is full."""
         if not len(lessons := entry.lessons):
             return None
@@ -123,7 +123,7 @@ class LessonLog:
         self._seen[str(entry.partition)] = np.concatenate([seen, ids[new]])[-WINDOW:]
         if len(new):
             self._step.append(lessons if len(new) == len(ids) else lessons.take(new))
-        if self.pending < min(1 + model_version // _LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP):
+        if self.pending < min(1 + taught // _LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP):
             return None
         step, self._step = Lessons.concatenate(self._step), []
         return step

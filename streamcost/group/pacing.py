@@ -42,8 +42,7 @@ class Pacing:
         """
         has_backlog = time.monotonic() - self._fetched_in_full < LESSONS_PATIENCE
         return (
-            has_backlog
-            and core.log.on_their_way > core.engine.task.trainer.model.version // _FETCHES_IN_THE_PAST
+            has_backlog and core.log.on_their_way > core.engine.task.training.taught // _FETCHES_IN_THE_PAST
         )
 
 

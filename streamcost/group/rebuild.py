@@ -107,7 +107,7 @@ class Rebuild:
 
     def _were_erased(self, events: Batch) -> Mask:
         erased = np.zeros(len(events), bool)
-        for erasure in self._engine.task.trainer.amendments:
+        for erasure in self._engine.task.training.amendments:
             if (
                 isinstance(erasure, Erasure)
                 and (meant := erasure.came_before(events.sources, events.offsets)).any()
@@ -173,7 +173,7 @@ class Rebuild:
 
 def undos_through(engine: Engine, number: int) -> list[Undo]:
     return [
-        each for each in engine.task.trainer.amendments if isinstance(each, Undo) and each.number <= number
+        each for each in engine.task.training.amendments if isinstance(each, Undo) and each.number <= number
     ]
 
 

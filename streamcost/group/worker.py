@@ -193,6 +193,8 @@ class Worker(GroupConnection):
             with self._stored.changing():
                 outputs = self._core.read_log(messages[first : first + MESSAGES_AT_ONCE])
             self._send_own(outputs)
+        with self._stored.reading() as engine:
+            engine.task.training.keep_pace()
         self.checkpoint_due |= self._core.commands.needs_checkpoint
 
     def _join(self) -> None:

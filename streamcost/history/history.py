@@ -167,7 +167,7 @@ class History:
         rows, is_known = self.table.rows, np.zeros(len(self.table.rows), bool)
         for key in self.plan.kind_keys:  # Unlike `np.isin`, this copies no column.
             is_known |= rows["kind"] == key
-        self.table.remove((rows["entity"] != 0) & ~is_known)
+        self.table.remove(np.flatnonzero((rows["entity"] != 0) & ~is_known))
 
     def _mend_dates(self, rows: Rows, now: float | None) -> None:
         """Pull dates far in the future back to `now`, or such an entity would never decay."""

@@ -33,7 +33,10 @@ class DecayingSums:
         self._is_partners = np.array([kind.role is Role.PARTNERS for kind in plan.kinds], bool)
 
     def scan(self, sightings: Sightings, visits: Visits, clock: Clock, rows: Rows) -> Sums:
-        additions, decays = self._additions(sightings, visits, clock), self._decays(clock.gaps)
+        decays = self._decays(clock.gaps)
+        if not np.count_nonzero(visits.what != LOOK):
+            return np.asarray(decays * rows["sums"][visits.entities])
+        additions = self._additions(sightings, visits, clock)
         kept = np.where((visits.what == EVENT)[:, None], decays, np.float32(1))
         # Each entity's first visits are taken together, then its second ones, and so on.
         by_turn = np.argsort(visits.turns, kind="stable")
@@ -64,7 +67,9 @@ class DecayingSums:
         # A partner that comes back is topped up to 1, so the sum counts distinct partners.
         if len(own := np.flatnonzero(self._is_partners[visits.kinds])):
             away = clock.since_last[visits.rows[own], visits.kinds[own] - 1]
-            additions[own] *= np.where(np.isinf(away)[:, None], 1, 1 - self._decays(np.nan_to_num(away)))
+            additions[own] *= np.where(
+                np.isinf(away)[:, None], 1, 1 - self._decays(np.where(np.isfinite(away), away, 0))
+            )
         return additions
 
     def _amounts(self, sightings: Sightings) -> Sums:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcost.events.features import Hashes, Indices, Mask
+from streamcost.events.features import Hashes, Indices
 from streamcost.history.index import UNKNOWN, HashIndex
 
 Rows = NDArray[Any]
@@ -77,10 +77,10 @@ class EntityTable:
             return 0
         used, touched = self.rows["entity"] != 0, self.rows["touched"]
         excess = len(self) - most + int(most * _SHARE_FORGOTTEN_AT_ONCE)
-        return self.remove(used & (touched <= np.partition(touched[used], excess - 1)[excess - 1]))
+        latest = np.partition(touched[used], excess - 1)[excess - 1]
+        return self.remove(np.flatnonzero(used & (touched <= latest)))
 
-    def remove(self, which: Mask) -> int:
-        places = np.flatnonzero(which)
+    def remove(self, places: Indices) -> int:
         self.rows[places], self.changed[places] = 0, True
         self._free = np.concatenate([self._free, places])
         return len(places)

@@ -118,6 +118,9 @@ class KafkaConnection(Transport):
     def inlet(self) -> KafkaInlet:
         return KafkaInlet(self.client, self.settings.events)
 
+    def dispatch(self) -> None:
+        self.writer.has_room(0)
+
     def flush(self, timeout: float) -> bool:
         self._report_outage()
         return not self.survey.ranges or self.writer.flush(timeout)

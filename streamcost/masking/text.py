@@ -44,6 +44,10 @@ _ADDRESS = re.compile(
 _IBAN_START = re.compile(
     r"(?:(?<![A-Z0-9])|(?<=IBAN)|(?<=\\n))([A-Z]{2}) ?[0-9]{2}", re.IGNORECASE | re.ASCII
 )
+_IBAN_SHAPE = re.compile(
+    r"[0-9](?:(?<=[A-Za-z]{2}.)|(?<=[A-Za-z]{2} .))[0-9]" + rf"(?:{_GAP}?[A-Za-z0-9]){{11}}"
+)
+"""What every IBAN has. A pattern that starts with a digit is far quicker to look for."""
 _IBAN_LAYOUTS = {
     length: re.compile(rf"[A-Za-z](?:{_GAP}?[A-Za-z0-9]){{{length - 1}}}(?![0-9])")
     for length in set(IBAN_LENGTHS.values())
@@ -77,7 +81,8 @@ def masked(text: str, hint: Hint = Hint.NONE) -> str:
         text = _ADDRESS.sub(STARS, text)
     if not _DIGIT.search(text):
         return text
-    text = _replaced(text, _IBAN_START, lambda start: _iban_at(start, hint))
+    if _IBAN_SHAPE.search(text):
+        text = _replaced(text, _IBAN_START, lambda start: _iban_at(start, hint))
     text = _replaced(text, _CARD_START, lambda start: _card_at(start, hint))
     if STARS in text:
         text = _CODE_AFTER_A_CARD.sub(rf"\1{STARS}", text)

@@ -6,14 +6,12 @@ stream, or one with few positives, ages it slowly.
 
 import math
 from collections.abc import Mapping
-from typing import Self
 
 import numpy as np
 
 from streamcost.config.settings import VOTERS, VoterName
 from streamcost.events.features import Floats, Mask
-from streamcost.model.freezing import frozen_copy
-from streamcost.model.regression import DenseRegression, logistic
+from streamcost.model.regression import DenseRegression, Logistic
 from streamcost.model.saved import Saved
 
 PRIOR_VARIANCE = 0.2
@@ -76,16 +74,13 @@ class Blend(Saved):
 
     @property
     def surge(self) -> float:
-        return float(np.arcsinh(self.excess / (self.evidence + _SURGE_PRIOR_PRECISION)))
+        return math.asinh(self.excess / (self.evidence + _SURGE_PRIOR_PRECISION))
 
     @property
     def bursty(self) -> bool:
         """Whether the residuals are clearly autocorrelated, so that it pays to learn without delay."""
         products, squares, total = self.lag_sums
         return bool(products > _BURSTY_Z_SCORE * math.sqrt(squares) and products > BURSTY_CORRELATION * total)
-
-    def frozen(self) -> Self:
-        return frozen_copy(self, regression=frozen_copy(self.regression), lag_sums=self.lag_sums.copy())
 
     def add_voter(self, name: VoterName) -> None:
         """Weigh one more voter, which gets a share of the others' weight."""
@@ -109,7 +104,7 @@ class Blend(Saved):
         votes = self._own(votes)
         if not (voted := ~np.isnan(votes).all(axis=1)).any():
             return
-        inputs, likelihood = _inputs(votes[voted], surges[voted]), logistic(labels[voted], weights[voted])
+        inputs, likelihood = _inputs(votes[voted], surges[voted]), Logistic(labels[voted], weights[voted])
         surge_terms = self.regression.weights[-1] * inputs[:, -1]
         without_surge = likelihood(self.regression.scores(inputs) - surge_terms)
         elapsed = np.cumsum(np.abs(without_surge.residuals))
@@ -139,9 +134,10 @@ class Blend(Saved):
 def _inputs(votes: Floats, surges: Floats | float) -> Floats:
     """The softened votes, then the surge. A missing vote is imputed as the mean of the others."""
     softened = SOFTEN_AT * np.arcsinh(votes / SOFTEN_AT)
-    abstained = np.isnan(softened)
-    voting = np.einsum("ij->i", ~abstained, dtype=float)
-    consensus = np.einsum("ij->i", np.where(abstained, 0.0, softened)) / np.where(voting, voting, np.nan)
+    if np.count_nonzero(abstained := np.isnan(softened)):
+        voting = np.einsum("ij->i", ~abstained, dtype=float)
+        consensus = np.einsum("ij->i", np.where(abstained, 0.0, softened)) / np.where(voting, voting, np.nan)
+        softened = np.where(abstained, consensus[:, None], softened)
     inputs = np.empty((len(votes), votes.shape[1] + 1))
-    inputs[:, :-1], inputs[:, -1] = np.where(abstained, consensus[:, None], softened), surges
+    inputs[:, :-1], inputs[:, -1] = softened, surges
     return inputs

@@ -5,12 +5,12 @@ from typing import Self
 import numpy as np
 
 from streamcost.events.features import Bag, Floats, Indices, Keys, Mask, mixed
-from streamcost.model.freezing import TableCopier, frozen_copy
+from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
 SLOTS = 2**17
-"""The size of the hash table. Part of the state format."""
+"""The size of the hash table, a power of two. Part of the state format."""
 SMOOTHING = 2.0
 """The pseudo-count added to each class of a value, in events of the rarer class."""
 COMMON_SHARE = 0.005
@@ -18,6 +18,8 @@ COMMON_SHARE = 0.005
 PART_OF_A_VALUE = 0xFFFFFFFF << 32
 """In an erasure, this marks the key of a named value's part. Part of the state format."""
 
+_ONE = np.int32(1)
+"""`add.at` is ten times as fast if it has no type to convert."""
 _ROUNDING = 1.001
 _MAX_HOLD = 8
 """A value that stops occurring loses its slot after at most this many collisions."""
@@ -25,7 +27,7 @@ _MIN_TOTAL = 300.0
 """Shares are taken of at least this many events, so that one early occurrence is not common."""
 _FREQUENCY_SCALE = 1e4
 """Frequencies are given per this many events. Part of the state format."""
-_STATISTIC_KEYS = (1, 2)
+_STATISTIC_KEYS = np.array([1, 2], np.uint64)
 """Mixed with a field's key to name its risk and its frequency column. Part of the state format."""
 
 
@@ -46,28 +48,24 @@ class Categories(Saved):
         self.holds = np.zeros(SLOTS, np.int32)
         self.events = np.zeros((SLOTS, 2), np.float32)
         self.totals = np.zeros(2)
-        self._copiers = TableCopier(), TableCopier()
 
     def frozen(self) -> Self:
-        owners, events = self._copiers[0].copy_of(self.owners), self._copiers[1].copy_of(self.events)
-        return frozen_copy(self, owners=owners, events=events, totals=self.totals.copy())
+        return frozen_copy(self, holds=None)
 
     def statistics(self, categories: Bag) -> Bag:
         """Two numeric features for each field: its value's risk (a smoothed log-odds ratio) and frequency."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
-        numbers = np.column_stack(self.risks_and_frequencies(categories))
+        numbers = np.array(self.risks_and_frequencies(categories), np.float32).T
         # A list's values share one column and the last write wins, so the riskiest is sorted last.
         order = np.lexsort((numbers[:, 0], categories.rows))
         keys = mixed(categories.keys[order, None], _STATISTIC_KEYS)
-        return Bag(
-            2 * categories.offsets, keys.ravel(), numbers.take(order, axis=0).astype(np.float32).ravel()
-        )
+        return Bag(2 * categories.offsets, keys.ravel(), numbers.take(order, axis=0).ravel())
 
     def risks_and_frequencies(self, categories: Bag) -> tuple[Floats, Floats]:
         events, totals = self.counts_of(categories), self.totals + 1.0
         # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
-        negatives, positives = (events * (totals.min() / totals) + SMOOTHING).T
+        negatives, positives = (events * (min(totals) / totals) + SMOOTHING).T
         return np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)
 
     def counts_of(self, categories: Bag) -> Floats:
@@ -81,23 +79,26 @@ class Categories(Saved):
         """A token of size `value` for each category that is common enough to have its own weight."""
         if not len(categories.keys):
             return Bag.empty(len(categories))
-        tokens = Bag(categories.offsets, keys := _keys(categories), np.full(len(keys), value))
+        tokens = Bag(categories.offsets, keys := _keys(categories), np.full(len(keys), value, np.float32))
         return tokens.where(self._shares(self._events(keys)) > COMMON_SHARE)
 
     def learn(self, categories: Bag, lessons: Lessons) -> None:
         if not len(categories.keys):
             return
         slots, known = self._look_up(keys := _keys(categories))
-        self._note_change(slots)
-        np.subtract.at(self.holds, slots[~known], 1)
+        np.subtract.at(self.holds, slots[~known], _ONE)
         won = ~known & (self.holds[slots] <= 0)
         self.owners[slots[won]], self.holds[slots[won]], self.events[slots[won]] = keys[won], 0, 0.0
 
         owned = self.owners[slots] == keys
         slots, rows = slots[owned], categories.rows[owned]
-        np.add.at(self.holds, slots, 1)
+        np.add.at(self.holds, slots, _ONE)
         self.holds[slots] = np.minimum(self.holds[slots], _MAX_HOLD)
-        np.add.at(self.events, (slots, lessons.labels[rows].astype(int)), lessons.weights[rows])
+        np.add.at(
+            self.events.reshape(-1),
+            2 * slots + lessons.labels[rows],
+            lessons.weights[rows].astype(np.float32),
+        )
         self.totals += np.bincount(lessons.labels, lessons.weights, minlength=2)
 
     def erase_unshared(self, slots: Mask, own_events: float) -> None:
@@ -107,20 +108,14 @@ class Categories(Saved):
 
     def erase(self, slots: Mask) -> None:
         self.owners[slots] = self.holds[slots] = self.events[slots] = 0
-        self._note_change()
 
     def forget(self, keep: float) -> None:
         if self.totals.any():
             self.events *= keep
             self.totals *= keep
-            self._note_change()
-
-    def _note_change(self, slots: Indices | None = None) -> None:
-        for copier in self._copiers:
-            copier.note_change(slots)
 
     def _look_up(self, keys: Keys) -> tuple[Indices, Mask]:
-        slots = (keys % SLOTS).astype(np.int64)
+        slots = (keys & (SLOTS - 1)).astype(np.int64)
         return slots, self.owners.take(slots) == keys
 
     def _events(self, keys: Keys) -> Floats:
@@ -128,7 +123,7 @@ class Categories(Saved):
         return np.asarray(self.events.take(slots, axis=0) * known[:, None], np.float64)
 
     def _shares(self, events: Floats) -> Floats:
-        return np.asarray((events[:, 0] + events[:, 1]) / max(self.totals.sum(), _MIN_TOTAL))
+        return np.asarray((events[:, 0] + events[:, 1]) / max(sum(self.totals.tolist()), _MIN_TOTAL))
 
 
 def _keys(categories: Bag) -> Keys:

@@ -1,6 +1,7 @@
 """Assigns numeric fields to columns, and keeps each column's running mean and variance."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,12 +61,14 @@ class Columns(Saved):
         self.dense: Indices = np.empty(0, np.int64)
         self.overflow: Indices = np.empty(0, np.int64)
         """The columns that are not dense."""
+        self._derive()
 
     def restore(self, state: Snapshot) -> None:
         width = len(state["keys"])
         of_format_2 = {"is_extra": np.zeros(width, bool), "dense": np.arange(min(width, DENSE_FIELDS))}
         super().restore(of_format_2 | state)
         self.overflow = np.setdiff1d(np.arange(width), self.dense)
+        self._derive()
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -74,19 +77,28 @@ class Columns(Saved):
         """The column of each key, or one past the last for a key without one."""
         if not len(self):
             return np.zeros(len(keys), np.int64)
-        columns = self.order.take(self.keys[self.order].searchsorted(keys), mode="clip")
-        return np.where(self.keys[columns] == keys, columns, len(self))
+        places = self._sorted_keys.searchsorted(keys)
+        return np.where(
+            self._sorted_keys.take(places, mode="clip") == keys,
+            self.order.take(places, mode="clip"),
+            len(self),
+        )
 
     def table(self, *bags: Bag) -> NDArray[np.float32]:
         """A row for each event, NaN where it has no value."""
-        table = np.full((len(bags[0]), len(self) + 1), np.nan, np.float32)
-        for bag in bags:
-            if not len(bag.keys):
-                continue
-            if (keys := bag.common_keys) is not None:
-                table[:, self.find(keys)] = bag.values.reshape(-1, len(keys))
+        table = np.empty((len(bags[0]), len(self) + 1), np.float32)
+        table.fill(np.nan)
+        filled = [bag for bag in bags if len(bag.keys)]
+        # Bags whose events all have the same keys go in together, and without an index for each entry.
+        for is_regular, run in groupby(filled, lambda bag: bag.common_keys is not None):
+            if is_regular:
+                keys, values = zip(
+                    *[(b.keys[: b.width], b.values.reshape(len(table), -1)) for b in run], strict=True
+                )
+                table[:, self.find(np.concatenate(keys))] = np.concatenate(values, axis=1)
             else:
-                table[bag.rows, self.find(bag.keys)] = bag.values
+                for bag in run:
+                    table.put(bag.rows * table.shape[1] + self.find(bag.keys), bag.values)
         return np.ascontiguousarray(table[:, :-1])
 
     def axes(self, table: NDArray[np.float32]) -> Floats:
@@ -94,29 +106,23 @@ class Columns(Saved):
 
         Unlike standardisation, asinh does not change over time, so moments can be accumulated on this scale.
         """
-        # A column that has not varied yet has no scale to clip by.
-        by_deviation = np.where(self.variance > 0, CLIP * self.deviation, 1.0)
-        limit = np.where(self.count < _MIN_COUNT_TO_CLIP, np.inf, by_deviation)
         axes = _asinh(table)
-        return np.minimum(np.maximum(axes, self.mean - limit, out=axes), self.mean + limit, out=axes)
+        return np.minimum(np.maximum(axes, self._lowest, out=axes), self._highest, out=axes)
 
-    @property
-    def deviation(self) -> Floats:
-        return np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
-
-    def learn(self, bags: Sequence[Bag], extra_keys: Callable[[], Keys]) -> None:
+    def learn(self, bags: Sequence[Bag], extra_keys: Callable[[], Keys]) -> NDArray[np.float32]:
+        """Take in the lessons' numbers, and return their `table`."""
         self.lessons += len(bags[0])
         fields = np.concatenate([bag.keys if bag.common_keys is None else bag.common_keys for bag in bags])
         if (self.find(fields) == len(self)).any():
             self._admit(np.concatenate([bag.keys for bag in bags]), extra_keys())
-        values = self.axes(self.table(*bags))
+        values = self.axes(table := self.table(*bags))
         present = ~np.isnan(values)
         added = present.sum(axis=0)
         self.count = self.count + added
         self.last_seen = np.where(added, self.lessons, self.last_seen)
 
         # Later values weigh more, so the first ones, which nothing could clip, soon stop mattering.
-        share = np.minimum(1.0, added / np.clip((self.count + added) / 2, 1, MEMORY))
+        share = np.minimum(1.0, added / np.minimum(np.maximum((self.count + added) / 2, 1), MEMORY))
         deviations = np.where(present, values - self.mean, 0.0)
         shift = deviations.sum(axis=0) / np.maximum(added, 1)
         spread = (np.where(present, deviations - shift, 0.0) ** 2).sum(axis=0) / np.maximum(added, 1)
@@ -124,6 +130,19 @@ class Columns(Saved):
         variance = (1 - share) * (self.variance + share * shift**2) + share * spread
         rounding = (_RELATIVE_ROUNDING * self.mean) ** 2 + _ABSOLUTE_ROUNDING
         self.variance = np.where(variance > rounding, variance, 0.0)
+        self._derive()
+        return table
+
+    def _derive(self) -> None:
+        """Work out what every batch needs of the keys and the moments."""
+        has_varied = self.variance > 0
+        self.deviation: Floats = np.where(has_varied, np.sqrt(self.variance), 1.0)
+        # A column that has not varied yet has no scale to clip by.
+        limit = np.where(
+            self.count < _MIN_COUNT_TO_CLIP, np.inf, np.where(has_varied, CLIP * self.deviation, 1.0)
+        )
+        self._lowest, self._highest = self.mean - limit, self.mean + limit
+        self._sorted_keys, self.is_mostly_blank = self.keys[self.order], 2 * self.count < self.lessons
 
     def _admit(self, keys: Keys, extra_keys: Keys) -> None:
         sightings = np.concatenate([self.candidates, keys[self.find(keys) == len(self)]])
@@ -141,6 +160,7 @@ class Columns(Saved):
             grown[stale] = 0
             setattr(self, name, grown)
         self._place(np.isin(fresh, extra_keys))
+        self._derive()
 
     def _place(self, are_extra: Mask) -> None:
         """Make dense those of the newest columns for which there is room."""
@@ -161,8 +181,11 @@ def widened(table: NDArray[np.float32], width: int) -> NDArray[np.float32]:
 
 def _asinh(table: NDArray[np.float32]) -> Floats:
     """The same as numpy's `arcsinh` to ten digits, in half the time on a large table."""
-    values = table.astype(np.float64)
-    sizes = abs(values)
-    return np.where(
-        sizes < _ASINH_IS_LINEAR_BELOW, values, np.copysign(np.log(sizes + np.sqrt(1 + sizes**2)), values)
-    )
+    sizes = np.abs(table, dtype=np.float64)
+    axes: Floats = np.square(sizes)
+    axes += 1
+    np.sqrt(axes, out=axes)
+    axes += sizes
+    np.log(axes, out=axes)
+    np.copyto(axes, sizes, where=sizes < _ASINH_IS_LINEAR_BELOW)
+    return np.copysign(axes, table, out=axes)

@@ -1,11 +1,12 @@
 """Concept drift detection: ADWIN on the model's errors, for each class."""
 
+import math
 import statistics
 
 import numpy as np
 from river.drift import ADWIN
 
-from streamcost.events.features import Floats, Mask
+from streamcost.events.features import Floats, Mask, or_zero
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 
@@ -63,10 +64,10 @@ class DriftDetector:
         for label, chances, errors in ((0, 1 - probabilities, scores), (1, probabilities, 1 - scores)):
             own = sampled & (labels == label)
             # Decayed up to the latest lesson, by the errors of this class that came after each.
-            ages = np.cumsum(own[::-1])[::-1] - own
-            expected = np.nan_to_num(lessons.weights * chances) * np.exp(-ages / _FORESIGHT_MEMORY)
-            self._foreseen[label] *= np.exp(-own.sum() / _FORESIGHT_MEMORY)
-            self._foreseen[label] += expected @ np.nan_to_num(errors), expected.sum()
+            ages = (count := np.count_nonzero(own)) - own.cumsum()
+            expected = or_zero(lessons.weights * chances) * np.exp(-ages / _FORESIGHT_MEMORY)
+            self._foreseen[label] *= math.exp(-count / _FORESIGHT_MEMORY)
+            self._foreseen[label] += expected @ or_zero(errors), expected.sum()
 
         foreseen = (self._foreseen[:, 0] / np.maximum(self._foreseen[:, 1], _TINY)).tolist()
         pairs = zip(np.abs(labels - scores)[sampled].tolist(), labels[sampled].tolist(), strict=True)

@@ -1,4 +1,4 @@
-"""The frozen model: all that scoring reads. It is immutable, so scoring is a pure function of it."""
+"""The frozen model: all that scoring reads. Scoring is a pure function of it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class FrozenModel:
-    """A `Model` as it stood at one version. Later learning does not change it."""
+    """A `Model` as it stood at one version. It holds until that learns more."""
 
     version: int
     """The number of lessons that had been applied."""
@@ -46,6 +46,8 @@ class FrozenModel:
     salience: Salience
     balance: Balance
     scale: ImportanceScale
+    label_delay: float
+    """About how long the labels of its recent lessons took, in seconds of event time."""
 
     def score(self, features: Features, importances: Floats) -> Scores:
         """Score a batch of events. `importances` has a column for each label, NaN where unknown."""
@@ -58,5 +60,5 @@ class FrozenModel:
         log_odds = self.blend.log_odds(votes, self.blend.surge)
         # A few lessons cannot justify extreme log-odds. Compressing them with asinh keeps their order.
         limit = _LOG_ODDS_LIMIT_SLOPE * math.log(2 + self.version)
-        within = log_odds.clip(-limit, limit)
+        within = np.minimum(np.maximum(log_odds, -limit), limit)
         return Scores(votes, within + np.arcsinh(log_odds - within), view.class_importances)

@@ -9,7 +9,7 @@ from streamcost.events.features import Floats
 from streamcost.methods.sampling import ImportanceScale
 from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
-from streamcost.model.regression import DenseRegression, SparseRegression, gamma
+from streamcost.model.regression import DenseRegression, Gamma, SparseRegression
 from streamcost.model.saved import Saved
 from streamcost.model.view import View
 
@@ -35,8 +35,8 @@ class ImportanceEstimate(Saved):
         self.dense = DenseRegression(PRIOR_VARIANCE, INTERCEPT_PRIOR_VARIANCE)
         self.sparse = SparseRegression(TOKEN_PRIOR_VARIANCE)
 
-    def frozen(self, scale: ImportanceScale) -> Self:
-        return frozen_copy(self, _scale=scale, dense=frozen_copy(self.dense), sparse=self.sparse.frozen())
+    def frozen(self) -> Self:
+        return frozen_copy(self, dense=self.dense.frozen(), sparse=self.sparse.frozen())
 
     def expected(self, view: View) -> Floats:
         log_factor = self.dense.scores(view.dense) + self.sparse.scores(view.tokens)
@@ -52,7 +52,7 @@ class ImportanceEstimate(Saved):
             return
         weights, dense, tokens = lessons.weights[rows], view.dense[rows], view.tokens.take(rows)
         amounts = self._scale.capped(lessons.importances[rows]) / mean
-        likelihood = gamma(amounts, GAMMA_SHAPE * weights / weights.mean())
+        likelihood = Gamma(amounts, GAMMA_SHAPE * weights / weights.mean())
         self.dense.add_noise(PROCESS_NOISE * len(rows), INTERCEPT_PROCESS_NOISE * len(rows))
         self.dense.learn(dense, self.sparse.scores(tokens), likelihood)
         self.sparse.learn(tokens, self.dense.scores(dense), likelihood)

@@ -81,6 +81,10 @@ class Lessons:
     names: Mapping[int, str] = field(default_factory=dict)
     """The names of the lessons' classes, by key."""
 
+    @classmethod
+    def none(cls) -> "Lessons":
+        return cls(np.zeros(0, LESSON), Features.empty(0))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -95,6 +99,11 @@ class Lessons:
     @property
     def importances(self) -> Floats:
         return self.rows["importance"]
+
+    @property
+    def heard_at(self) -> float:
+        """The median time at which their labels came; NaN if most have none."""
+        return median_of(self.rows["heard"])
 
     def take(self, which: Indices) -> "Lessons":
         traces = [self.traces[row] for row in which.tolist()] if self.traces else ()
@@ -148,6 +157,11 @@ class Lessons:
         if sizes != [len(rows)] * (len(Features._fields) + 1):
             raise ValueError("the lessons' rows and features do not match")
         return cls(rows, Features.unpack(features), encoded.traces, encoded.names)
+
+
+def median_of(values: Floats) -> float:
+    """The lower median; NaN if there are none, or most are."""
+    return float(np.sort(values)[(len(values) - 1) // 2]) if len(values) else np.nan
 
 
 def rows_of_lessons(data: bytes) -> NDArray[Any]:

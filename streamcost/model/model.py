@@ -15,17 +15,19 @@ from streamcost.methods.sampling import ImportanceScale, uniforms
 from streamcost.model.balance import Balance
 from streamcost.model.blend import Blend
 from streamcost.model.drift import DriftDetector
-from streamcost.model.freezing import frozen_copy
 from streamcost.model.frozen import FrozenModel
 from streamcost.model.importance import ImportanceEstimate, fill_in_importances
-from streamcost.model.lessons import Lessons
+from streamcost.model.lessons import Lessons, median_of
 from streamcost.model.regression import sigmoid
 from streamcost.model.salience import Salience
 from streamcost.model.saved import Saved, Snapshot
 from streamcost.model.scarcity import Scarcity
+from streamcost.model.status import ModelStatus
 from streamcost.model.view import Encoder
 from streamcost.model.voters import VOTER_CLASSES
 from streamcost.model.voters.base import Voter, VoterContext
+from streamcost.model.voters.bmpm import BmpmVoter
+from streamcost.model.voters.costing import CostingVoter
 from streamcost.model.voters.trees import TreeVoter
 
 CATEGORY_HALF_LIFE = 3_000
@@ -41,6 +43,8 @@ _REPORTS_BEFORE_WEEKDAYS = 14 * 86_400.0
 
 In a stream's first days, the slow reports are missing. That must not be put down to those weekdays.
 """
+_DELAY_MEMORY = 2_000
+"""The time constant of `label_delay`, in lessons: several steps, since some have only quick labels."""
 _BALANCE_KEPT_ON_DRIFT = 0.25
 _CATEGORIES_KEPT_ON_DRIFT = 0.5
 _DRIFT_DRAW = (0, 0)
@@ -65,6 +69,7 @@ class Model(Saved):
         "drifts",
         "drifted_at",
         "reported_span",
+        "label_delay",
     )
 
     def __init__(self, config: Config, executor: Executor, timer: Callable[[], float]) -> None:
@@ -86,6 +91,7 @@ class Model(Saved):
         self.drifts = self.drifted_at = 0
         self.reported_span = [math.inf, -math.inf]
         """When the first and the latest of the reports came that it has learned."""
+        self.label_delay = float(config.labels.wait) if config.labels.has_silent_negatives else 0.0
         self._frozen: FrozenModel | None = None
 
     @property
@@ -101,18 +107,31 @@ class Model(Saved):
     def frozen(self) -> FrozenModel:
         """The model as it stands, for scoring."""
         if self._frozen is None:
-            encoder, scale = self.encoder.frozen(), frozen_copy(self.scale, means=[*self.scale.means])
+            encoder = self.encoder.frozen()
             self._frozen = FrozenModel(
                 version=self.version,
                 encoder=encoder,
-                estimates=[estimate.frozen(scale) for estimate in self.estimates],
+                estimates=[estimate.frozen() for estimate in self.estimates],
                 voters={name: voter.frozen() for name, voter in self.voters.items()},
-                blend=self.blend.frozen(),
+                blend=self.blend,
                 salience=self.salience.frozen(encoder),
-                balance=frozen_copy(self.balance),
-                scale=scale,
+                balance=self.balance,
+                scale=self.scale,
+                label_delay=self.label_delay,
             )
         return self._frozen
+
+    def status(self) -> ModelStatus:
+        bmpm, costing = self.voters.get("bmpm"), self.voters.get("costing")
+        return ModelStatus(
+            lessons=self.balance.lessons.tolist(),
+            drifts=self.drifts,
+            z=self.scale.z,
+            base_rate=self.balance.base_rate,
+            blend_weights=dict(self.blend.weights.items()),
+            bmpm=bmpm.status() if isinstance(bmpm, BmpmVoter) else None,
+            costing=costing.status() if isinstance(costing, CostingVoter) else None,
+        )
 
     def learn(self, lessons: Lessons) -> None:
         if len(heard := lessons.rows["heard"][lessons.rows["is_report"]]):
@@ -121,6 +140,8 @@ class Model(Saved):
                 float(np.fmin.reduce(heard, initial=first)),
                 float(np.fmax.reduce(heard, initial=last)),
             ]
+        if not math.isnan(delay := median_of(lessons.rows["heard"] - lessons.rows["began"])):
+            self.label_delay += (delay - self.label_delay) * min(1, len(lessons) / _DELAY_MEMORY)
         # Thousands can come at once, as when a long wait ends. A young model needs them in small batches.
         start, version = 0, self.version
         while start < len(lessons):

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from streamcost.events.features import Bag, Keys, mixed
+from streamcost.events.features import Bag, Keys, Mask, mixed
 from streamcost.events.parts import SHAPE_BIT
 from streamcost.model.categories import Categories
 from streamcost.model.freezing import frozen_copy
@@ -42,7 +42,7 @@ class Parts(Saved):
         self.new_values: Keys = np.empty(0, np.uint32)
 
     def frozen(self) -> Self:
-        """A read-only copy. Until a field is varied, nothing reads the counts."""
+        """The copy for scoring. Until a field is varied, nothing reads the counts."""
         return frozen_copy(self, counts=self.counts.frozen() if len(self.varied) else None)
 
     def statistics(self, parts: Bag) -> Bag:
@@ -65,7 +65,7 @@ class Parts(Saved):
         """Count the lessons' parts. `wholes` has the whole values, and has yet to learn these."""
         parts, values = lessons.features.parts, lessons.features.categories
         self.counts.learn(parts, lessons)
-        if len(others := np.setdiff1d(parts.keys, self.varied)):
+        if len(others := np.unique(parts.keys[~self._are_varied(parts.keys)])):
             is_new = np.isin(values.keys, others) & ~wholes.knows(values)
             distinct = np.unique(values.keys[is_new].astype(np.uint64) << 32 | values.values[is_new])
             seen = np.append(self.new_values, (distinct >> 32).astype(np.uint32))
@@ -77,5 +77,9 @@ class Parts(Saved):
         """The entries of the fields with many values."""
         if not len(self.varied):
             return Bag.empty(len(parts), np.uint32)
-        nearest = self.varied.take(self.varied.searchsorted(parts.keys), mode="clip")
-        return parts.where(nearest == parts.keys)
+        return parts.where(self._are_varied(parts.keys))
+
+    def _are_varied(self, fields: Keys) -> Mask:
+        if not len(self.varied):
+            return np.zeros(len(fields), bool)
+        return np.asarray(self.varied.take(self.varied.searchsorted(fields), mode="clip") == fields)

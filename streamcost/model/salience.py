@@ -33,12 +33,12 @@ class Salience(Saved):
         """The raw columns of the latest ordinary lessons of each class."""
         self.categories = np.empty(0, np.uint64)
         """The latest ordinary negatives' categories: the field's key in the high half, the value's below."""
+        self._known_medians: dict[int, NDArray[np.float32]] = {}
+        """Only a frozen copy is asked for medians, so they never change."""
 
     def frozen(self, encoder: Encoder) -> Self:
-        """A read-only copy on the frozen `encoder`."""
-        return frozen_copy(
-            self, _columns=encoder.columns, _vocabulary=encoder.vocabulary, samples=[*self.samples]
-        )
+        """A copy on the frozen `encoder`."""
+        return frozen_copy(self, _columns=encoder.columns, _known_medians={})
 
     def learn(self, view: View, lessons: Lessons) -> None:
         ordinary = (
@@ -82,7 +82,10 @@ class Salience(Saved):
 
     def _medians(self, label: int) -> NDArray[np.float32]:
         """A class's median in each column, and then NaN for a field without one."""
-        return np.append(_medians(widened(self.samples[label], len(self._columns))), np.float32(np.nan))
+        if label not in self._known_medians:
+            medians = _medians(widened(self.samples[label], len(self._columns)))
+            self._known_medians[label] = np.append(medians, np.float32(np.nan))
+        return self._known_medians[label]
 
 
 def _medians(sample: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,7 +1,10 @@
 """The model of a stream with tags: a model of two classes for each."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +14,28 @@ from streamcost.model.frozen import FrozenModel
 from streamcost.model.lessons import Lessons
 from streamcost.model.model import Model
 from streamcost.model.saved import Snapshot
+from streamcost.model.status import ModelStatus
 
 
-class FrozenTags(NamedTuple):
-    """The frozen models of the config's tags, by the tag's key."""
+@dataclass(frozen=True)
+class FrozenTags:
+    """The frozen model of each tag, by the tag's key."""
 
     version: int
-    tags: Mapping[int, FrozenModel]
+    learned: Mapping[int, FrozenModel]
+    blank: FrozenModel
+
+    def __getitem__(self, tag: int) -> FrozenModel:
+        return self.learned.get(tag, self.blank)
+
+    def category_stats(self, lessons: Lessons) -> Bag:
+        """The statistics of the lessons' categories, each under its own tag."""
+        parts = [
+            (self[tag].encoder.with_category_stats(lessons.features.take(rows)).category_stats, rows)
+            for tag, rows in _by_tag(lessons)
+        ]
+        bags, rows = zip(*parts, strict=True)
+        return Bag.concatenate(bags).take(np.argsort(np.concatenate(rows)))
 
 
 class TagModels:
@@ -38,21 +56,25 @@ class TagModels:
     def version(self) -> int:
         return sum(model.version for model in self._models.values())
 
-    @property
-    def drifts(self) -> int:
-        return sum(model.drifts for model in self._models.values())
+    def frozen(self) -> FrozenTags:
+        learned = {tag: model.frozen() for tag, model in self._models.items()}
+        return FrozenTags(self.version, learned, self._blank)
 
-    def frozen(self, tags: Iterable[int]) -> FrozenTags:
-        return FrozenTags(self.version, {tag: self[tag].frozen() for tag in tags})
+    def status(self) -> ModelStatus:
+        each = [model.status() for _, model in sorted(self._models.items())]
+        return ModelStatus(
+            lessons=[sum(status.lessons[label] for status in each) for label in (0, 1)],
+            drifts=sum(status.drifts for status in each),
+            z=max((status.z for status in each), default=0.0),
+            base_rate=fmean([status.base_rate for status in each] or [0.5]),
+        )
 
     def learn(self, lessons: Lessons) -> None:
-        for model, rows in self._split(lessons):
-            model.learn(lessons.take(rows))
+        for tag, rows in _by_tag(lessons):
+            self[tag].learn(lessons.take(rows))
 
     def category_stats(self, lessons: Lessons) -> Bag:
-        parts = [(model.category_stats(lessons.take(rows)), rows) for model, rows in self._split(lessons)]
-        bags, rows = zip(*parts, strict=True)
-        return Bag.concatenate(bags).take(np.argsort(np.concatenate(rows)))
+        return self.frozen().category_stats(lessons)
 
     def blank(self) -> "TagModels":
         return TagModels(self._new_model)
@@ -73,6 +95,11 @@ class TagModels:
         for tag, saved in state.items():
             self[int(tag)].restore(saved)
 
-    def _split(self, lessons: Lessons) -> Iterator[tuple[Model, Indices]]:
-        tags = lessons.rows["tag"]
-        return ((self[tag], np.flatnonzero(tags == tag)) for tag in np.unique(tags).tolist())
+    @cached_property
+    def _blank(self) -> FrozenModel:
+        return self._new_model(0).frozen()
+
+
+def _by_tag(lessons: Lessons) -> Iterator[tuple[int, Indices]]:
+    tags = lessons.rows["tag"]
+    return ((tag, np.flatnonzero(tags == tag)) for tag in np.unique(tags).tolist())

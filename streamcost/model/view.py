@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +48,9 @@ class View:
     words: Bag
     """TF-IDF vectors of unit norm."""
     tokens: Bag
-    """The sparse features: words, common categories, blanks, and the columns that `dense` has no room for."""
+    """The sparse features: words, common categories, blanks, and the columns that `dense` has no room for.
+
+    All are float32, or an event's rounding would depend on which kinds the others in its batch have."""
     vectors: Bag
     class_importances: Floats
     """The importance under label 0 and under label 1."""
@@ -55,16 +58,17 @@ class View:
     def __len__(self) -> int:
         return len(self.raw)
 
-    @property
+    @cached_property
     def log_cost_ratio(self) -> Floats:
         return log_cost_ratio(self.class_importances)
 
 
 def log_cost_ratio(class_importances: Floats) -> Floats:
     """log(importance under 1 / importance under 0). Flagging pays when this plus the log-odds is > 0."""
-    false_alarm, miss = class_importances.T
-    floor = _MIN_COST_RATIO * np.maximum(abs(false_alarm), abs(miss)) + _TINY
-    return np.asarray(np.log(np.maximum(miss, floor) / np.maximum(false_alarm, floor)))
+    sizes = abs(class_importances)
+    floor = _MIN_COST_RATIO * np.maximum(sizes[:, :1], sizes[:, 1:]) + _TINY
+    floored = np.maximum(class_importances, floor)
+    return np.asarray(np.log(floored[:, 1] / floored[:, 0]))
 
 
 class Encoder(Saved):
@@ -81,10 +85,9 @@ class Encoder(Saved):
     def frozen(self) -> Self:
         return frozen_copy(
             self,
-            columns=frozen_copy(self.columns),
+            columns=frozen_copy(self.columns, candidates=None),
             categories=self.categories.frozen(),
             parts=self.parts.frozen(),
-            vocabulary=self.vocabulary.frozen(),
         )
 
     def restore(self, state: Snapshot) -> None:
@@ -115,13 +118,16 @@ class Encoder(Saved):
         return features._replace(category_stats=stats)
 
     def view(self, features: Features, class_importances: Floats) -> View:
+        raw = self.columns.table(*features.numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances))
+        return self._view(raw, features, class_importances)
+
+    def _view(self, raw: NDArray[np.float32], features: Features, class_importances: Floats) -> View:
         columns = self.columns
-        raw = columns.table(*features.numeric, Bag.of_table(_IMPORTANCE_KEYS, class_importances))
         axes = columns.axes(raw)
         np.copyto(axes, columns.mean, where=np.isnan(axes))
         scaled = axes - columns.mean
         scaled /= columns.deviation
-        scaled.clip(-CLIP, CLIP, out=scaled)
+        np.minimum(np.maximum(scaled, -CLIP, out=scaled), CLIP, out=scaled)
         words = self.vocabulary.weigh(features.words)
         tokens = [words, self.categories.tokens(features.categories, CATEGORY_VALUE), self._blank_tokens(raw)]
         if len(columns.overflow):
@@ -139,8 +145,14 @@ class Encoder(Saved):
             *features._replace(derived=derived).numeric,
             Bag.of_table(_IMPORTANCE_KEYS, class_importances),
         )
-        self.columns.learn(bags, lambda: np.append(features.history.keys, part_columns(self.parts.varied)))
-        view = self.view(features, class_importances)
+        raw = self.columns.learn(
+            bags, lambda: np.append(features.history.keys, part_columns(self.parts.varied))
+        )
+        view = (
+            self._view(raw, features, class_importances)
+            if with_weekdays
+            else self.view(features, class_importances)
+        )
         if len(features.parts.keys):
             self.parts.learn(lessons, self.categories)
         self.categories.learn(features.categories, lessons)
@@ -154,18 +166,19 @@ class Encoder(Saved):
         """
         columns = self.columns
         dense = columns.dense if len(columns.overflow) else slice(None)
-        is_mostly_blank = 2 * columns.count[dense] < columns.lessons
-        entries = np.flatnonzero(np.isnan(raw[:, dense]) != is_mostly_blank)
-        if not len(entries):
+        is_mostly_blank = columns.is_mostly_blank[dense]
+        rows, unusual = (np.isnan(raw[:, dense]) != is_mostly_blank).nonzero()
+        if not len(rows):
             return Bag.empty(len(raw))
-        rows, unusual = np.divmod(entries, len(is_mostly_blank))
         keys = mixed(columns.keys[dense][unusual], _BLANK_KEYS[is_mostly_blank[unusual].astype(int)])
-        return Bag.of_rows(len(raw), rows, keys, np.full(len(rows), CATEGORY_VALUE))
+        return Bag.of_rows(len(raw), rows, keys, np.full(len(rows), CATEGORY_VALUE, np.float32))
 
     def _overflow_tokens(self, scaled: Floats) -> Bag:
         overflow = self.columns.overflow
         shrink = np.sqrt(max(len(overflow), _OVERFLOW_MIN_COLUMNS) * _OVERFLOW_SHRINK)
-        return Bag.of_table(self.columns.keys[overflow], scaled.take(overflow, axis=1) / shrink)
+        return Bag.of_table(
+            self.columns.keys[overflow], (scaled.take(overflow, axis=1) / shrink).astype(np.float32)
+        )
 
     def _folded(self, axes: Floats) -> Floats:
         columns = self.columns

@@ -1,13 +1,10 @@
 """Word weighting: document frequencies by class, in a hash table of fixed size."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.features import Bag, Keys
 from streamcost.events.text import is_word
-from streamcost.model.freezing import TableCopier, frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
@@ -42,10 +39,6 @@ class Vocabulary(Saved):
         self.is_cautious = False
         """Whether the commonest words count less at first. With few lessons, rare words hardly outweigh them,
         and through them each lesson moves the scores of all texts."""
-        self._copier = TableCopier()
-
-    def frozen(self) -> Self:
-        return frozen_copy(self, counts=self._copier.copy_of(self.counts), documents=self.documents.copy())
 
     def weigh(self, words: Bag) -> Bag:
         """TF-IDF of unit norm. Words that separate the classes are boosted, which helps a young model."""
@@ -60,8 +53,10 @@ class Vocabulary(Saved):
             * (np.float32(least_idf) + np.maximum(idf, 0))
             * (1 + LOG_RATIO_BOOST * abs(self._log_ratio(counts)))
         )
-        values *= np.where(is_word(words.keys), np.float32(1), np.float32(PAIR_VALUE))
-        return words.with_values(values / np.sqrt(words.sums(values**2))[words.rows])
+        values *= np.float32(PAIR_VALUE) + np.float32(1 - PAIR_VALUE) * is_word(words.keys)
+        return words.with_values(
+            values / words.spread(np.sqrt(words.sums(values * values)).astype(np.float32))
+        )
 
     def log_ratio(self, keys: Keys) -> Floats32:
         """The smoothed log-ratio of each word's frequency in positives to that in negatives."""
@@ -71,13 +66,13 @@ class Vocabulary(Saved):
         words = lessons.features.words
         if not len(words.keys):
             return
-        self._copier.note_change(changed := slots(words.keys))
-        np.add.at(self.counts.reshape(-1), 2 * changed + lessons.labels[words.rows], np.float32(1))
+        np.add.at(
+            self.counts.reshape(-1), 2 * slots(words.keys) + words.spread(lessons.labels), np.float32(1)
+        )
         self.documents += np.bincount(lessons.labels, minlength=2)
         for label in np.flatnonzero(self.documents > _MEMORY):
             self.counts[:, label] /= 2
             self.documents[label] /= 2
-            self._copier.note_change()
 
     def _log_ratio(self, counts: Floats32) -> Floats32:
         negative, positive = ((self.documents.min() + 1) / (self.documents + 1)).tolist()

@@ -35,7 +35,8 @@ def _count_values(numbers: Bag, categories: Bag) -> int:
     if not len(categories.keys):
         return len(numbers.keys)
     features = len(numbers.keys) + len(categories.keys)
-    if categories.key_counts().keys().isdisjoint(numbers.key_counts()):
+    if not (fields := categories.key_counts().keys() & numbers.key_counts()):
         return features
+    categories, numbers = (bag.where(np.isin(bag.keys, list(fields))) for bag in (categories, numbers))
     both = np.isin(categories.rows << 32 | categories.keys, numbers.rows << 32 | numbers.keys)
     return features - int(both.sum())

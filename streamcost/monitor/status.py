@@ -17,38 +17,13 @@ from streamcost.engine.ledger.coverage import AUDITED, FLAGGED, PASSED, Coverage
 from streamcost.engine.ledger.money import Money, money_of
 from streamcost.engine.ledger.outlook import COLUMNS, Forecast, TrackRecord, forecast
 from streamcost.engine.outputs import Finding
-from streamcost.model.voters.bmpm import BmpmVoter
-from streamcost.model.voters.costing import CostingVoter
+from streamcost.model.status import BmpmStatus, CostingStatus
 from streamcost.monitor.costs import TypicalCosts
 from streamcost.monitor.label_anomalies import LabelAnomalyDetector
 from streamcost.monitor.lateness import DelayStatus, Lateness
 from streamcost.monitor.missing_values import MissingValues
 from streamcost.monitor.monitors import Monitors
 from streamcost.monitor.values import ValueCheck
-
-
-@dataclass(frozen=True)
-class BmpmStatus:
-    """The BMPM voter's worst-case accuracies, its frontier, and counts of its solves."""
-
-    alpha: float
-    beta: float
-    solves: int
-    failures: int
-    """Solves that found no hyperplane, or could not reach beta0."""
-    solve_seconds: float
-    frontier: list[list[float]]
-    """Alphas, then betas."""
-
-
-@dataclass(frozen=True)
-class CostingStatus:
-    """The costing voter's counts of offered and accepted examples, and its members' ages."""
-
-    offered: float
-    accepted: float
-    member_ages: list[int]
-    """In accepted lessons, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +98,8 @@ class Status:
 
     lessons: list[int]
     """Applied, by label. Those of classes count as 0s."""
+    pending_lessons: int
+    """Handed to the trainer, and not yet in force."""
     kept_lessons: int
     """For undo."""
     z: float
@@ -138,13 +115,9 @@ class Status:
 
 def status_of(engine: Engine, monitors: Monitors) -> Status:
     counters, task = engine.counters, engine.task
-    models, delays = task.binary_models, monitors[Lateness].status(engine.sources.untimed_reports)
+    model, delays = task.training.trained.status, monitors[Lateness].status(engine.sources.untimed_reports)
     late_share = _late_share(engine, delays)
     partitions, budgets = engine.assignment.partitions.values(), engine.assignment.budgets.by_name
-    # A tag's voters are told of by their money alone.
-    model = models[0] if models and not engine.config.tags else None
-    bmpm, costing = (model.voters.get(name) if model else None for name in ("bmpm", "costing"))
-    positives = sum(int(each.balance.lessons[1]) for each in models)
     return Status(
         **decision_figures(engine.config, task.books, counters, late_share),
         ledgers=_ledgers(engine, late_share),
@@ -178,13 +151,14 @@ def status_of(engine: Engine, monitors: Monitors) -> Status:
         },
         budget_forgone=sum(budget.forgone for budget in budgets.values()) if budgets else None,
         recall_threshold=task.recalls.threshold(),
-        lessons=[task.trainer.model.version - positives, positives],
-        kept_lessons=task.trainer.kept,
-        z=max((each.scale.z for each in models), default=0.0),
-        drifts=task.trainer.model.drifts,
-        blend_weights=dict(model.blend.weights.items()) if model else {},
-        bmpm=_bmpm_status(bmpm) if isinstance(bmpm, BmpmVoter) else None,
-        costing=_costing_status(costing) if isinstance(costing, CostingVoter) else None,
+        lessons=model.lessons,
+        pending_lessons=task.training.backlog,
+        kept_lessons=task.training.trained.kept,
+        z=model.z,
+        drifts=model.drifts,
+        blend_weights=model.blend_weights,
+        bmpm=model.bmpm,
+        costing=model.costing,
     )
 
 
@@ -241,12 +215,3 @@ def _expected(engine: Engine) -> Forecast | None:
 def _coverage(coverage: Coverage) -> dict[str, tuple[int, int]]:
     groups = {"passed": PASSED, "audited": AUDITED, "flagged": FLAGGED}
     return {name: (int(coverage.labelled[g].sum()), int(coverage.events[g])) for name, g in groups.items()}
-
-
-def _bmpm_status(voter: BmpmVoter) -> BmpmStatus:
-    frontier = voter.frontier.tolist()
-    return BmpmStatus(voter.alpha, voter.beta, voter.solves, voter.failures, voter.solve_seconds, frontier)
-
-
-def _costing_status(voter: CostingVoter) -> CostingStatus:
-    return CostingStatus(voter.offered, voter.accepted, [sum(m.accepted) for m in voter.ensemble.members])

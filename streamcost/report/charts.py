@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from streamcost.engine.ledger.ledger import OURS
 from streamcost.events.features import Floats
+from streamcost.model.status import BmpmStatus
 from streamcost.monitor.lateness import DelayStatus
-from streamcost.monitor.status import BmpmStatus
 from streamcost.report import curves
 from streamcost.report.bins import Bins
 from streamcost.report.canvas import (

@@ -86,7 +86,7 @@ class ReplayTotals:
         for (events, entries), rows in zip(outputs.decided, counted, strict=True):
             if not (engine.config.classes or engine.config.tags):
                 self.entities.count(events, entries, rows)
-        task, drifts = engine.task, engine.task.trainer.model.drifts
+        task, drifts = engine.task, engine.task.training.trained.status.drifts
         if self._drifts_seen is None:
             read = (len(each.events) for each in outputs.observations if isinstance(each, EventsScored))
             self._resumed = engine.counters.events > sum(read)

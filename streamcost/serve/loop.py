@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -15,7 +16,7 @@ from streamcost.control.service import serve
 from streamcost.engine import Outputs
 from streamcost.engine.learn.trainer import LearningFailed
 from streamcost.engine.partition import CAUGHT_UP, LabelProgress
-from streamcost.errors import GapError, TransportError
+from streamcost.errors import GapError, StreamcostError, TransportError
 from streamcost.events.batch import Batch
 from streamcost.monitor.findings import log_findings
 from streamcost.quarantine import StartOver
@@ -23,6 +24,7 @@ from streamcost.serve.checkpoints import Checkpoints
 from streamcost.serve.reload import Reloader
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
+from streamcost.trainer_process.process import TrainerProcess
 from streamcost.transport import Transport
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,9 @@ turns cost speed, so they are taken only while someone asks for scores."""
 _CALLERS_STAY_SECONDS = 60.0
 STOP_SECONDS = 15.0
 """How long a stop waits for outputs to be acknowledged."""
+
+_LAST_COPY_SECONDS = 5.0
+"""How long a stop then waits for a copy of the model that has all its lessons."""
 
 _FIRST_SLICE, _SMALLEST_SLICE = 32, 16
 _SLICE_CHANGE = 8
@@ -55,20 +60,29 @@ class Loop:
         *,
         live: bool = True,
         reloader: Reloader | None = None,
+        trainer: TrainerProcess | None = None,
     ) -> None:
-        """A loop that is not `live` shares the engine with nobody, and takes a checkpoint only at its end."""
+        """A loop that is not `live` shares the engine with nobody, and takes a checkpoint only at its end.
+
+        `trainer` is the engine's, if that has a process of its own.
+        """
         self.stored, self.transport, self._observe = stored, transport, observe
         self.vitals = Vitals(is_occupied=lambda: stored.is_occupied)
         self.vitals.checkpoint_time = stored.store.saved_at
-        self._live, self._reloader = live, reloader
+        self._live, self._reloader, self._trainer = live, reloader, trainer
+        self.vitals.trainer = trainer
+        if trainer:
+            trainer.meanwhile = self._wait_for_the_trainer
         self._next_mail = 0.0 if live and not transport.brings_commands else math.inf
-        self._checkpoints = Checkpoints(stored, transport, self.vitals, routine=live)
-        self._slice_size = _FIRST_SLICE
+        self._checkpoints = Checkpoints(stored, transport, self.vitals, trainer, routine=live)
+        self._slice_size, self._had_callers = _FIRST_SLICE, False
         self._idle_progress: LabelProgress | None = CAUGHT_UP
         """The labels' progress up to which no wait is being held."""
         self._processed = self._sent = self._records_in_engine()
         """Counts of records. After a start-over, those between the two have had their outputs sent."""
-        self._stopping = False
+        self._stopped_at: float | None = None
+        self._next_turn = 0.0
+        """When a long job next pauses for a turn."""
         stored.note_config()
         transport.start(stored.positions)
 
@@ -79,33 +93,67 @@ class Loop:
             try:
                 while not (self._stopping or transport.ended):
                     try:
-                        self._turn()
+                        self._turn(POLL_SECONDS)
+                        self._attend_to_operators()
                     except StartOver:
                         self._start_over()
                     except LearningFailed as failure:
-                        self._start_over()
                         self._bar_lessons(failure)
                     if transport.checkpoint_due:
                         self._checkpoint()
                     if not self.stored.quarantine.is_in_doubt:
                         self._checkpoints.keep_routine()
-                    self._attend_to_operators()
                     self._beat()
             except GapError:
                 self._checkpoint()  # The consent that is asked for names the position that was reached.
                 raise
             self.vitals.beat("stopping")
             self._checkpoint()
+            if self._trainer and self._trainer.unsaved():  # The next start would have to learn those again.
+                self._trainer.save_exactly(_LAST_COPY_SECONDS)
+                self._checkpoint()
 
     def stop(self) -> None:
         """Ask the loop to stop. Safe in a signal handler and from any thread."""
-        self._stopping = True
+        self._stopped_at = self._stopped_at or time.monotonic()
 
-    def _turn(self) -> None:
-        transport = self.transport
-        if not len(polled := transport.poll(POLL_SECONDS)):
+    @property
+    def _stopping(self) -> bool:
+        return self._stopped_at is not None
+
+    def _turn(self, timeout: float) -> None:
+        if len(polled := self.transport.poll(timeout)):
+            self._work_on(polled)
+            self.transport.dispatch()
+        else:
             self._end_held_waits()
-            return
+        if self._trainer:
+            with self.stored.reading() as engine:  # What is due is awaited only now that the outputs are out.
+                self._trainer.tend()
+                engine.task.training.catch_up(engine.counters.records)
+
+    def _pause(self, seconds: float) -> None:
+        """The `Pause` of a command. The stream gets up to half of the time, and takes no checkpoint."""
+        with self.stored.lent():
+            if seconds or time.monotonic() >= self._next_turn:
+                began = time.monotonic()
+                self._turn(seconds)
+                self._beat()
+                self._next_turn = time.monotonic() + max(time.monotonic() - began - seconds, TURN_SECONDS)
+
+    def _wait_for_the_trainer(self, wait: Callable[[], object]) -> None:
+        """Wait a little for a result that is due, while /score and /metrics are answered."""
+        if self._stopped_at and time.monotonic() > self._stopped_at + STOP_SECONDS:
+            raise StreamcostError(
+                "stopped while the trainer was behind. Nothing is lost: "
+                "the next start goes on from the last checkpoint"
+            )
+        with self.stored.lent():
+            wait()
+        self.vitals.beat(self.vitals.obstacle)
+
+    def _work_on(self, polled: Batch) -> None:
+        transport = self.transport
         self._idle_progress = None if transport.label_progress != CAUGHT_UP else self._idle_progress
         polled_at = time.time()
         for partition, records in transport.split(polled):
@@ -146,10 +194,12 @@ class Loop:
         self._sent = self._sent if in_same_order else self._processed
 
     def _bar_lessons(self, failure: LearningFailed) -> None:
-        with self.stored.occupied(), self.stored.changing() as engine:
-            outputs = Outputs(
-                dead_letters=self.stored.quarantine.bar_lessons(failure, engine.task.trainer.model)
-            )
+        """Find the lessons that the model fails on, and go back to the last checkpoint without them."""
+        with self.stored.occupied(), ThreadPoolExecutor(1, "refit") as refits:
+            letters = self.stored.quarantine.bar_lessons(failure, self.stored.saved_model(refits))
+        outputs = Outputs(dead_letters=letters)
+        self._start_over()
+        with self.stored.changing() as engine:
             engine.counters.count_dead_letters(outputs.dead_letters)
         self.transport.send(outputs)
         self._observe(outputs)
@@ -163,7 +213,9 @@ class Loop:
         if self._reloader:
             self._reloader.poll(self._configure, self.vitals)
         if time.monotonic() >= self._next_mail and (directory := self.stored.store.directory):
-            mailbox.answer_all(directory, lambda request: serve(request, self.stored, self._checkpoint))
+            mailbox.answer_all(
+                directory, lambda request: serve(request, self.stored, self._checkpoint, self._pause)
+            )
             self._next_mail = time.monotonic() + POLL_SECONDS
 
     def _configure(self, config: Config) -> None:
@@ -188,7 +240,9 @@ class Loop:
         """Split a batch into slices of about one turn each, so that HTTP requests get the lock in between."""
         has_callers = time.monotonic() < self.stored.scored_at + _CALLERS_STAY_SECONDS
         turn = TURN_SECONDS if has_callers else LONG_TURN_SECONDS
-        start = 0
+        if has_callers and not self._had_callers:
+            self._slice_size = _FIRST_SLICE
+        self._had_callers, start = has_callers, 0
         while start < len(records):
             part, began = records.take(slice(start, start + self._slice_size)), time.thread_time()
             yield part

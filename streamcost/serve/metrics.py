@@ -25,6 +25,7 @@ from streamcost.serve.money_metrics import money_metrics
 from streamcost.serve.question_metrics import by_class
 from streamcost.serve.vitals import Vitals
 from streamcost.state.stored_engine import StoredEngine
+from streamcost.trainer_process.process import TrainerProcess
 
 _TALLIES = {
     "labels": "Labels read, alone or on their event.",
@@ -47,6 +48,8 @@ def registry_of(config: Config, stored: StoredEngine, vitals: Vitals) -> Collect
     registry = CollectorRegistry()
     registry.register(_Collector(config, stored, vitals))
     ProcessCollector(registry=registry)
+    if trainer := vitals.trainer:
+        ProcessCollector("streamcost_trainer", lambda: trainer.pid, registry=registry)
     return registry
 
 
@@ -90,6 +93,8 @@ class _Collector(Collector):
     def _families(self) -> Iterator[Metric]:
         yield gauge("build_info", "Always 1.", {self._build: 1}, "name", "version", "python")
         yield from _loop(self._vitals)
+        if self._vitals.trainer:
+            yield from _trainer(self._vitals.trainer)
         yield gauge(
             "config_info", "Always 1.", {use.digest: 1 for use in self._stored.configs[-1:]}, "digest"
         )
@@ -119,6 +124,13 @@ def _loop(vitals: Vitals) -> Iterator[Metric]:
     yield gauge(
         "checkpoint_duration_seconds", "How long the last checkpoint took.", vitals.checkpoint_seconds
     )
+
+
+def _trainer(trainer: TrainerProcess) -> Iterator[Metric]:
+    yield gauge("trainer_up", "1 while the trainer's process runs.", trainer.is_up)
+    yield counter("trainer_restarts", "Trainers started in place of one that died.", trainer.restarts)
+    meaning = "How long the stream has waited for a trainer that was behind its lag."
+    yield counter("trainer_wait_seconds", meaning, trainer.seconds_waited)
 
 
 def _decisions(now: Status, start: Status) -> Iterator[Metric]:
@@ -203,6 +215,7 @@ def _model(now: Status, start: Status) -> Iterator[Metric]:
     yield gauge("model_version", "Lessons applied over the life of the model.", sum(now.lessons))
     lessons = {label: now.lessons[label] - start.lessons[label] for label in (0, 1)}
     yield counter("lessons", "Lessons applied.", lessons, "label")
+    yield gauge("trainer_backlog_lessons", "Lessons that are not yet in force.", now.pending_lessons)
     yield gauge("undo_kept_lessons", "Lessons that are kept for undo.", now.kept_lessons)
     yield counter("drifts", "Changes of concept detected.", now.drifts - start.drifts)
     yield gauge("sampling_z", "The importance from which a lesson is always accepted.", now.z)

@@ -11,7 +11,7 @@ from streamcost.engine.ledger.ledger import OURS
 from streamcost.engine.ledger.money import Money
 from streamcost.monitor.status import LedgerStatus, Status
 from streamcost.serve.metric_families import gauge
-from streamcost.serve.question_metrics import OUTCOMES, class_metrics, tag_metrics
+from streamcost.serve.question_metrics import class_metrics, outcomes_of, tag_metrics
 
 _NOTHING = Estimate(0.0, 0.0, 0.0)
 
@@ -59,10 +59,7 @@ def _ledger(now: LedgerStatus) -> Iterator[Metric]:
         for flag, cost in _references(account, money).items()
     }
     outcomes = {
-        (*policy, outcome): getattr(account, f"{outcome}s")
-        for policy, account in accounts
-        for outcome in OUTCOMES
-        if account.sees_misses or outcome.endswith("positive")
+        (*policy, name): n for policy, account in accounts for name, n in outcomes_of(account).items()
     }
     labels = ("policy", "kind")
     yield gauge("ledger_spent", "What the policy's decisions cost.", spent, *labels)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import Metric
 
+from streamcost.engine.ledger.accounts import Account
 from streamcost.engine.ledger.confusions import OTHERS_NAME, ClassFigures
 from streamcost.engine.ledger.money import Money
 from streamcost.escaping import printable
@@ -15,7 +16,12 @@ from streamcost.masking.text import masked
 from streamcost.serve.metric_families import gauge
 
 NAMED_CLASSES = 100
-OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
+
+
+def outcomes_of(account: Account) -> dict[str, float]:
+    """The confusion counts by their label. Those of passed events are left out while they get no labels."""
+    outcomes = ["true_positive", "false_positive", *["false_negative", "true_negative"] * account.sees_misses]
+    return {outcome: getattr(account, f"{outcome}s") for outcome in outcomes}
 
 
 def tag_metrics(money: Money) -> Iterator[Metric]:
@@ -29,10 +35,7 @@ def tag_metrics(money: Money) -> Iterator[Metric]:
     }
     yield gauge("tag_reference", "What a fixed answer would have cost instead.", references, "tag", "flag")
     outcomes = {
-        (tag, outcome): getattr(account, f"{outcome}s")
-        for tag, account in accounts.items()
-        for outcome in OUTCOMES
-        if account.sees_misses or outcome.endswith("positive")
+        (tag, name): n for tag, account in accounts.items() for name, n in outcomes_of(account).items()
     }
     yield gauge("tag_events", "The tag's confusion counts.", outcomes, "tag", "outcome")
 

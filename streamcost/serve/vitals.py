@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamcost.trainer_process.process import TrainerProcess
+
 STUCK_AFTER = 60.0
 """The seconds without a turn after which the loop is stuck. Even idle, it turns several times a second."""
 
@@ -35,7 +37,7 @@ class Vitals:
     def __init__(
         self, clock: Callable[[], float] = time.monotonic, is_occupied: Callable[[], bool] = bool
     ) -> None:
-        """While the loop `is_occupied` with a command or a relearning, it is not stuck."""
+        """While the loop `is_occupied` with long work, it is not stuck."""
         self._clock, self._is_occupied = clock, is_occupied
         self._last_beat = clock()
         self.obstacle: str | None = "starting"
@@ -50,6 +52,7 @@ class Vitals:
         """When the stored state was last known to be up to date, in epoch seconds."""
         self.checkpoint_bytes = 0
         self.checkpoint_seconds = 0.0
+        self.trainer: TrainerProcess | None = None
         self.reloads = {"success": 0, "failure": 0}
         self.reload_failed = False
         """Whether the last reload failed."""

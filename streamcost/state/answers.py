@@ -1,10 +1,9 @@
 """The answers that have been given, in a file of their own, since they cannot wait for a checkpoint."""
 
-import itertools
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from streamcost.engine.decide.answers import UNPLACED, Answer
@@ -30,7 +29,7 @@ INSERT OR REPLACE INTO answers SELECT :key, :source, :offset, :since, :body, :ch
     WHERE key = :key AND (:offset = {UNPLACED} OR (source = :source AND offset >= :offset))
 )
 """
-_ROWS_AT_ONCE = 4_096
+_ROWS_AT_ONCE = 512
 
 
 class AnswerBook:
@@ -71,12 +70,20 @@ class AnswerBook:
             self._added.wait_for(has_all, timeout)
         return found
 
-    def remove(self, which: Callable[[list[Answer]], Iterable[bool]]) -> None:
+    def scan(self) -> Iterator[list[Answer]]:
+        """All answers, a few at a time."""
+        query, last = "SELECT body, checksum, rowid FROM answers WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+        while True:
+            with self._added:
+                rows = self._database.execute(query, (last, _ROWS_AT_ONCE)).fetchall()
+            if not rows:
+                return
+            yield _verified([row[:2] for row in rows])
+            last = rows[-1][2]
+
+    def remove(self, answers: Iterable[Answer]) -> None:
         with self._added:
-            cursor, gone = self._database.execute("SELECT body, checksum FROM answers"), []
-            while answers := _verified(cursor.fetchmany(_ROWS_AT_ONCE)):
-                gone += [(answer.key,) for answer in itertools.compress(answers, which(answers))]
-            self._database.executemany("DELETE FROM answers WHERE key = ?", gone)
+            self._database.executemany("DELETE FROM answers WHERE key = ?", [(each.key,) for each in answers])
             self._database.commit()
 
     def wipe(self) -> bool:

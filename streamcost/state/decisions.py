@@ -25,7 +25,7 @@ _ADD = (
     "ON CONFLICT (key, count) DO UPDATE SET (row_format, body, crc, has_ended) = "
     "(excluded.row_format, excluded.body, excluded.crc, excluded.has_ended)"
 )
-_ROWS_AT_ONCE = 4_096
+_ROWS_AT_ONCE = 128
 _DROPPED_AT_ONCE = 16_384
 """More than a step can add, and few enough that a shorter `state.decisions` stalls no step."""
 _WHAT = "a kept decision"

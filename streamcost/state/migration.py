@@ -15,7 +15,7 @@ from streamcost.engine.ledger.ledger import Ledger
 from streamcost.engine.ledger.outlook import Outlook
 from streamcost.engine.steps import StepTimer
 from streamcost.engine.undo.amendments import Amendment, Undo
-from streamcost.engine.watermark import SAMPLE, Watermark
+from streamcost.engine.watermark import SAMPLE, RetentionClock, Watermark
 from streamcost.model.saved import Snapshot
 from streamcost.model.voters.window import Rows
 from streamcost.state.amendments import AmendmentRecord
@@ -47,6 +47,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         name: counters[name] for name in ("blocked", "let_through")
     }
     task = {"model": upgraded_model(model), "trainer": engine.pop("tutor"), "books": {"0": books}}
+    task |= {"training": task["trainer"], "learned": [], "jobs": []}
     task |= {"first_books": 0, "masks": [0, 0], "recalls": {"0": budgets.pop("RecallTarget", None)}}
     del engine["heartbeat"]
     sources = {"events": counters["events"], "first_time": math.nan, "unnamed_topic": "", "sources": {}}
@@ -59,6 +60,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
     engine |= {
         "kind": "worker" if "group" in engine else "backtest" if ledger["hindsight"] else "daemon",
         "task": task,
+        "retention": RetentionClock().snapshot(),
         "sources": sources | {"pooled_delays": _delays(model["delays"])},
         "budgets": budgets,
         "steps": {
@@ -66,6 +68,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
             "end": engine.pop("step_end"),
             "events_before": counters["events"],
             "events_left": 1,
+            "surprises": 0,
         },
     }
     return checkpoint
@@ -102,6 +105,7 @@ def upgraded_model(model: Snapshot) -> Snapshot:
     return model | {
         "reported_span": [model["delays"]["first_arrival"], float((began + delays).max(initial=-math.inf))],
         "blend": model["blend"] | {"voters": list(model["voters"])},
+        "label_delay": 0.0,
         "scarcity": {"began": math.inf, "holds": False},
         "encoder": encoder | {"vocabulary": encoder["vocabulary"] | {"is_cautious": False}},
     }

@@ -82,7 +82,7 @@ class Store:
         self._database, self.directory, self.is_durable = database, directory, directory is not None
         self.format: int = database.execute("PRAGMA user_version").fetchone()[0]
         """The format of the last checkpoint. The next one is written in FORMAT."""
-        self._pages = {digest for (digest,) in database.execute("SELECT digest FROM pages")}
+        self._pages = self._stored_pages()
         self.saved_at: float | None = database.execute("SELECT max(saved_at) FROM checkpoint").fetchone()[0]
 
     @classmethod
@@ -148,7 +148,9 @@ class Store:
         return TrackTable(self._database)
 
     def archive(self) -> ArchiveTables:
-        return ArchiveTables(self._database)
+        tables = ArchiveTables(self._database)
+        tables.create()
+        return tables
 
     def journal(self) -> JournalTable:
         return JournalTable(self._database, self._row_formats)
@@ -200,9 +202,7 @@ class Store:
         document, pages = codec.encode(vars(checkpoint))
         now, database = time.time(), self._database
         database.executemany("DELETE FROM pages WHERE digest = ?", [(d,) for d in self._pages - pages.keys()])
-        database.executemany(
-            "INSERT INTO pages VALUES (?, ?)", [(d, pages[d]) for d in pages.keys() - self._pages]
-        )
+        self.add_pages(pages)
         database.execute("DELETE FROM checkpoint")
         database.execute("INSERT INTO checkpoint VALUES (?, ?, ?)", (now, document, codec.digest(document)))
         if self.format != FORMAT:
@@ -210,9 +210,16 @@ class Store:
         database.commit()
         self._pages, self.saved_at, self.format = set(pages), now, FORMAT
 
+    def add_pages(self, pages: codec.Pages, at_most: int | None = None) -> None:
+        """Write new pages that the next checkpoint will have."""
+        for name in list(pages.keys() - self._pages)[:at_most]:
+            self._database.execute("INSERT INTO pages VALUES (?, ?)", (name, pages[name]))
+            self._pages.add(name)
+
     def roll_back(self) -> None:
         """Drop what has been written since the last checkpoint. Tables that were handed out are void."""
         self._database.rollback()
+        self._pages = self._stored_pages()
         for tables in ("waiting", "entities", "tracks", "_row_formats"):
             vars(self).pop(tables, None)
 
@@ -251,9 +258,20 @@ class Store:
     def _row_formats(self) -> RowFormats:
         return RowFormats(self._database)
 
+    def _stored_pages(self) -> set[bytes]:
+        return {digest for (digest,) in self._database.execute("SELECT digest FROM pages")}
+
     def _page(self, digest: bytes) -> bytes:
         row = self._database.execute("SELECT content FROM pages WHERE digest = ?", (digest,)).fetchone()
         return _verified(row[0] if row else b"", digest)
+
+
+@contextlib.contextmanager
+def follow(directory: Path) -> Iterator[sqlite3.Connection]:
+    """Connect to a state that another process has open. Each query reads its latest checkpoint."""
+    with _connect(f"{require_state(directory).resolve().as_uri()}?mode=ro") as database:
+        database.execute(f"PRAGMA cache_size = -{_SMALL_CACHE_KIB}")
+        yield database
 
 
 def require_state(directory: Path) -> Path:

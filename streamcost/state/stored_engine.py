@@ -4,9 +4,11 @@ import logging
 import math
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import msgspec
@@ -16,6 +18,7 @@ from streamcost.engine import Engine
 from streamcost.engine.decide.answers import Answer
 from streamcost.engine.undo.amendments import Erasure
 from streamcost.events.decoder import Decoder
+from streamcost.model.learner import Learner, learner_for
 from streamcost.monitor.monitors import Monitors
 from streamcost.monitor.status import Status, status_of
 from streamcost.quarantine import Quarantine
@@ -48,6 +51,20 @@ class FairLock:
             self._queue.popleft()
             self._changed.notify_all()
 
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let those who wait have the lock for the length of the block, if the caller holds it."""
+        with self._changed:
+            is_held = bool(self._queue) and self._queue[0] == threading.get_ident()
+        if not is_held:
+            yield
+            return
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
 
 class StoredEngine:
     """Lends the engine to one thread at a time, and writes its checkpoints."""
@@ -60,7 +77,7 @@ class StoredEngine:
         saved: Checkpoint | None,
         answers: AnswerBook | None = None,
     ) -> None:
-        """`build` makes the engine of a checkpoint, on the tables of this store."""
+        """`build` makes the engine for a checkpoint on the tables of this store, and does not start it."""
         self.config, self._build, self.store, self.answers = config, build, store, answers
         self.decoder = Decoder(config)
         """The decoder for records that do not come through the transport."""
@@ -72,7 +89,8 @@ class StoredEngine:
         self.changed = False
         """Whether the engine may differ from the last checkpoint."""
         self.configs = msgspec.convert(saved.configs if saved else [], list[ConfigUse])
-        self._has_command = False
+        self.is_occupied = False
+        """Whether the loop is at work that keeps it from its turns, and may take minutes."""
         self._unwiped = self._databases() if saved and saved.needs_wipe else []
         self.wipe_failure: str | None = None
         """What ended the last wipe. It is tried again at the next erasure or start."""
@@ -91,18 +109,22 @@ class StoredEngine:
             self.changed = True
             yield self._engine
 
-    @property
-    def is_occupied(self) -> bool:
-        """Whether a command or a relearning has the engine, which may take minutes."""
-        return self._has_command or self._engine.task.trainer.is_relearning
+    def lent(self) -> AbstractContextManager[None]:
+        """A block in which the thread that has the engine lets others take it."""
+        return self._lock.released()
+
+    def pause(self, seconds: float) -> None:
+        """A `Pause` in which other threads may read the engine."""
+        with self.lent():
+            time.sleep(seconds)
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
-        self._has_command = True
+        self.is_occupied = True
         try:
             yield
         finally:
-            self._has_command = False
+            self.is_occupied = False
 
     def note_config(self) -> None:
         """Record the config as in force, in a process that is going to decide."""
@@ -123,10 +145,18 @@ class StoredEngine:
             self.store.roll_back()
             self._load(self.store.load())
 
+    def saved_model(self, executor: Executor) -> Learner:
+        """A copy of the model, as the last checkpoint has it."""
+        model = learner_for(self.config, executor, time.perf_counter)
+        if saved := self.store.load():
+            model.restore(saved.engine["task"]["model"])
+        return model
+
     def wipe_at_next_save(self, erasure: Erasure) -> None:
         """Have the next save overwrite the old copies of what this erasure has removed."""
         self._unwiped, self.wipe_failure, self.changed = self._databases(), None, True
-        self.store.entities.purge(self._engine.history.table, erasure.names_entities)
+        with self.lent():  # It only reads what others do.
+            self.store.entities.purge(self._engine.history.table, erasure.names_entities)
 
     def status(self) -> Status:
         with self._lock:
@@ -184,7 +214,8 @@ class StoredEngine:
     def _load(self, saved: Checkpoint | None) -> None:
         self.monitors = monitors_of(self.config, saved)
         self._engine: Engine = self._build(self.config, saved, self.monitors)
-        self._engine.task.trainer.unlearnable = self.quarantine.unlearnable
+        self._engine.task.training.unlearnable = self.quarantine.unlearnable
+        self._engine.start(saved.engine if saved else None)
         self.amendments = msgspec.convert(saved.amendments if saved else [], list[AmendmentRecord])
         """The latest undos and erasures, oldest first."""
         if saved and saved.engine["history"]["sums"]:

@@ -35,7 +35,8 @@ CREATE INDEX {events}_by_cohort ON {events} (cohort, since) WHERE cohort IS NOT 
 
 _ROWS_IN_AN_INSERT = (100, 10, 1)
 """Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
-_ROWS_AT_ONCE = 4_096
+_ROWS_AT_ONCE = 256
+"""A scan gives so many rows at a time, since scoring waits for the work on them."""
 _QUEUE_BYTE, _ROOM_BYTE = (cast("Mapping[str, Any]", SCORED.fields)[name][1] for name in ("queue", "room"))
 _NO_COHORT_BYTE = NO_COHORT % 256
 _COLUMNS = "count, key, since, body, crc"

@@ -24,11 +24,11 @@ def test_the_list_of_amendments_lasts_and_an_erasures_digests_do_not(tmp_path):
         driver.stored.save({"payments[0]": 110})
         ask(driver, Undo(since=START, until=START + 600))
         driver.restart()
-        assert [each.ends["payments[0]"] for each in driver.engine.task.trainer.amendments] == [100, 110]
+        assert [each.ends["payments[0]"] for each in driver.engine.task.training.amendments] == [100, 110]
 
         driver.send(EVENTS[110:])
         driver.restart()
-        assert driver.engine.task.trainer.amendments == []
+        assert driver.engine.task.training.amendments == []
         first, second = driver.stored.amendments
     assert (first.number, first.count, first.command, first.undo) == (1, 1, "forget", None)
     assert (second.number, second.count, second.command, second.undo.until) == (2, 2, "undo", START + 600)

@@ -94,7 +94,7 @@ def test_the_warning_names_the_span_and_the_labels_are_still_learned(poisoned):
     assert "--since 2026-01-06T00:0" in first
     assert "--until 2026-01-07T0" in warnings[-1]
     assert (
-        poisoned.engine.task.trainer.model.balance.lessons[1]
+        poisoned.engine.task.training.runner.trainer.model.balance.lessons[1]
         > sum(event["label"] for event in BEFORE) + A_DAY / 4
     )
 
@@ -194,7 +194,13 @@ def test_what_is_kept_levels_off_and_an_undo_beyond_it_is_refused(tmp_path, comm
         for day in range(10):
             driver.send(EVENTS[day * A_DAY : (day + 1) * A_DAY])
             in_journal = sum(len(page.events) for page in driver.engine.journal.store.pages())
-            sizes.append((driver.status.kept_lessons, in_journal, len(driver.engine.task.trainer.bases)))
+            sizes.append(
+                (
+                    driver.status.kept_lessons,
+                    in_journal,
+                    len(driver.engine.task.training.runner.trainer.bases),
+                )
+            )
         assert ask(driver, Preview(Undo(since=START + 9 * DAY))).removal.labels == A_DAY
         driver.save()
     assert all(max(column[5:]) <= 1.1 * max(column[2:5]) for column in zip(*sizes, strict=True))

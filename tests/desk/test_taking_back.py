@@ -69,7 +69,7 @@ def after(kind, early=(), late=(), undo=False, **sections):
         driver.send([*late, *[NOTHING] * 10, *map(unlabelled, events[120:])])
         assert driver.dead_letters == []
         [probe] = driver.score([unlabelled(events[60]) | {"id": "probe", "time": events[-1]["time"]}])
-        _, lessons = driver.engine.task.trainer.archive.lesson_rows()
+        _, lessons = driver.engine.task.training.runner.trainer.archive.lesson_rows()
         own = lessons[(lessons["origin"] == DESK_ORIGIN) & ~lessons["retracts"]]
         return After(driver.status.ours, sum(driver.status.lessons), own["label"].tolist(), probe)
 

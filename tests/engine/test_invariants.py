@@ -14,6 +14,7 @@ from streamcost.engine.assignment import WholeStream
 from streamcost.engine.engine import Collaborators
 from streamcost.engine.learn import gate
 from streamcost.engine.learn.lesson_route import DirectRoute
+from streamcost.engine.learn.runner import InlineRunner
 from streamcost.events.records import Record
 from streamcost.monitor.monitors import Monitors
 from streamcost.state import codec
@@ -84,7 +85,7 @@ def test_a_restart_during_a_refit_submits_it_again(tmp_path):
     with Driver(directory=tmp_path) as driver:
         for start in range(0, len(events), 20):
             driver.send(events[start : start + 20])
-            if start > 1_000 and driver.engine.task.trainer.model.voters["trees"].job:
+            if start > 1_000 and driver.engine.task.training.runner.trainer.model.voters["trees"].job:
                 driver.restart()
                 interrupted += 1
     assert interrupted
@@ -103,9 +104,12 @@ def test_a_refit_is_awaited_only_when_it_is_due():
     events, gaps = payments(1_200), []
     with Store.temporary() as store, Driver() as driver:
         assignment = WholeStream(driver.config, store.waiting, None)
-        stores = store.archive(), store.journal(), None
-        given = Collaborators(assignment, DirectRoute(None), Monitors(driver.config), *stores, Lazy(), float)
+        runner = InlineRunner(store.archive(), Lazy(), float)
+        given = Collaborators(
+            assignment, DirectRoute(None), Monitors(driver.config), runner, store.journal(), None
+        )
         engine = Engine(driver.config, given)
+        engine.start(None)
         predictions = engine.process(driver.batch(events)).predictions
     assert min(gaps) > 0
     assert max(gaps) > 20

@@ -323,7 +323,7 @@ def test_a_new_owner_books_the_decisions_that_were_published(new_worker):
     # The new owner's model has learned something else by now.
     log += first.messages()
     second.read(log)
-    second.engine.task.trainer.model.blend.regression.weights[0] += 5
+    second.engine.task.training.runner.trainer.model.blend.regression.weights[0] += 5
     second.take_over(handover, records, starts={"events": 0})
     second.process([Record("events", offset, label_of(event)) for offset, event in enumerate(events, 500)])
     spent = sum(5 if p.flag else e["amount"] * e["label"] for e, p in zip(events, published, strict=True))

@@ -7,10 +7,11 @@ import re
 import pytest
 
 from streamcost.config import parse_config
-from streamcost.control.forget import erase_everywhere, erasure_of
+from streamcost.control.forget import erasure_of
 from streamcost.errors import ConfigError
 from streamcost.history.features import FeatureGroup
 from streamcost.history.plan import Role
+from tests.support.changes import ask
 from tests.support.daemon import as_toml
 from tests.support.history import EVER, HOUR, START, payment
 from tests.support.payments import COSTS
@@ -189,7 +190,7 @@ def test_an_entity_is_forgotten_in_both_roles(role):
     with Driver(config(ROLES)) as driver:
         driver.send([transfer("a", 0, "X", "M"), transfer("b", 1, "M", "Y"), transfer("c", 2, "X", "Y")])
         erasure = erasure_of([(role, "M")], driver.config)
-        assert erase_everywhere(erasure, driver.stored, driver.engine, is_preview=False).events == 2
+        assert ask(driver, erasure).removal.events == 2
         found = features(driver, transfer("next", 3, "M", "M"))
         assert not any(number for feature, number in found.items() if feature.name == "events")
         assert (

@@ -8,10 +8,11 @@ import pytest
 
 from streamcost import Stream
 from streamcost.config import parse_config
-from streamcost.control.forget import erase_everywhere, erasure_of
+from streamcost.control.forget import erasure_of
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.records import Record
 from streamcost.history.recent import Operand
+from tests.support.changes import ask
 from tests.support.daemon import as_toml, write_config
 from tests.support.history import HOUR, payment
 from tests.support.payments import COSTS
@@ -185,7 +186,7 @@ def test_a_forgotten_card_leaves_its_own_lists_and_those_of_its_terminals(tmp_pa
         driver.save()
         assert driver.score([payment("next", card="new")])[0].flag
         erasure = erasure_of([("card", "ann")], driver.config)
-        assert erase_everywhere(erasure, driver.stored, driver.engine, is_preview=False).events == 2
+        assert ask(driver, erasure).removal.events == 2
         driver.restart()
         assert answers(driver, payment("next", card="ann")) == pytest.approx([0, 1, math.nan], nan_ok=True)
         assert answers(driver, payment("next", card="bob"))[0] == 1

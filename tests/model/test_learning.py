@@ -207,8 +207,12 @@ def test_a_number_that_only_grows_does_not_tell_the_classes_apart_for_the_trees(
     events = [event | {"serial": number} for number, event in enumerate(payments(6_000))]
     with QuickDriver(PAYMENT_COSTS + '[model]\nvoters = ["trees"]') as driver:
         driver.send(events)
-        negatives, positives = driver.engine.task.trainer.model.voters["trees"].window.sample()
-    serial = 1 + int(driver.engine.task.trainer.model.encoder.columns.find(np.array([key_of("serial")]))[0])
+        negatives, positives = driver.engine.task.training.runner.trainer.model.voters[
+            "trees"
+        ].window.sample()
+    serial = 1 + int(
+        driver.engine.task.training.runner.trainer.model.encoder.columns.find(np.array([key_of("serial")]))[0]
+    )
     means = [np.average(rows[:, serial], weights=rows[:, 0]) for rows in (negatives, positives)]
     assert means[0] == pytest.approx(means[1], rel=0.05)
     assert positives[:, 0].sum() / negatives[:, 0].sum() == pytest.approx(1 / 9, rel=0.2)

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,6 +25,9 @@ def scraped():
     vitals = Vitals()
     vitals.lag, vitals.checkpoint_time = {("payments", 3): 17}, 1e9
     vitals.latency.observe([0.002, 0.002, 1e6])
+    vitals.trainer = SimpleNamespace(
+        pid=0, is_up=True, restarts=0, seconds_waited=0.0
+    )  # See test_trainer.py.
     with Driver(EVERYTHING) as driver, served(driver, vitals) as client:
         driver.send([*stream(500), b"[]", b"{", b"{"])
         yield driver, client

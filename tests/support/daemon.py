@@ -120,7 +120,14 @@ class RunningDaemon:
         return list(last_news.values()).count("is ours")
 
     def cpu_seconds(self):
-        return float(re.search(r"^process_cpu_seconds_total (.+)", self.request("/metrics")[1], re.M)[1])
+        """Its own, and its trainer's."""
+        pattern = r"^(?:streamcost_trainer_)?process_cpu_seconds_total (.+)"
+        return sum(map(float, re.findall(pattern, self.request("/metrics")[1], re.M)))
+
+    @property
+    def trainer(self):
+        """The id of its latest trainer's process."""
+        return int(self.until(lambda: re.findall(r"the trainer is process (\d+)", self.log()))[-1])
 
     def stop(self, how=signal.SIGTERM):
         """Ask it to stop, and check that it does so cleanly."""

@@ -54,10 +54,14 @@ class Group:
         return [int(id) for message in messages for id in Lessons.from_bytes(message["lessons"]).rows["id"]]
 
     def lessons_taken_by(self, name):
-        """Those applied, and those in the step that is not full yet."""
+        """Those handed to the trainer, and those in the step that is not full yet."""
         engine = self._saved_engine(name)
         task = engine["task"]
-        return sum(task["model"]["balance"]["lessons"]) + LessonLog(Config(), engine).pending
+        since = [*task["learned"], *(lessons for lessons, *_ in task["jobs"])]
+        handed = sum(task["model"]["balance"]["lessons"]) + sum(
+            len(Lessons.from_bytes(each)) for each in since
+        )
+        return handed + LessonLog(Config(), engine).pending
 
     def is_remembered_by(self, name):
         """Whether that worker's last checkpoint says that the group has committed offsets."""

@@ -94,7 +94,7 @@ class Peer:
     @property
     def lessons(self):
         """Those applied, and those in the step that is not full yet."""
-        return self.engine.task.trainer.model.version + self.core.log.pending
+        return self.engine.task.model.version + self.core.log.pending
 
     @property
     def status(self):

@@ -80,9 +80,15 @@ class Driver:
     def _parse(self, config):
         return parse_config(config)
 
+    def _new_trainer(self):
+        return None
+
     def _open(self):
         self._stack = contextlib.ExitStack()
-        self.stored = self._stack.enter_context(open_engine(self.config, self.directory))
+        self.trainer = self._new_trainer()
+        self.stored = self._stack.enter_context(
+            open_engine(self.config, self.directory, trainer=self.trainer)
+        )
         self.store, self.decoder = self.stored.store, Decoder(self.config)
         with self.stored.reading() as self.engine:
             pass

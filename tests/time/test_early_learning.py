@@ -137,7 +137,7 @@ def test_a_burst_counts_as_going_on_only_if_its_reports_are_fresh(delay, is_news
         for minutes in range(20, 201, 20):
             come = [arrival for arrival in arrivals if arrival.time < first_report + minutes * MINUTE]
             driver.send(records(come[driver.offset :]))
-            surges.append(driver.engine.task.trainer.model.blend.surge)
+            surges.append(driver.engine.task.training.runner.trainer.model.blend.surge)
     assert max(surges) > 1 if is_news else max(map(abs, surges)) < 0.05
 
 

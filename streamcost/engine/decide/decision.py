@@ -16,7 +16,7 @@ from streamcost.config import Config
 from streamcost.config.settings import VOTERS
 from streamcost.events.batch import NO_RULE, Batch
 from streamcost.events.costs import cost_matrices
-from streamcost.events.features import Floats, Indices, Mask, key_of
+from streamcost.events.features import Floats, Indices, Mask, key_of, or_zero
 from streamcost.methods.sampling import uniforms
 from streamcost.model.frozen import FrozenModel, Scores
 from streamcost.model.regression import sigmoid
@@ -27,6 +27,7 @@ OPEN = -1
 """A stand-in for an action that leaves the choice to the model."""
 
 _BUDGET, _NOT_READY, _RULE, _LET_THROUGH = map(DECIDERS.index, ("budget", "not_ready", "rule", "let_through"))
+_SIGNS = np.array([-1.0, 1.0])
 _AUDIT_DRAW, _LET_THROUGH_DRAW = (0, 1), (0, 3)
 """Extra seeds that make these samples independent of the other draws."""
 
@@ -79,8 +80,6 @@ class Decisions(Choices):
     drawn_for_audit: Mask
     asks: Mask
     """The events whose label is asked for; see asks.py."""
-    alternatives: dict[str, Indices]
-    """What the blend and each voter would have done, alone and with no budget."""
 
     @cached_property
     def let_through_rate(self) -> Floats:
@@ -137,12 +136,12 @@ class Decider:
         """Take the action with the lowest expected cost, or flag from a recall target's `threshold` up."""
         policy, gains = self._settings.policy, _gains(events, scores)
         probabilities = sigmoid(self.log_odds(scores))
-        savings, alternatives = _savings(probabilities, gains), _alternatives(scores, gains, model)
+        savings = _savings(probabilities, gains)
         wanted, method = savings > 0, "cost"
         if threshold is not None:
             wanted[:], method = (probabilities >= threshold)[:, None], "recall"
         elif policy == "bmpm":
-            wanted[:], method = (alternatives[policy] > 0)[:, None], "hyperplane"
+            wanted[:], method = (alternatives(scores, gains, model)[policy] > 0)[:, None], "hyperplane"
         choice = _best(savings, wanted.any(axis=1))
         return Decisions(
             scores=scores,
@@ -159,7 +158,6 @@ class Decider:
             let_through_draws=_draws(events, self._seed, _LET_THROUGH_DRAW, needed=self._let_through.any()),
             drawn_for_audit=drawn_for_audit(events, self._seed, self._settings.audit_rate),
             asks=np.zeros(len(events), bool),
-            alternatives=alternatives,
             threshold=math.nan if threshold is None else threshold,
         )
 
@@ -193,7 +191,7 @@ def _gains(events: Batch, scores: Scores) -> Floats:
     It goes by way of the leading action, whose importances the model estimates if they come with the label.
     """
     leading = cost_matrices(events.costs)[:, 1:]
-    return np.asarray(scores.importances[:, None] * (-1, 1) + np.nan_to_num(leading - events.costs[:, 1:]))
+    return np.asarray(scores.importances[:, None] * _SIGNS + or_zero(leading - events.costs[:, 1:]))
 
 
 def _savings(probabilities: Floats, gains: Floats) -> Floats:
@@ -206,7 +204,8 @@ def _best(savings: Floats, flagged: Mask | np.bool_) -> Indices:
     return np.asarray((1 + savings.argmax(axis=-1)) * flagged)
 
 
-def _alternatives(scores: Scores, gains: Floats, model: FrozenModel) -> dict[str, Indices]:
+def alternatives(scores: Scores, gains: Floats, model: FrozenModel) -> dict[str, Indices]:
+    """What the blend and each voter would have done, alone and with no budget."""
     savings = _savings(sigmoid(np.vstack([scores.log_odds, scores.votes.T])), gains)
     by_cost = _best(savings, (savings > 0).any(axis=-1))
     actions = {"blend": by_cost[0]}

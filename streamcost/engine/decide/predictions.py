@@ -10,7 +10,7 @@ from streamcost.config.conflicts import WITHOUT_RULES
 from streamcost.config.digest import DIGITS, digest_of
 from streamcost.config.names import canonical
 from streamcost.config.settings import VOTERS
-from streamcost.engine.decide.decision import DECIDERS, Decisions
+from streamcost.engine.decide.decision import DECIDERS, Decisions, alternatives
 from streamcost.engine.labels.scored import OPTION, SCORED, Scored
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.ledger.entries import Entries
@@ -20,7 +20,6 @@ from streamcost.events.costs import cost_matrices
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.frozen import FrozenModel
-from streamcost.model.regression import sigmoid
 
 
 class Recorder:
@@ -93,9 +92,10 @@ class Recorder:
         if self._blocks.any():
             self._note_blocking(scored, decisions)
 
-        choices = [decisions.intended, *decisions.alternatives.values(), *events.baselines.T]
+        others = alternatives(decisions.scores, decisions.gains, model)
+        choices = [decisions.intended, *others.values(), *events.baselines.T]
         chosen = np.array([*choices, decisions.by_model] if config.rules else choices)
-        names = (OURS, *decisions.alternatives, *self._rivals)
+        names = (OURS, *others, *self._rivals)
         bits = np.array([self._policy_bits[name] for name in names], np.uint64)
         scored["policies"], scored["flags"] = bits.sum(), bits @ (chosen > 0) - decisions.let_through
 
@@ -177,4 +177,4 @@ def with_copied_fields(predictions: list[Prediction], events: Batch, config: Con
 
 
 def _or_base_rate(probabilities: Floats, model: FrozenModel) -> Floats:
-    return np.where(np.isnan(probabilities), sigmoid(np.array(model.balance.log_odds)), probabilities)
+    return np.where(np.isnan(probabilities), model.balance.base_rate, probabilities)

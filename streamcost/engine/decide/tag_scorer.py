@@ -45,7 +45,7 @@ class TagScorer:
         tags = {}
         for column, (name, key) in enumerate(self.keys.items()):
             own = events.with_columns(costs=events.tag_costs[:, column])
-            tags[name] = self._scorers[name].score(own, model.tags[key], recalls.threshold(key))
+            tags[name] = self._scorers[name].score(own, model[key], recalls.threshold(key))
         return ScoredTags(events, tags, model.version, self)
 
     def as_decided(self, events: WaitingEvents, model: FrozenTags) -> list[Prediction]:
@@ -54,7 +54,7 @@ class TagScorer:
         answers = [dict[str, TagPrediction]() for _ in grounds]
         for name, key in self.keys.items():
             own = questions.rows["tag"] == key
-            decided = self._scorers[name].recorder.as_decided(questions.where(own), model.tags[key])
+            decided = self._scorers[name].recorder.as_decided(questions.where(own), model[key])
             for owner, prediction in zip(owners[own].tolist(), decided, strict=True):
                 prediction.reasons = grounds[owner].tags.get(name, ())
                 answers[owner][name] = _of_tag(prediction)

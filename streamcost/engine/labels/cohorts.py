@@ -18,7 +18,7 @@ from streamcost.engine.labels.horizons import Completeness
 from streamcost.engine.labels.scored import COHORTS, NO_COHORT, Scored
 from streamcost.engine.labels.waiting import WaitingEvents, WaitingStore
 from streamcost.events.batch import NO_LABEL, Batch
-from streamcost.events.features import Floats, Mask, key_of
+from streamcost.events.features import Floats, Mask, key_of, or_zero
 from streamcost.methods.sampling import uniforms
 from streamcost.model.saved import Saved
 
@@ -93,9 +93,7 @@ class Cohorts(Saved):
         That makes up for the positives which are learned as negatives before their report comes.
         """
         rows = events.rows
-        positive = np.nan_to_num(rows["probability"] * (rows["label"] == NO_LABEL)).clip(
-            max=1 - _LEAST_CHANCE
-        )
+        positive = or_zero(rows["probability"] * (rows["label"] == NO_LABEL)).clip(max=1 - _LEAST_CHANCE)
         still_to_come = positive * (1 - completeness.at(events.began) if completeness else 0.0)
         paces = np.where(rows["label"] == 1, 1.0, self.weights[rows["cohort"]])
         return np.asarray(paces * (1 - positive) / (1 - positive + still_to_come))

@@ -237,10 +237,10 @@ class Join(Saved):
         self.labels_waiting -= count
 
     def erase(self, sweep: Sweep) -> None:
-        for events in self.store.scan():
+        for events in sweep.paced(self.store.scan()):
             if (gone := events.where(sweep.find_events(events))) and not sweep.is_preview:
                 self.remove(gone)
-        for labels in self.store.scan_labels():
+        for labels in sweep.paced(self.store.scan_labels()):
             if (named := sweep.find_labels(labels)) and not sweep.is_preview:
                 self.remove_labels(named)
 

@@ -27,6 +27,9 @@ MAX_CLASS_RATIO = 12
 """The most ordinary lessons for each of the rarer class. More take time and do not improve the model."""
 WARM_UP = 3_000
 """The number of lessons until which every labelled event passes."""
+
+_PLENTY, _LEAST_NEED = 10_000, 0.3
+"""Beyond so many lessons, ever fewer of the commoner class pass, down to this share."""
 _MIN_RELATIVE_IMPORTANCE = 1e-9
 """The least mean importance, as a share of Z. It avoids dividing by 0 if the commoner class costs nothing."""
 
@@ -115,4 +118,5 @@ def _chances(positive: Mask, importances: Floats, probabilities: Floats, model: 
     error = np.fmax(np.abs(common - probabilities), 0)
     by_error = error * scale.means[balance.rarer] / usual
     floor = max(MIN_PROBABILITY, (WARM_UP / (model.version + 1)) ** 2)
-    return np.where(positive == common, np.maximum(np.maximum(by_cost, by_error), floor), 1.0)
+    need = min(max(math.sqrt(_PLENTY / (model.version + 1)), _LEAST_NEED), 1)
+    return np.where(positive == common, np.maximum(need * np.maximum(by_cost, by_error), floor), 1.0)

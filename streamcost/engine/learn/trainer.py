@@ -6,7 +6,7 @@ take some back, it returns to an earlier snapshot, a *base*, and learns the othe
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -16,12 +16,12 @@ from streamcost.config import Config
 from streamcost.engine.learn.contamination import Contamination, contamination_of, mended
 from streamcost.engine.learn.withdrawals import withdrawn
 from streamcost.engine.undo.amendments import Amendment, Erasure, Undo
-from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.failures import is_environmental
 from streamcost.events.features import Indices, Mask
 from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
+from streamcost.model.status import ModelStatus
 
 MOST_LESSONS = 2_000_000
 """The most lessons that are kept, which bounds the time that an undo takes however fast the stream is."""
@@ -34,9 +34,9 @@ _FEWEST_CORRECTIONS, _LESSONS_FOR_A_CORRECTION = 30, 50
 """Corrections are worth learning again for once there is one for so many kept lessons."""
 _SUBSIDED = 64
 """A wave of corrections is waited out until a step brings less than a 64th of them."""
-_MOST_AMENDMENTS, _MOST_CONTAMINATIONS = 1_000, 32
-_WAITS_OF_AN_AMENDMENT = 2
-"""An amendment is needed while the events that it was about wait, and a wait may be held up."""
+_MOST_CONTAMINATIONS = 32
+
+Work = Lessons | Amendment
 
 
 class Archive(Protocol):
@@ -71,41 +71,45 @@ class _State(msgspec.Struct):
     relearned_before: int = 0
     """The step from which on the `corrections` have yet to be taken back."""
     contaminations: list[Contamination] = msgspec.field(default_factory=list, name="taints")
-    amended: int = 0
-    amendments: list[tuple[float, Amendment]] = []
-    """The recent amendments with their times, kept for lessons still on their way and for rebuilds."""
+    has_to_correct: bool = False
+    """Whether it has to learn again for the corrections, before any other work."""
+
+
+class Trained(NamedTuple):
+    """What a piece of work has left: the model to score with, and figures about it."""
+
+    model: Any
+    """The `Learner`, frozen."""
+    status: ModelStatus
+    reach: float
+    """The earliest time from which labels can be taken out of the model."""
+    kept: int
+    """How many lessons are kept for that."""
+    to_relearn: int
+    """At most how many of them the next piece of work has to learn again first."""
 
 
 class LearningFailed(Exception):
     """The model raised on one of these lessons, at this version. Their records may be long gone."""
 
     def __init__(self, lessons: Lessons, version: int) -> None:
-        super().__init__("the model failed to learn a lesson")
+        super().__init__(lessons, version)
         self.lessons, self.version = lessons, version
 
 
 class Trainer:
-    """Owns the model that learns, and the lessons of the last `state.undo`."""
+    """Owns the model that learns, and the lessons of the last `state.undo`.
+
+    Its state is a function of the work that it was given, so it may run anywhere, and be started again.
+    """
 
     def __init__(
         self, config: Config, model: Learner, archive: Archive, report_features: Sequence[int]
     ) -> None:
         """`report_features` are the keys of the history's features that count reports."""
-        self.model, self.archive = model, archive
-        self._learns, self._span = config.model.learn, config.state.undo
-        self._stand_for = _WAITS_OF_AN_AMENDMENT * config.labels.wait
+        self.model, self.archive, self._span = model, archive, config.state.undo
         self._report_features = np.array(report_features, np.uint32)
-        self.unlearnable: list[int] = []
-        """The hashes of the events whose lessons make the model raise. Those lessons are left out."""
         self._state = _State()
-        self.is_relearning = False
-        """True while it learns the kept lessons again, which can take minutes. Other threads read it."""
-
-    @property
-    def reach(self) -> float:
-        """The earliest time from which labels can be taken out of the model."""
-        state = self._state
-        return -math.inf if state.is_whole else state.bases[0].time if state.bases else math.inf
 
     @property
     def kept(self) -> int:
@@ -115,68 +119,53 @@ class Trainer:
     def bases(self) -> list[int]:
         return [base.step for base in self._state.bases]
 
-    @property
-    def amended(self) -> int:
-        """The number of the last amendment."""
-        return self._state.amended
-
-    @property
-    def amendments(self) -> list[Amendment]:
-        return [amendment for _, amendment in self._state.amendments]
-
-    def learn(self, lessons: Lessons) -> None:
-        if not self._learns:
-            return
-        if self.unlearnable:
-            lessons = lessons.where(~np.isin(lessons.rows["event"], np.array(self.unlearnable, np.uint64)))
-        version = self.model.version
-        try:
-            self._learn(lessons)
-        except Exception as error:
-            if is_environmental(error):
-                raise
-            raise LearningFailed(lessons, version) from error
-
-    def note(self, amendment: Amendment) -> None:
-        """Keep an amendment for the lessons that are on their way, and for rebuilds."""
+    def trained(self) -> Trained:
         state = self._state
-        state.amended = max(state.amended, amendment.number)
-        # An erasure's digests are of use only where Kafka can bring its events back.
-        if isinstance(amendment, Undo) or amendment.ends:
-            state.amendments = [*state.amendments, (state.time, amendment)][-_MOST_AMENDMENTS:]
+        reach = -math.inf if state.is_whole else state.bases[0].time if state.bases else math.inf
+        to_relearn = self.kept if state.has_to_correct else 0
+        return Trained(self.model.frozen(), self.model.status(), reach, self.kept, to_relearn)
 
-    def count_covered(self, undo: Undo) -> int:
-        _, rows = self.archive.lesson_rows()
-        return int(np.count_nonzero(undo.covers(rows["heard"], rows["origin"]) & ~rows["retracts"]))
+    def do(self, work: Work) -> None:
+        """Learn lessons, or apply an amendment."""
+        state = self._state
+        if state.has_to_correct:
+            self._relearn(None)
+            state.has_to_correct = False
+        if isinstance(work, Erasure):
+            self._erase(work)
+        elif isinstance(work, Undo):
+            if state.bases:
+                self._relearn(work)
+        else:
+            version = self.model.version
+            try:
+                self._learn(work)
+            except Exception as error:
+                if is_environmental(error):
+                    raise
+                raise LearningFailed(work, version) from error
 
-    def undo(self, undo: Undo) -> None:
-        if self._state.bases:
-            self._relearn(undo)
+    def snapshot(self) -> Snapshot:
+        return {"model": self.model.snapshot(), "trainer": msgspec.msgpack.encode(self._state)}
 
-    def erase(self, sweep: Sweep) -> None:
+    def restore(self, state: Snapshot) -> None:
+        """Restore a snapshot. Its `trainer` is None for a model from a release that kept no lessons."""
+        self.model.restore(state["model"])
+        own = state["trainer"]
+        self._state = msgspec.msgpack.decode(own, type=_State) if own else _State(is_whole=False)
+
+    def _erase(self, erasure: Erasure) -> None:
         """Erase from the kept lessons, the model and every base."""
-        self._discard(lambda _, lessons: sweep.lessons_to_discard(lessons))
-        if sweep.is_preview:
-            return
-        _erase_values(self.model, sweep.erasure)
+        self._discard(lambda _, lessons: erasure.strikes(lessons))
+        _erase_values(self.model, erasure)
         spare = self.model.blank()
         for step in self.bases:
             spare.restore(self.archive.base(step))
-            _erase_values(spare, sweep.erasure)
+            _erase_values(spare, erasure)
             self.archive.put_base(step, spare.snapshot())
-
-    def snapshot(self) -> bytes:
-        return msgspec.msgpack.encode(self._state)
-
-    def restore(self, state: bytes | None) -> None:
-        """Restore a snapshot, which is None for a model from a release that kept no lessons."""
-        self._state = msgspec.msgpack.decode(state, type=_State) if state else _State(is_whole=False)
 
     def _learn(self, lessons: Lessons) -> None:
         state = self._state
-        for _, amendment in state.amendments:
-            if (unaware := lessons.rows["amended"] < amendment.number).any():
-                lessons = lessons.where(~(unaware & amendment.strikes(lessons)))
         if lessons.rows["withdraws"].any():  # A verdict of this very step need never be learned.
             cancelled, served = withdrawn(lessons.rows, np.zeros(len(lessons), np.int64))
             lessons = lessons.where(~(cancelled | served))
@@ -187,16 +176,13 @@ class Trainer:
         self._teach(lessons.where(~retracts))
         state.corrections += (new := int(np.count_nonzero(retracts)))
         enough = max(_FEWEST_CORRECTIONS, self.kept / _LESSONS_FOR_A_CORRECTION, _SUBSIDED * new)
-        corrects = state.corrections >= enough
-        if state.bases and (corrects or (lessons.rows["withdraws"].any() and self._is_quick_to_withdraw())):
-            self.is_relearning = True
-            try:
-                self._relearn(None, corrects=corrects)
-            finally:
-                self.is_relearning = False
+        if state.bases and state.corrections >= enough:
+            state.has_to_correct = True
+        elif state.bases and lessons.rows["withdraws"].any() and self._is_quick_to_withdraw():
+            self._relearn(None, corrects=False)
 
     def _is_quick_to_withdraw(self) -> bool:
-        """Whether few enough lessons have followed the verdicts that are taken back. Scoring waits for it."""
+        """Whether few enough lessons have followed the verdicts that are taken back."""
         if self._state.bases[-1].lessons > MOST_FOR_A_WITHDRAWAL or self.kept > _MOST_SEARCHED:
             return False
         steps, rows = self.archive.lesson_rows()
@@ -211,10 +197,9 @@ class Trainer:
                 self._base_before(step).lessons -= int(np.count_nonzero(gone))
 
     def _keep(self, lessons: Lessons) -> None:
-        state, heard = self._state, np.sort(lessons.rows["heard"])
-        if not math.isnan(time := float(heard[(len(heard) - 1) // 2])):
+        state = self._state
+        if not math.isnan(time := lessons.heard_at):
             state.time = time
-            self._expire_amendments()
         if state.time == -math.inf:
             return  # Labels without a time are in no span.
         if not self._span:
@@ -243,11 +228,6 @@ class Trainer:
         if first := max([*old, int(self.kept > MOST_LESSONS)]):
             state.bases, state.is_whole = state.bases[first:], False
             self.archive.drop_before(state.bases[0].step)
-
-    def _expire_amendments(self) -> None:
-        state = self._state
-        timed = ((state.time if made == -math.inf else made, each) for made, each in state.amendments)
-        state.amendments = [(made, each) for made, each in timed if state.time - made < self._stand_for]
 
     def _base_before(self, step: int) -> Base:
         return next(base for base in reversed(self._state.bases) if base.step <= step)

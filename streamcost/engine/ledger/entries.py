@@ -34,7 +34,9 @@ class Entries:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Entries"]) -> "Entries":
-        scored = np.concatenate([part.scored for part in parts])
+        scored = np.frombuffer(
+            bytearray().join(part.scored.tobytes() for part in parts), parts[0].scored.dtype
+        )
         options, start = np.zeros((len(scored), max(part.options.shape[1] for part in parts)), OPTION), 0
         for part in parts:
             options[start : (start := start + len(part)), : part.options.shape[1]] = part.options

@@ -15,7 +15,7 @@ from streamcost.engine.labels.horizons import Completeness
 from streamcost.engine.labels.scored import BACKTEST, NO_PERIOD, Scored, is_booked, was_wrongly_approved
 from streamcost.engine.ledger.estimate import NORMAL_QUANTILE, Estimate
 from streamcost.events.batch import NO_LABEL
-from streamcost.events.features import Floats
+from streamcost.events.features import Floats, or_zero
 from streamcost.model.saved import Saved
 
 _PERIODS, _PERIODS_IN_A_WAIT = 256, 32
@@ -57,9 +57,9 @@ class Outlook(Saved):
 
     def periods_of(self, scored: Scored, now: float | None) -> NDArray[np.int16]:
         """The period in the ring for each event that begins to wait."""
-        times = scored["time"] if now is None else now
+        times = scored["time"] if now is None else np.array(now)
         is_observed = ~np.isnan(times) & (~scored["blocked"] | (scored["books"] == BACKTEST))
-        periods = np.nan_to_num(times) // self._width % _PERIODS
+        periods = or_zero(times) // self._width % _PERIODS
         return np.where(is_observed, periods, _UNOBSERVED).astype(np.int16)
 
     def count(self, scored: Scored, sign: int) -> None:
@@ -70,7 +70,8 @@ class Outlook(Saved):
         is_stopped = scored["blocked_elsewhere"] & (scored["label"] == scored["verdict"])
         scored = scored.compress(is_open & ~is_stopped)
         places = scored["books"].astype(np.int64) * (_PERIODS + 1) + scored["period"]
-        np.add.at(self.sums.reshape(-1, COLUMNS), places, sign * terms_of(scored))
+        cells = places[:, None] * COLUMNS + np.arange(COLUMNS)
+        np.add.at(self.sums.reshape(-1), cells.ravel(), sign * terms_of(scored).ravel())
 
     def summed(self, books: int, now: float | None, completeness: Completeness | None) -> Floats:
         """Three rows of totals: weighted by the share of reports to come, by the share come, and by 1."""
@@ -88,7 +89,7 @@ def terms_of(scored: Scored) -> Floats:
     gains, weights = scored["gains"].astype(float), 1 / scored["stub_rate"].astype(float)
     stakes = (gains[:, :, 1] - gains[:, :, 0]) * weights[:, None]
     has_verdict, is_positive = scored["verdict"] != NO_LABEL, scored["label"] == 1
-    chances = np.nan_to_num(scored["probability"]) * (~has_verdict & (scored["label"] != 0))
+    chances = or_zero(scored["probability"]) * (~has_verdict & (scored["label"] != 0))
     terms = np.empty((len(scored), COLUMNS))
     terms[:, _EVENTS], terms[:, _EXPECTED] = 1, chances[:, None] * stakes
     terms[:, _KNOWN] = (
@@ -102,7 +103,7 @@ def terms_of(scored: Scored) -> Floats:
 
 def track_of(scored: Scored, saved: Floats, signs: Floats) -> Floats:
     """The fields of a `TrackRecord` for events that are booked, and have `saved` so much each."""
-    gains, chances = scored["gains"][:, 0].astype(float), np.nan_to_num(scored["probability"])
+    gains, chances = scored["gains"][:, 0].astype(float), or_zero(scored["probability"])
     has_waited = signs * ((scored["period"] != NO_PERIOD) & ~scored["came_labelled"])
     expected = (1 - chances) * gains[:, 0] + chances * gains[:, 1]
     return np.asarray(np.array([np.ones(len(scored)), expected, saved]) @ has_waited)

@@ -5,11 +5,12 @@ import functools
 from streamcost.config import Config
 from streamcost.config.names import canonical
 from streamcost.config.privacy import Privacy
+from streamcost.engine.ledger.confusions import OTHERS_NAME
 from streamcost.events.batch import Batch
 from streamcost.events.features import key_of
 from streamcost.events.scalars import spelled_out
 
-BLANK, OTHERS = "(blank)", "(others)"
+BLANK, OTHERS = "(blank)", OTHERS_NAME
 NO_SEGMENT = 0
 """The key of an event whose value has no totals of its own, and that of all events together."""
 _NAME_CHARACTERS, _NAMES_CACHED = 100, 10_000

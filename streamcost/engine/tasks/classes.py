@@ -1,7 +1,8 @@
 """The task of a stream with classes: each event has one of many, such as the queue of a ticket."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -16,35 +17,25 @@ from streamcost.engine.labels.settlement import Settlement
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.ledger.confusions import scales_of
 from streamcost.engine.ledger.entries import Entries
-from streamcost.engine.steps import young_step_length
-from streamcost.engine.tasks.task import Task, TaskContext
+from streamcost.engine.pace import Pace, pace_up_to
+from streamcost.engine.tasks.task import Task
 from streamcost.events.batch import Batch
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.classes.frozen import FrozenClassModel
-from streamcost.model.classes.model import MATURE_STEP, ClassModel
+from streamcost.model.classes.model import MATURE_STEP
 from streamcost.model.lessons import Lessons
-from streamcost.model.model import Model
 
 
 class ClassTask(Task):
     """One model for all classes, and a table of costs."""
 
-    def __init__(self, config: Config, context: TaskContext) -> None:
-        self._model = ClassModel(config)
-        super().__init__(config, context, self._model)
-
     @property
     def model(self) -> FrozenClassModel:
-        """The model that scores until the open step closes."""
-        return self._model.frozen()
+        return cast(FrozenClassModel, self.training.trained.model)
 
-    @property
-    def binary_models(self) -> Sequence[Model]:
-        return []
-
-    def step_length(self, records: int) -> int:
-        return int(min(young_step_length(records), MATURE_STEP))
+    def pace(self, records: int) -> Pace:
+        return pace_up_to(MATURE_STEP, records)
 
     def as_decided(self, events: WaitingEvents) -> list[Prediction]:
         name_of, predictions = self.books.confusions.name_of, []

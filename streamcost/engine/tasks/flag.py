@@ -1,6 +1,7 @@
 """The task of a stream with one question of yes or no, such as whether a payment is a fraud."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -14,39 +15,29 @@ from streamcost.engine.learn.gate import gate_of_flags
 from streamcost.engine.ledger.elsewhere import with_bounds
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import OURS
-from streamcost.engine.steps import step_length
-from streamcost.engine.tasks.task import Task, TaskContext
+from streamcost.engine.pace import Pace, pace_of
+from streamcost.engine.tasks.task import Task
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.frozen import FrozenModel
-from streamcost.model.model import Model
 from streamcost.model.regression import sigmoid
 
 
 class FlagTask(Task):
     """One model of two classes. It alone can have several actions, rules, baselines, and flags that block."""
 
-    def __init__(self, config: Config, context: TaskContext) -> None:
-        self._model = Model(config, context.executor, context.timer)
-        super().__init__(config, context, self._model)
-
     @property
     def model(self) -> FrozenModel:
-        """The model that scores until the open step closes."""
-        return self._model.frozen()
+        return cast(FrozenModel, self.training.trained.model)
 
     @property
     def watched_model(self) -> FrozenModel | None:
         # Finding a surprise reads an event's label, which must not be seen if the event gets blocked.
         return self.model if self.config.event.text and not self._hides_blocked else None
 
-    @property
-    def binary_models(self) -> Sequence[Model]:
-        return [self._model]
-
-    def step_length(self, records: int) -> int:
-        return step_length(records, self.model)
+    def pace(self, records: int) -> Pace:
+        return pace_of(records, self.model, is_watched=self.watched_model is not None)
 
     def as_decided(self, events: WaitingEvents) -> list[Prediction]:
         return self._scorer.recorder.as_decided(events, self.model)
@@ -81,7 +72,7 @@ class FlagTask(Task):
 
     def close_step(self) -> None:
         super().close_step()
-        self.books.blockers.follow(self._model.balance)
+        self.books.blockers.follow(self.model.balance)
         self._masks = self.books.blockers.masks()
 
     def _configure(self, config: Config, describer: Describer) -> Mapping[int, float | None]:

@@ -1,7 +1,8 @@
 """The task of a stream with tags: several questions of yes or no about each event."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -11,36 +12,24 @@ from streamcost.engine.decide.tag_scorer import ScoredTags, TagScorer
 from streamcost.engine.labels.scored import Scored
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.engine.learn.gate import gate_of_flags
-from streamcost.engine.steps import step_length
-from streamcost.engine.tasks.task import Task, TaskContext
+from streamcost.engine.pace import Pace, pace_of
+from streamcost.engine.tasks.task import Task
 from streamcost.events.batch import Batch
 from streamcost.events.features import Floats
-from streamcost.events.labels import tag_key
 from streamcost.events.records import Prediction
 from streamcost.model.lessons import Lessons
-from streamcost.model.model import Model
-from streamcost.model.tags import FrozenTags, TagModels
+from streamcost.model.tags import FrozenTags
 
 
 class TagTask(Task):
     """A model, costs, a budget and books for each tag. They share an event's features and its wait."""
 
-    def __init__(self, config: Config, context: TaskContext) -> None:
-        configs = {tag_key(name): config.of_tag(name) for name in config.tags}
-        self._models = TagModels(lambda tag: Model(configs.get(tag, config), context.executor, context.timer))
-        super().__init__(config, context, self._models)
-
     @property
     def model(self) -> FrozenTags:
-        """The models that score until the open step closes."""
-        return self._models.frozen(self._scorer.keys.values())
+        return cast(FrozenTags, self.training.trained.model)
 
-    @property
-    def binary_models(self) -> Sequence[Model]:
-        return [self._models[tag] for tag in self._scorer.keys.values()]
-
-    def step_length(self, records: int) -> int:
-        return min(step_length(records, model) for model in self.model.tags.values())
+    def pace(self, records: int) -> Pace:
+        return min(pace_of(records, self.model[tag]) for tag in self._scorer.keys.values())
 
     def as_decided(self, events: WaitingEvents) -> list[Prediction]:
         return self._scorer.as_decided(events, self.model)
@@ -49,7 +38,7 @@ class TagTask(Task):
         importances, chances = np.empty((2, len(scored)))
         for tag in np.unique(scored["tag"]).tolist():
             own = scored["tag"] == tag
-            importances[own], chances[own] = gate_of_flags(scored.compress(own), self._models[tag].frozen())
+            importances[own], chances[own] = gate_of_flags(scored.compress(own), self.model[tag])
         return importances, chances
 
     def completed(self, lessons: Lessons) -> Lessons:
@@ -57,7 +46,7 @@ class TagTask(Task):
         if not (len(lessons.features.categories.keys) or len(lessons.features.parts.keys)):
             return lessons
         return replace(
-            lessons, features=lessons.features._replace(category_stats=self._models.category_stats(lessons))
+            lessons, features=lessons.features._replace(category_stats=self.model.category_stats(lessons))
         )
 
     def _configure(self, config: Config, describer: Describer) -> Mapping[int, float | None]:

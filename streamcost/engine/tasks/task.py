@@ -1,8 +1,7 @@
-"""What all tasks share: a trainer, the books, and the recall targets."""
+"""What all tasks share: their training, the books, and the recall targets."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +15,14 @@ from streamcost.engine.labels.policy import LabelPolicy
 from streamcost.engine.labels.scored import BACKTEST, LIVE, Scored
 from streamcost.engine.labels.settlement import Settlement, label_weights
 from streamcost.engine.labels.waiting import WaitingEvents
-from streamcost.engine.learn.trainer import Archive, Trainer
+from streamcost.engine.learn.runner import Runner
+from streamcost.engine.learn.training import Training
 from streamcost.engine.ledger.books import Books
 from streamcost.engine.ledger.coverage import Coverage
 from streamcost.engine.ledger.days import DailyTotals, DayStore
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import Ledger
+from streamcost.engine.pace import Pace
 from streamcost.engine.undo.sweep import Sweep
 from streamcost.events.batch import Batch
 from streamcost.events.embeddings import Embedder
@@ -29,9 +30,7 @@ from streamcost.events.features import Floats, Mask
 from streamcost.events.records import Prediction
 from streamcost.history.history import History
 from streamcost.model.frozen import FrozenModel
-from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
-from streamcost.model.model import Model
 from streamcost.model.saved import Snapshot
 
 
@@ -39,23 +38,21 @@ class TaskContext(NamedTuple):
     """The objects that a task is given."""
 
     history: History
-    archive: Archive
-    executor: Executor
-    timer: Callable[[], float]
+    runner: Runner
     embedder: Embedder | None
     is_backtest: bool
     days: DayStore | None = None
 
 
 class Task(abc.ABC):
-    """Scores events with its trainer's latest model, and books the results once their labels are known.
+    """Scores events with the model in force, and books the results once their labels are known.
 
     A backtest's money and the live money are in separate books. Events go into the books of the run that
     decided them, so a daemon that starts warm starts at 0.
     """
 
-    def __init__(self, config: Config, context: TaskContext, model: Learner) -> None:
-        self.trainer = Trainer(config, model, context.archive, context.history.maker.report_keys)
+    def __init__(self, config: Config, context: TaskContext) -> None:
+        self.training = Training(config, context.runner, context.history.maker.report_keys)
         self._context, self.recalls = context, Recalls()
         self._hides_blocked = context.is_backtest and config.blocks
         self.books_number = BACKTEST if context.is_backtest else LIVE
@@ -89,14 +86,9 @@ class Task(abc.ABC):
         """The model whose surprises end a step in a young stream of texts, if there is one."""
         return None
 
-    @property
     @abc.abstractmethod
-    def binary_models(self) -> Sequence[Model]:
-        """The models of two classes that it scores with."""
-
-    @abc.abstractmethod
-    def step_length(self, records: int) -> int:
-        """The length of the step that begins after so many records."""
+    def pace(self, records: int) -> Pace:
+        """The length and the lag of the step that begins after so many records."""
 
     def score(self, events: Batch) -> ScoredBatch:
         """Score and decide the events, before budgets. Changes nothing."""
@@ -155,16 +147,15 @@ class Task(abc.ABC):
         self._label_policy = LabelPolicy.of(config, self._hides_blocked, self.books.audit_weights)
 
     def erase(self, sweep: Sweep) -> None:
-        self.trainer.erase(sweep)
+        for lessons in sweep.paced(self.training.kept_lessons()):
+            sweep.lessons_to_discard(lessons)
         self.days.erase(sweep)
 
     def snapshot(self) -> Snapshot:
         books = {str(self.books_number): self.books.snapshot()}
         if self.other_books:
             books[str(LIVE + BACKTEST - self.books_number)] = self.other_books.snapshot()
-        return {
-            "model": self.trainer.model.snapshot(),
-            "trainer": self.trainer.snapshot(),
+        return self.training.snapshot() | {
             "books": books,
             "first_books": self._first_books,
             "masks": list(self._masks),
@@ -172,9 +163,7 @@ class Task(abc.ABC):
         }
 
     def restore(self, state: Snapshot) -> None:
-        """Restore a snapshot. An earlier release's only ledger, under 0, goes to whichever run opens it."""
-        self.trainer.model.restore(state["model"])
-        self.trainer.restore(state["trainer"])
+        """Restore all but the training. An earlier release's one ledger, under 0, goes to this run."""
         self._first_books = state["first_books"] or self.books_number
         saved = {int(number) or self.books_number: books for number, books in state["books"].items()}
         own, other = saved.pop(self.books_number, None), next(iter(saved.values()), None)

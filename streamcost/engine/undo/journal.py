@@ -55,7 +55,7 @@ class Journal(Saved):
         self.lost_until = max(self.lost_until, lost, self.store.drop(horizon, MOST_EVENTS))
 
     def erase(self, sweep: Sweep) -> None:
-        for page in self.store.pages():
+        for page in sweep.paced(self.store.pages()):
             if (gone := sweep.find_events(page.events, by_id_too=True)).any() and not sweep.is_preview:
                 self.store.replace(page._replace(events=page.events.where(~gone)))
 

@@ -1,8 +1,8 @@
 """A sweep: one erasure on its way through the stores, each of which erases its own part."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -16,18 +16,38 @@ _NO_ID = int(event_hashes([""])[0])
 """The hash that all events without an id share."""
 
 
+Page = TypeVar("Page")
+Pause = Callable[[float], None]
+"""Lets others use the engine in the middle of a long job, for about so many seconds or for one turn."""
+
+
+def no_pause(seconds: float) -> None:
+    """The `Pause` of an engine that nobody else uses."""
+
+
+def paced(pages: Iterable[Page], pause: Pause) -> Iterator[Page]:
+    """The pages of a store, with a pause after the work on each. The store may change meanwhile."""
+    for page in pages:
+        yield page
+        pause(0)
+
+
 class Sweep:
     """Tells a store what to erase, and counts it in `removal`. In a preview, the stores erase nothing.
 
     Stores that keep no fields know an event only by its id, so they come after those that do.
     """
 
-    def __init__(self, erasure: Erasure, *, is_preview: bool) -> None:
+    def __init__(self, erasure: Erasure, pause: Pause = no_pause, *, is_preview: bool) -> None:
+        self.pause = pause
         self.erasure, self.is_preview, self.removal = erasure, is_preview, Removal()
         self._events: set[int] = set()
         """The hashes of the ids of the events that have been found."""
         self._taught: set[int] = set()
         """The same hashes for the lessons found, whose events in a group may be another worker's."""
+
+    def paced(self, pages: Iterable[Page]) -> Iterator[Page]:
+        return paced(pages, self.pause)
 
     def find_events(
         self, events: WaitingEvents, features: Features | None = None, *, by_id_too: bool = False

@@ -1,4 +1,4 @@
-"""Undoing: taking a span of labels out of the waiting events, the ledger, the history and the model."""
+"""Undoing: taking a span of labels out of the waiting events, the ledger and the history."""
 
 import itertools
 from collections.abc import Iterable
@@ -18,11 +18,12 @@ from streamcost.engine.tasks.task import Task
 from streamcost.engine.undo.amendments import Removal, Undo
 from streamcost.engine.undo.journal import Journal
 from streamcost.engine.undo.provenance import covered
+from streamcost.engine.undo.sweep import Pause, paced
 from streamcost.events.features import Mask
 
 
 class Undoing:
-    """Applies one undo to one engine. As a preview, it only counts."""
+    """Applies one undo to one engine, apart from its model. As a preview, it only counts."""
 
     def __init__(
         self,
@@ -31,32 +32,35 @@ class Undoing:
         feed: HistoryFeed,
         sources: Sources,
         counters: Counters,
+        pause: Pause,
         *,
         is_preview: bool,
     ) -> None:
         self._undo, self._task, self._feed, self._counters = undo, task, feed, counters
-        self._sources = sources
+        self._sources, self._pause = sources, pause
         self._is_preview, self._removal = is_preview, Removal()
 
     def everywhere(self, partitions: Iterable[Partition], journal: Journal, kept: KeptDecisions) -> Removal:
         for partition in partitions:
             self.in_partition(partition)
-        for page in journal.store.pages():
+        for page in paced(journal.store.pages(), self._pause):
             if change := self._take_back(page.partition, page.events, has_ended=True):
                 journal.store.replace(page._replace(events=change.after))
                 kept.relabel(change.after.where(change.of_events.store))
-        self._removal.lessons = self._task.trainer.count_covered(self._undo)
+        for lessons in paced(self._task.training.kept_lessons(), self._pause):
+            self._removal.lessons += int(
+                np.count_nonzero(self._undo.strikes(lessons) & ~lessons.rows["retracts"])
+            )
         if not self._is_preview:
-            self._task.trainer.undo(self._undo)
             self._sources.undo(self._undo)
         return self._removal
 
     def in_partition(self, partition: Partition) -> None:
         join = partition.join
-        for events in join.store.scan():
+        for events in paced(join.store.scan(), self._pause):
             if change := self._take_back(partition.number, events, has_ended=False):
                 join.update(change)
-        for labels in join.store.scan_labels():
+        for labels in paced(join.store.scan_labels(), self._pause):
             strays = list(itertools.compress(labels, covered(labels, self._undo)))
             self._count(np.array([label.value == 1 for label in strays], bool))
             if not self._is_preview:

@@ -1,14 +1,11 @@
 """The classes that the lessons have shown: their names, how common they are, and what is at stake."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.features import Floats, Indices, Mask
 from streamcost.methods.sampling import ImportanceScale
 from streamcost.model.classes.targets import Targets, padded
-from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved
 
@@ -46,9 +43,6 @@ class Census(Saved):
 
     def __len__(self) -> int:
         return len(self.keys)
-
-    def frozen(self) -> Self:
-        return frozen_copy(self, scale=frozen_copy(self.scale, means=[*self.scale.means]))
 
     def columns_of(self, keys: ClassKeys) -> Indices:
         """The column of each class, or -1 if it has none."""

@@ -1,4 +1,4 @@
-"""The frozen model for many classes: all that scoring reads. It is immutable."""
+"""The frozen model for many classes: all that scoring reads."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def inputs_of(features: Features, columns: Columns, words: TokenVoter) -> Inputs
 
 @dataclass(frozen=True)
 class FrozenClassModel:
-    """A `ClassModel` as it stood at one version. Later learning does not change it."""
+    """A `ClassModel` as it stood at one version. It holds until that learns more."""
 
     census: Census
     columns: Columns

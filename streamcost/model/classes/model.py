@@ -18,9 +18,9 @@ from streamcost.model.classes.points import WINDOW, PointVoter
 from streamcost.model.classes.targets import Targets, padded
 from streamcost.model.classes.tokens import TokenVoter
 from streamcost.model.columns import Columns, widened
-from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Saved, Snapshot
+from streamcost.model.status import ModelStatus
 from streamcost.model.vector_fields import VectorFinder, VectorKey, vectors_in
 
 MATURE_STEP = 64
@@ -78,15 +78,18 @@ class ClassModel(Saved):
         if self._frozen is None:
             classes = len(self.census)
             self._frozen = FrozenClassModel(
-                census=self.census.frozen(),
-                columns=frozen_copy(self.columns),
-                words=self.words.frozen(),
-                fields=self.fields.frozen(),
+                census=self.census,
+                columns=self.columns,
+                words=self.words,
+                fields=self.fields,
                 numbers=self.numbers.frozen(classes),
                 vectors={key: each for key, voter in self.vectors.items() if (each := voter.frozen(classes))},
-                blend=frozen_copy(self.blend),
+                blend=self.blend,
             )
         return self._frozen
+
+    def status(self) -> ModelStatus:
+        return ModelStatus([self.version, 0], self.drifts)
 
     def learn(self, lessons: Lessons) -> None:
         start = 0

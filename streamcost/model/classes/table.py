@@ -80,7 +80,7 @@ class TokenTable(Saved):
     """A mass and a weight for each pair of a token and a class that have met.
 
     The table is the sum of a large part that is `settled` and a small `recent` one, as in a log-structured
-    merge tree. A step of learning replaces only the small part, so a shallow copy is a frozen table.
+    merge tree. A step of learning replaces only the small part.
     """
 
     def __init__(self) -> None:

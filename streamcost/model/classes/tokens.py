@@ -1,7 +1,6 @@
 """The three votes on sparse tokens: naive Bayes at two smoothings, and a softmax regression."""
 
 from collections.abc import Callable, Iterator
-from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,7 +9,6 @@ from scipy.special import softmax
 from streamcost.events.features import Bag, Floats, Indices, Keys, Mask
 from streamcost.model.classes.table import Cells, Floats32, TokenTable
 from streamcost.model.classes.targets import Targets, padded
-from streamcost.model.freezing import TableCopier, frozen_copy
 from streamcost.model.saved import Saved
 
 SMOOTHINGS = (0.03, 0.5)
@@ -41,10 +39,6 @@ class TokenVoter(Saved):
         self.table = TokenTable()
         self.counts = np.zeros(slots, np.float32)
         self.lessons, self.totals = 0.0, np.empty(0)
-        self._copier = TableCopier()
-
-    def frozen(self) -> Self:
-        return frozen_copy(self, table=frozen_copy(self.table), counts=self._copier.copy_of(self.counts))
 
     def tf_idf(self, tokens: Bag) -> Bag:
         """The tokens with their values raised by their rarity."""
@@ -76,7 +70,6 @@ class TokenVoter(Saved):
         distinct, matrix = _compact(tokens)
         slots = self._slots(distinct)
         np.add.at(self.counts, slots, np.bincount(matrix.indices).astype(np.float32))
-        self._copier.note_change(slots)
         self.lessons += len(tokens)
         self.totals = self.totals + tokens.sums(tokens.values) @ targets.one_hot
 
@@ -98,12 +91,10 @@ class TokenVoter(Saved):
         self.table.scale(kept)
         self.totals, self.lessons = self.totals * kept, self.lessons * overall
         self.counts *= overall
-        self._copier.note_change()
 
     def erase(self, is_named: Callable[[Keys], Mask]) -> None:
         slots = self._slots(self.table.erase(is_named))
         self.counts[slots] = 0
-        self._copier.note_change(slots)
 
     def _coefficients(self, tokens: Keys) -> Iterator[Floats32]:
         """For each vote, a table of tokens by classes. Naive Bayes compares a mass with that of chance."""

@@ -29,7 +29,7 @@ class VoterContext(NamedTuple):
 
 
 class FrozenVoter(NamedTuple):
-    """A voter as it stood at one moment. Later learning does not change it."""
+    """A voter as it stood at one moment. It holds until the voter learns more."""
 
     vote: Callable[[View], Floats]
     """Gives the log-odds that each event's label is 1."""
@@ -54,7 +54,7 @@ class Voter(Saved, abc.ABC):
 
     @abc.abstractmethod
     def frozen(self) -> FrozenVoter | None:
-        """A read-only copy for scoring; None until the voter has learned enough to vote."""
+        """The voter as scoring reads it; None until the voter has learned enough to vote."""
 
     @abc.abstractmethod
     def on_drift(self) -> None:

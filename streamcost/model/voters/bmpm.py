@@ -11,6 +11,7 @@ from streamcost.methods.moments import Moments, shrunk
 from streamcost.model.lessons import Lessons
 from streamcost.model.regression import dot
 from streamcost.model.saved import Snapshot
+from streamcost.model.status import BmpmStatus
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 
@@ -80,18 +81,24 @@ class BmpmVoter(Voter):
                 self.lessons[label] += count
         new = self._balance.lessons - self.solved_at
         min_interval = rows.shape[1] // _COLUMNS_PER_LESSON
-        interval = np.clip(GROWTH * self.lessons, min_interval, _MAX_INTERVAL) * (self.solves > 0)
+        interval = np.minimum(np.maximum(GROWTH * self.lessons, min_interval), _MAX_INTERVAL) * (
+            self.solves > 0
+        )
         if self._balance.age and rows.size and (new >= interval).any():
             started = self._timer()
             self.solve()
             self.solve_seconds = self._timer() - started
 
     def frozen(self) -> FrozenVoter | None:
-        """A read-only copy. Its threshold is the vote on the hyperplane, above which the paper flags."""
+        """The hyperplane. Its threshold is the vote on the hyperplane, above which the paper flags."""
         if not len(self.a):
             return None
         line = _Projection(self.a, self.slope, self.midpoint, self._balance.log_odds, self._word_columns)
         return FrozenVoter(line.vote, self.slope * (self.b - self.midpoint) + line.prior_log_odds)
+
+    def status(self) -> BmpmStatus:
+        frontier = self.frontier.tolist()
+        return BmpmStatus(self.alpha, self.beta, self.solves, self.failures, self.solve_seconds, frontier)
 
     def on_drift(self) -> None:
         for label in (0, 1):
@@ -191,6 +198,6 @@ def _rows(view: View, word_columns: int) -> Floats:
     if not word_columns:
         return view.axes
     words, width = view.words, word_columns
-    signed = np.where(words.keys & width, words.values, -words.values)
-    hashed = np.bincount(words.rows * width + (words.keys & (width - 1)), signed, len(view) * width)
-    return np.hstack([hashed.reshape(-1, width), view.axes])
+    cells = words.spread(np.arange(len(view)) * 2 * width) + (words.keys & (2 * width - 1))
+    by_sign = np.bincount(cells, words.values, len(view) * 2 * width).reshape(-1, 2, width)
+    return np.concatenate([by_sign[:, 1] - by_sign[:, 0], view.axes], axis=1)

@@ -9,6 +9,7 @@ from streamcost.events.features import Bag, Floats
 from streamcost.methods.ensemble import Example, RollingEnsemble
 from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
+from streamcost.model.status import CostingStatus
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 from streamcost.model.voters.members import TOKEN_SLOTS, MemberVote, check_learner, new_member
@@ -56,6 +57,9 @@ class CostingVoter(Voter):
         members = [(share, member.frozen()) for share, member in shares if share]
         return FrozenVoter(functools.partial(_vote, members)) if members else None
 
+    def status(self) -> CostingStatus:
+        return CostingStatus(self.offered, self.accepted, [sum(m.accepted) for m in self.ensemble.members])
+
     def on_drift(self) -> None:
         for _ in range(max(1, len(self.ensemble.members) - 1)):
             self.ensemble.replace_oldest()
@@ -85,9 +89,12 @@ def _vote(members: list[tuple[float, MemberVote]], view: View) -> Floats:
 
 def _inputs(view: View) -> tuple[Floats, Bag, Callable[[int], Example]]:
     """The members' inputs: dense columns, tokens, and a function that gives one row as a River dict."""
-    dense = np.column_stack([np.full(len(view), BIAS), view.log_cost_ratio, view.dense])
+    dense = np.empty((len(view), 2 + view.dense.shape[1]))
+    dense[:, 0], dense[:, 1], dense[:, 2:] = BIAS, view.log_cost_ratio, view.dense
     tokens = view.tokens.where(abs(view.tokens.values) > SMALLEST_TOKEN)
-    tokens = Bag(tokens.offsets, tokens.keys % TOKEN_SLOTS, tokens.values * TOKEN_GAIN)
+    tokens = Bag(
+        tokens.offsets, (tokens.keys & (TOKEN_SLOTS - 1)).astype(np.intp), tokens.values * TOKEN_GAIN
+    )
     columns = range(TOKEN_SLOTS, TOKEN_SLOTS + dense.shape[1])
 
     def example(row: int) -> Example:

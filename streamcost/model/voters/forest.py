@@ -18,6 +18,7 @@ MAX_LEAVES = 12
 Part of the state format.
 """
 _EVENTS_AT_ONCE = 256
+_LOWEST, _HIGHEST = np.float32(-np.inf), np.float32(np.inf)
 _GRAIN = 2.0**-40
 """Leaf values are multiples of this, so that their sum is exact, in whatever order it is taken."""
 _DEFAULT_LEFT, _KNOWS_MISSING = 2, 8
@@ -41,16 +42,20 @@ class Forest:
         """Read the first `count` trees, or all."""
         trees = [_read_tree(text) for text in model.split("\nTree=")[1:][:count]]
         splits = np.array([splits for splits, _ in trees], np.float64).T[..., None]
-        self._columns = splits[0, ..., 0].astype(np.intp, order="C")
-        self._thresholds = _rounded_down(splits[1])
-        self._missing_goes_right = splits[2].astype(bool, order="C")
+        self._used, columns = np.unique(splits[0].astype(np.intp), return_inverse=True)
+        # Each column is read twice, with its missing values at either end. Many splits make the same test.
+        tests = np.stack([columns + len(self._used) * splits[2], _rounded_down(splits[1])]).reshape(2, -1)
+        distinct, tests = np.unique(tests, axis=1, return_inverse=True)
+        self._tests = tests.reshape(splits.shape[1:3])
+        self._columns, self._thresholds = distinct[0].astype(np.intp), distinct[1, :, None].astype(np.float32)
         self._left_leaves = splits[3].astype(np.uint16, order="C")
         self._values = np.round(np.array([values for _, values in trees]) / _GRAIN) * _GRAIN
-        self._first_leaves = np.arange(len(trees))[:, None] * MAX_LEAVES
+        self._first_leaves = np.arange(len(trees), dtype=np.uint16)[:, None] * np.uint16(MAX_LEAVES)
 
     def scores(self, table: NDArray[np.float32]) -> Floats:
         """The sum of the trees for each row."""
-        return np.concatenate([values.sum(axis=0) for values in self._chunks(table)])
+        sums = [np.add.reduce(values) for values in self._chunks(table)]
+        return np.asarray(sums[0] if len(sums) == 1 else np.concatenate(sums))
 
     def staged_scores(self, table: NDArray[np.float32]) -> Floats:
         """The running sum over the trees, indexed by the count of trees from 1, and then by row."""
@@ -62,11 +67,12 @@ class Forest:
             yield self._leaf_values(table[start : start + _EVENTS_AT_ONCE])
 
     def _leaf_values(self, table: NDArray[np.float32]) -> Floats:
-        tested = table.T.take(self._columns, axis=0)  # By split, then tree, then event.
-        right = tested > self._thresholds
-        if np.isnan(table).any():
-            right |= np.isnan(tested) & self._missing_goes_right
-        ruled_out = np.bitwise_or.reduce(right * self._left_leaves)
+        columns = table.T[self._used]
+        both = np.concatenate([np.fmax(columns, _LOWEST), np.fmin(columns, _HIGHEST)])
+        goes_right = np.negative(both.take(self._columns, axis=0) > self._thresholds, dtype=np.uint16)
+        by_split = goes_right.take(self._tests, axis=0)  # By split, then tree, then event.
+        by_split &= self._left_leaves
+        ruled_out = np.bitwise_or.reduce(by_split)
         leftmost_open = np.bitwise_count(ruled_out & ~(ruled_out + 1))  # The count of trailing ones.
         return np.asarray(self._values.take(leftmost_open + self._first_leaves))
 

@@ -5,9 +5,8 @@ from functools import partial
 import numpy as np
 
 from streamcost.events.features import Floats
-from streamcost.model.freezing import frozen_copy
 from streamcost.model.lessons import Lessons
-from streamcost.model.regression import DenseRegression, SparseRegression, logistic
+from streamcost.model.regression import DenseRegression, Logistic, SparseRegression
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
 
@@ -40,7 +39,7 @@ class LinearVoter(Voter):
 
     def learn(self, view: View, lessons: Lessons) -> None:
         weights, offset = self._balance.levelled(lessons)
-        likelihood = logistic(lessons.labels, weights)
+        likelihood = Logistic(lessons.labels, weights)
 
         self.dense.grow(view.dense.shape[1])
         offsets = offset + self.sparse.scores(view.tokens)
@@ -52,7 +51,7 @@ class LinearVoter(Voter):
     def frozen(self) -> FrozenVoter | None:
         if not self._balance.age:
             return None
-        return FrozenVoter(partial(_vote, frozen_copy(self.dense), self.sparse.frozen()))
+        return FrozenVoter(partial(_vote, self.dense.frozen(), self.sparse.frozen()))
 
     def on_drift(self) -> None:
         self.dense.add_noise(DRIFT_NOISE, INTERCEPT_DRIFT_NOISE)

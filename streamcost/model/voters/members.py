@@ -2,7 +2,6 @@
 
 import array
 import collections
-import copy
 import importlib
 import inspect
 import math
@@ -19,7 +18,7 @@ from streamcost.errors import ConfigError
 from streamcost.events.features import Bag, Floats, Mask
 from streamcost.methods.ensemble import Example, Member
 from streamcost.model.columns import DENSE_COLUMNS
-from streamcost.model.freezing import TableCopier, frozen_copy
+from streamcost.model.freezing import frozen_copy
 from streamcost.model.regression import dot, sigmoid
 from streamcost.model.saved import Snapshot
 
@@ -71,14 +70,12 @@ class LinearMember(Member):
         parameters = {"intercept_lr": 0.0} | parameters
         self._model = linear_model.LogisticRegression(self._optimizer, **parameters)
         self._mirror = np.zeros(TOKEN_SLOTS + _EXTRA_COLUMNS + DENSE_COLUMNS)
-        self._copier = TableCopier()
         super().__init__(self._model, serial)
 
     def learn(self, examples: Sequence[Example], labels: Sequence[bool], weights: Sequence[float]) -> None:
         super().learn(examples, labels, weights)
         touched = list(set().union(*examples))
         self._mirror[touched] = self._model._weights.to_numpy(touched)
-        self._copier.note_change(np.array(touched, np.int64))
 
     def keep_rates(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
         """The probability of keeping each example: lower for those that it already classifies well.
@@ -92,7 +89,7 @@ class LinearMember(Member):
         return np.where(tokens.sizes, 1.0, (errors / SUBSAMPLE_BELOW_ERROR).clip(MIN_KEEP_RATE, 1.0))
 
     def frozen(self) -> MemberVote:
-        return partial(_linear_scores, self._copier.copy_of(self._mirror), self._model.intercept)
+        return partial(_linear_scores, self._mirror, self._model.intercept)
 
     def snapshot(self) -> Snapshot:
         sums = self._optimizer.g2
@@ -147,7 +144,7 @@ class ReplayedMember(Member):
         return np.ones(len(labels))
 
     def frozen(self) -> MemberVote:
-        return frozen_copy(self, learner=copy.deepcopy(self.learner))._log_odds
+        return frozen_copy(self, _inputs=None)._log_odds
 
     def _log_odds(self, dense: Floats, tokens: Bag, example: Callable[[int], Example]) -> Floats:
         probabilities = np.array([self.probability(self._adapted(example(row))) for row in range(len(dense))])
@@ -169,7 +166,7 @@ class ReplayedMember(Member):
 
 def _linear_scores(weights: Floats, intercept: float, dense: Floats, tokens: Bag, _: object = None) -> Floats:
     scores = dot(dense, weights[TOKEN_SLOTS : TOKEN_SLOTS + dense.shape[1]]) + intercept
-    return scores + tokens.sums(weights[tokens.keys] * tokens.values) if len(tokens.keys) else scores
+    return scores + tokens.sums(weights.take(tokens.keys) * tokens.values) if len(tokens.keys) else scores
 
 
 def new_member(settings: CostingSettings, seed: int, serial: int) -> LinearMember | ReplayedMember:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.features import Floats
-from streamcost.model.regression import DenseRegression, logistic
+from streamcost.model.regression import DenseRegression, Logistic
 from streamcost.model.voters.window import Rows
 
 _LEVELS = 32
@@ -67,7 +67,7 @@ def neighbours_worth_having(classes: list[Rows], unseen_log_odds: list[Floats]) 
     # The classes weigh as they do in a fit of the trees, and no lesson counts as more than one observation.
     weights = [some[:, 0] / some[:, 0].sum() * len(rows) for some, rows in zip(tested, classes, strict=True)]
     labels, scale = np.repeat([False, True], list(map(len, tested))), max(each.mean() for each in weights)
-    likelihood = logistic(labels, np.concatenate(weights) / scale)
+    likelihood = Logistic(labels, np.concatenate(weights) / scale)
 
     def fitted(*columns: Floats) -> tuple[float, Floats]:
         regression, inputs = DenseRegression(_PRIOR_VARIANCE, _PRIOR_VARIANCE), np.column_stack(columns)

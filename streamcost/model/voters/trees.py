@@ -35,13 +35,13 @@ PARAMETERS: dict[str, Any] = {
     "learning_rate": 0.2,
     "lambda_l2": 5.0,
     "min_data_in_leaf": 10,
-    "feature_fraction": 0.5,
     "bin_construct_sample_cnt": 3_000,
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
 }
+
 GROWTH = 0.3
 """A refit starts once the scarcer class has grown by this share, or the other by twice that."""
 
@@ -51,6 +51,8 @@ _MIN_COMMON_INTERVAL = 200
 """The fewest new lessons of the commoner class that start a refit."""
 _MIN_BINS, _MAX_BINS = 48, 255
 _LESSONS_PER_BIN = 5
+_COLUMN_SHARE, _MOST_COLUMNS, _MOST_BINS_IN_ALL = 0.5, 48, 8_192
+"""A tree sees this share of the columns. A wide table's are much alike, so fewer and coarser ones do."""
 _MIN_LESSONS = 5
 """A fit needs this many lessons of each class."""
 _ROWS_FITTED_PER_LESSON = 20
@@ -96,7 +98,11 @@ class TreeVoter(Voter):
             self._start_refit()
 
     def frozen(self) -> FrozenVoter | None:
-        return FrozenVoter(partial(_vote, self._forests, self.models)) if self.models else None
+        return (
+            FrozenVoter(partial(_vote, self._forests, [m | {"trees": None} for m in self.models]))
+            if self.models
+            else None
+        )
 
     def on_drift(self) -> None:
         """Down-weight the older lessons, and refit as often as at the start of a stream."""
@@ -187,8 +193,9 @@ def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
     table, labels = np.concatenate(classes)[:, 1:], np.repeat([0, 1], list(map(len, classes)))
     # The scarcer class limits how complex a model can be without overfitting.
     size = min(map(len, classes))
-    bins = min(max(size // _LESSONS_PER_BIN, _MIN_BINS), _MAX_BINS)
+    bins = min(max(min(size // _LESSONS_PER_BIN, _MOST_BINS_IN_ALL // table.shape[1]), _MIN_BINS), _MAX_BINS)
     parameters = PARAMETERS | {"seed": job["seed"], "max_bin": bins}
+    parameters["feature_fraction"] = min(_COLUMN_SHARE, _MOST_COLUMNS / table.shape[1])
     data = lightgbm.Dataset(table, labels, weight=np.concatenate(weights), params=parameters)
     voting, neighbours = _judge_last_fit(job)
     rounds = min(int(SPARE_TREES * voting), MOST_TREES)
