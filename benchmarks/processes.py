@@ -20,9 +20,14 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def usage(*command: object) -> Usage:
+def importing(checkout: Path | None) -> dict[str, str]:
+    """The environment in which `streamcost` runs the code of another checkout, if one is given."""
+    return {"PYTHONPATH": str(checkout.resolve()), "PYTHONSAFEPATH": "1"} if checkout else {}
+
+
+def usage(*command: object, checkout: Path | None = None) -> Usage:
     """Of a process of its own, start-up and all threads included. Linux only."""
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"} | importing(checkout)
     started = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     # The kernel's own peak would include the size of this process, from which the child was forked.

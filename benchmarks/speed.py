@@ -1,6 +1,8 @@
 """streamcost beside plain loops, in CPU time with start-up; and how it grows with events and features.
 
-python -m benchmarks.speed FOLDER [--only replay history kafka latency growth] [--turns N]
+python -m benchmarks.speed FOLDER [--only replay raw history kafka latency growth] [--turns N] [--earlier DIR]
+
+`raw` compares with the checkout of an earlier release in DIR.
 """
 
 import argparse
@@ -9,6 +11,8 @@ import gc
 import statistics
 import sys
 import tempfile
+import tomllib
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -24,7 +28,7 @@ from tests.support.payments import COSTS, write_lines
 LOOPS = Path(__file__).with_name("loops.py")
 RIVALS = {"cards": ("logistic", "vowpal", "forest"), "reuters-acq": ("text",)}
 HISTORY = {"keys": ["customer", "terminal"], "values": ["amount"]}
-LATENCY_SECONDS = 60
+WARM_UP_SECONDS, LATENCY_SECONDS = 5, 60
 
 
 def in_turns(measure, names, turns):
@@ -57,6 +61,25 @@ def replay(folder, scratch, turns):
         seconds, _, megabytes = used["ours"]
         for name in rivals:
             compare(f"replay of {stream}", f"{name} loop", seconds, used[name][0], megabytes)
+
+
+def raw(folder, scratch, turns, earlier):
+    """The shop's config goes without the keys that 0.1.0 lacks, so that both have the same history."""
+    shop = tomllib.loads((folder / "shop/shop.toml").read_text())
+    del shop["event"]["blocked"], shop["history"]["places"]
+    for source in shop["labels"]["sources"]:
+        del source["kind"]
+    labels = [f"--labels={folder}/shop/{name}.csv" for name in ("chargebacks", "reviews")]
+    inputs = {
+        "shop": (write_config(scratch, **shop), folder / "shop/payments.parquet", *labels),
+        "otc": (folder / "otc.toml", folder / "otc.parquet"),
+    }
+    for stream, arguments in inputs.items():
+        command = (STREAMCOST, "replay", *arguments, "--predictions", scratch / "out.jsonl")
+        used = in_turns(
+            lambda checkout, command=command: usage(*command, checkout=checkout), (None, earlier), turns
+        )
+        compare(f"replay of {stream}", "the earlier release", used[None][0], used[earlier][0], used[None][2])
 
 
 def labelled_payments(folder, count):
@@ -92,23 +115,24 @@ def kafka(folder, scratch, turns):
 
 
 def latency(folder, scratch, turns):
-    events = labelled_payments(folder, LATENCY_SECONDS * through_kafka.EVENTS_PER_SECOND)
+    events = labelled_payments(folder, (WARM_UP_SECONDS + LATENCY_SECONDS) * through_kafka.EVENTS_PER_SECOND)
     # They happen as they are sent, so Kafka's timestamp is their time.
     events = [{name: value for name, value in event.items() if name != "time"} for event in events]
     gc.freeze()  # A collection in this process would count as latency.
+    count = LATENCY_SECONDS * through_kafka.EVENTS_PER_SECOND
+
+    def measure(name):
+        times = through_kafka.latencies(broker, name, events, history=HISTORY)
+        return [*np.percentile(times[:count], [50, 99, 100]), *np.percentile(times[-count:], [50, 99, 100])]
+
     with apache_kafka() as broker:
-        times = in_turns(
-            lambda name: np.percentile(
-                through_kafka.latencies(broker, name, events, history=HISTORY), [50, 99, 100]
-            ),
-            through_kafka.CONTENDERS,
-            turns,
-        )
-    shown = {name: " / ".join(f"{ms:.0f}" for ms in own) + " ms" for name, own in times.items()}
+        times = in_turns(measure, through_kafka.CONTENDERS, turns)
     for client in through_kafka.CLIENTS:
-        more = f"{times[client][1] - times[f'bare {client}'][1]:+.0f} ms at 99%"
-        work = f"latency with {client}: median / 99% / most"
-        row(work, shown[client], "its bare loop", shown[f"bare {client}"], more)
+        for start, span in (("from an empty state", slice(3)), (f"from {WARM_UP_SECONDS} s on", slice(3, 6))):
+            ours, bare = times[client][span], times[f"bare {client}"][span]
+            shown = (" / ".join(f"{ms:.0f}" for ms in own) + " ms" for own in (ours, bare))
+            work = f"latency with {client}, {start}: median / 99% / most"
+            row(work, next(shown), "its bare loop", next(shown), f"{ours[1] - bare[1]:+.0f} ms at 99%")
 
 
 def growth(folder, scratch, turns):
@@ -125,12 +149,16 @@ def growth(folder, scratch, turns):
 
 
 def main():
-    parts = {part.__name__: part for part in (replay, history, kafka, latency, growth)}
+    parts = {part.__name__: part for part in (replay, raw, history, kafka, latency, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--turns", type=int, default=3, help="of each contender; the median counts")
+    parser.add_argument("--earlier", type=Path, metavar="DIR")
     arguments = parser.parse_args()
+    if "raw" in arguments.only and not arguments.earlier:
+        parser.error("raw needs --earlier")
+    parts["raw"] = partial(raw, earlier=arguments.earlier)
     row("Work", "streamcost", "Against", "Its figure", "Result")
     row(*["---"] * 5)
     seconds = statistics.median(usage(STREAMCOST, "--help").wall for _ in range(9))

@@ -1,6 +1,7 @@
 """`streamcost run` on the card payments through Apache Kafka, beside a loop that only moves them.
 
-Rates are in CPU time, start-up included. Latency runs from a producer's send to a consumer's receipt.
+Rates are in CPU time, start-up and trainer included. Latency runs from a producer's send to a
+consumer's receipt.
 """
 
 import json
@@ -81,9 +82,13 @@ def running(contender, kafka, **settings):
 
 
 def peak_megabytes(process):
-    """Not from rusage, which would count this process's memory at the fork."""
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    """Its own and its trainer's, with what they share counted twice.
+
+    Not from rusage, which would count this process's memory at the fork.
+    """
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in (process.pid, *children))
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
 
 def cpu_seconds_at_exit(process):

@@ -39,7 +39,7 @@ def savings(config, events, predictions):
 
 
 def run_group(broker, settings, events, size):
-    """The predictions, each worker's CPU seconds per event of its own, and the log of lessons."""
+    """The predictions, each worker's CPU seconds per event of its own, trainer included, and the log."""
     kafka = broker.kafka_section(PARTITIONS, client="confluent", lessons=broker.topic("lessons"))
     kafka["options"]["session_timeout_ms"] = 8_000  # The mock cluster's rebalances take about as long.
     with ExitStack() as stack:
@@ -116,11 +116,15 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         alone = replayed(write_config(Path(folder), **settings), arguments.stream)
     print(f"| replay | {savings(config, judged, alone):.3f} | |", flush=True)
+    means = {}
     for size in (1, 2, 4):
         with faulty_broker() as broker:
             predictions, costs, log = run_group(broker, settings, events, size)
         each = ", ".join(f"{1e6 * cost:.0f}" for cost in costs)
         print(f"| {size} | {savings(config, judged, predictions):.3f} | {each} µs |", flush=True)
+        means[size] = np.mean(costs)
+    added = (means[4] - means[1]) / 3
+    print(f"\nEach further worker adds {1e6 * added:.0f} µs an event: a ceiling of {1 / added:,.0f} a second")
     with threadpool_limits(1):
         report_shared_cost(config, log, events)
         report_newcomers(config, events)
