@@ -21,6 +21,7 @@ _SIDE = r"(?:D[Rr]|dr|D[Bb]|C[Rr]|cr|(?i:debit|credit))\.?"
 _CREDITS = ("C", "c", "H")
 _LETTERS_OF_A_NUMBER = re.compile(rf"{CURRENCY}|{_SIDE} ")
 """The letters with which a number can begin."""
+_DOTTED = re.compile(r"[0-9]++(?:\.[0-9]++){2,}")
 _WRITTEN = re.compile(
     rf"""(?: (?P<first_side>{_SIDE}) \ + (?=.*[.,][0-9]{{2}}) )?           # "CR 1042" is a reference
          (?P<sign>[-+(])?\ ? (?P<before>{CURRENCY})?\ * (?P<inner_sign>[-+(])?\ ?
@@ -79,6 +80,8 @@ def read_written(text: str, decimal: str | None) -> tuple[float, bool] | None:
     [(1234.0, True), (0.125, True), (36.0, False), None, None]
     """
     if text[:1].isalpha() and not _LETTERS_OF_A_NUMBER.match(text):  # The quick way out, for most categories.
+        return None
+    if decimal is None and _DOTTED.fullmatch(text):  # And for addresses, which are many.
         return None
     if (number := parse_number(text)) is None:
         return None

@@ -13,9 +13,9 @@ from streamcost.engine.decide.answers import Answer, value_hashes
 from streamcost.engine.undo.amendments import Erasure, Removal, digests_of, event_hashes
 from streamcost.engine.undo.sweep import Pause, Sweep
 from streamcost.events.entities import key_hash
-from streamcost.events.extract import category_key
 from streamcost.events.features import key_of, mixed
-from streamcost.events.parts import packed_parts
+from streamcost.events.parts import part_values
+from streamcost.events.readings import category_key
 from streamcost.events.scalars import spelled_id, spelled_out
 from streamcost.history.plan import Plan
 from streamcost.history.recent import Operand
@@ -40,7 +40,7 @@ def erasure_of(subjects: Iterable[tuple[str, str]], config: Config) -> Erasure:
         marks = Operand(canonical(field), is_marked=True).read([value])
         hashes += marks[~np.isnan(marks)].view(np.uint64).tolist()
         hashes += [field_key << 32 | category, int(mixed([field_key], category)[0])]
-        parts = np.frombuffer(packed_parts(spelled_out(value), hint_of(field)), np.uint32)
+        parts = np.array(part_values(spelled_out(value), hint_of(field)), np.uint32)
         hashes += [PART_OF_A_VALUE | part for part in mixed(field_key, parts).tolist()]
         hashes += value_hashes([(field, value)]).tolist()
     return Erasure(digests=_digests(hashes), numbers=_digests(numbers))

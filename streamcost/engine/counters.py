@@ -54,6 +54,7 @@ class Counters(Saved):
     def count_arrivals(self, records: int, arrivals: Arrivals) -> None:
         self.records += records
         self._add(arrivals.tally)
+        self.count_dead_letters(arrivals.dead_letters)
 
     def count_events(self, scored: Scored, ledger: Ledger) -> None:
         _count_by_name(self.actions, scored["action"] * is_flagged(scored), ledger.actions.names)
@@ -70,6 +71,7 @@ class Counters(Saved):
 
     def count_settled(self, settlement: Settlement) -> None:
         self._add(settlement.tally)
+        self.count_dead_letters(settlement.dead_letters)
         if settlement.label_age is not None:
             self.label_age = settlement.label_age
 

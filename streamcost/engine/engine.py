@@ -30,6 +30,7 @@ from streamcost.engine.outputs import (
     ReportsTimed,
     StraysElsewhere,
 )
+from streamcost.engine.pace import SPEEDUP_OF_A_WORKER, Pace
 from streamcost.engine.partition import CAUGHT_UP, WHOLE_STREAM, LabelProgress, Partition, latest_time
 from streamcost.engine.steps import Ending, Steps, step_times
 from streamcost.engine.tasks import TaskContext, task_for
@@ -229,14 +230,23 @@ class Engine(Saved):
         self.kept.expire(retained)
         require_times(self.config, self.counters.events, self.now, is_final=False)
         outputs.observations.append(self.progress())
-        self.steps.begin_next(task.pace)
+        self.steps.begin_next(self._pace)
+
+    def _pace(self, records: int) -> Pace:
+        if self.route.is_shared and not self.config.labels.has_silent_negatives:
+            records *= SPEEDUP_OF_A_WORKER
+        pace = self.task.pace(records)
+        is_behind = any(each.join.cohorts.are_behind for each in self.assignment.partitions.values())
+        return pace.attentive() if is_behind else pace
 
     def _hand_over_lessons(self, ending: Ending) -> None:
         training, records = self.task.training, self.counters.records
         if ending == "slow" or self.config.event.text:  # No lag outlasts such a step.
             training.hurry(records)
-        lag = self.steps.close(self.task.pace, ending)
+        lag = self.steps.close(self._pace, ending)
         if lessons := self.route.take_due():
+            if ending == "full":
+                lag = max(lag, self.task.least_lag(lessons))
             training.teach(lessons, records, lag)
         training.catch_up(records)
 
@@ -370,6 +380,5 @@ class Engine(Saved):
         outputs.observations.append(EventsScored(scored.events, scored.importances, rows["probability"]))
 
     def _finished(self, outputs: Outputs) -> Outputs:
-        self.counters.count_dead_letters(outputs.dead_letters)
         self._observer.observe(outputs)
         return outputs

@@ -39,12 +39,14 @@ Ending = Literal["full", "slow", "surprised"]
 class Steps(Saved):
     """Cuts the records of all partitions into steps."""
 
-    SAVED = ("start", "end", "events_before", "events_left", "surprises")
+    SAVED = ("start", "end", "thin_until", "events_before", "events_left", "surprises")
 
     def __init__(self, counters: Counters, *, has_text: bool) -> None:
         self._counters, self._has_text = counters, has_text
         self.start, self.end = 0, 2 if has_text else 1
         """The sequence numbers at which the open step began, and at which it is full."""
+        self.thin_until = 0
+        """The sequence number up to which the open step may span a day."""
         self.events_before, self.events_left = 0, 1
         """In a stream of texts: the events before the open step, and how many more it takes."""
         self.surprises = 0
@@ -71,7 +73,7 @@ class Steps(Saved):
         if self._has_text and (last := self._end_of_events(batch, slice(start, end))) is not None:
             end = full = start + last
         first = start + (records == self.start)  # No step is empty.
-        thin = max(0, self._thin_until - (records + first - start))
+        thin = max(0, self.thin_until - (records + first - start))
         in_time = first + timer.fitting(times[first:end], thin)
         if watched and self._is_young:
             row = first_surprise(batch.take(slice(start, in_time)), join, watched)
@@ -87,7 +89,7 @@ class Steps(Saved):
         """Close the open step, and return the lag of its lessons."""
         records = self._counters.records
         self.surprises += ending == "surprised"
-        if ending == "slow" and records <= self._thin_until:
+        if ending == "slow" and records <= self.thin_until:
             return 0  # Even a short one would last for hours.
         if self._has_text:  # Its lag is 0 or the whole next step, however many records that has.
             return 0 if self._is_young else 2 * LONGEST_STEP
@@ -95,7 +97,8 @@ class Steps(Saved):
 
     def begin_next(self, pace_after: Callable[[int], Pace]) -> None:
         self.start = self._counters.records
-        self.end = self.start + pace_after(self.start).length
+        pace = pace_after(self.start)
+        self.end, self.thin_until = self.start + pace.length, self.start + pace.thin
         if self._has_text:
             self.events_before = self._counters.events
             self.events_left = pace_after(self.events_before).length
@@ -104,11 +107,6 @@ class Steps(Saved):
     @property
     def _is_young(self) -> bool:
         return self.events_before < _EVENTS_WATCHED and self.surprises < _SURPRISES_WATCHED
-
-    @property
-    def _thin_until(self) -> int:
-        """The count of records at which the open step is a quarter full. Until then it may span a day."""
-        return self.start + (self.end - self.start) // 4
 
     def _end_of_events(self, batch: Batch, rows: slice) -> int | None:
         """How many rows fit if the step ends in them: after its last event's label, or before one more."""

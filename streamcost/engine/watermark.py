@@ -119,13 +119,14 @@ class Watermark(Saved):
         return self.now
 
     def _extend_trail(self, times: Floats, counts: Indices) -> None:
-        if not self.trail or max(times.max(), *self.recent) <= self.trail[-1][0] + STRIDE:
+        if not self.trail or times.max() <= self.trail[-1][0] + STRIDE:
             return
         all_times, all_counts = self.recent + times.tolist(), self.recent_counts + counts.tolist()
-        for end in range(1 - len(times), 1):
-            agreed = statistics.median_low(all_times[end - SAMPLE : end or None])
-            if agreed > self.trail[-1][0] + STRIDE:
+        due = self.trail[-1][0] + STRIDE
+        for end, time in enumerate(times.tolist(), 1 - len(times)):
+            if time > due and (agreed := statistics.median_low(all_times[end - SAMPLE : end or None])) > due:
                 self.trail.append([agreed, min(all_counts[end - SAMPLE // 2 : end or None])])
+                due = agreed + STRIDE
 
     def _longest_move(self, records: int) -> float:
         usual = max(_ORDINARY_MOVE, _GAP_MARGIN * max(self.widest_move, self.usual_gap))

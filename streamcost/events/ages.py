@@ -42,5 +42,5 @@ class Ages(NamedTuple):
             return math.nan
         return math.nan if seconds is None else (self.times.item(row) - seconds) / _DAY
 
-    def of(self, dates: Sequence[object]) -> Floats:
-        return np.array([self.at(row, date) for row, date in enumerate(dates)], float)
+    def of(self, dates: Sequence[object], first_row: int) -> Floats:
+        return np.array([self.at(row, date) for row, date in enumerate(dates, first_row)], float)

@@ -54,7 +54,10 @@ class Block:
 
 def joined_values(blocks: Sequence[Block], place_of: Callable[[Layout], int]) -> list[Any]:
     """One field of every record, block after block."""
-    return list(chain.from_iterable(block.values(place_of(block.layout)) for block in blocks))
+    values: list[Any] = []
+    for block in blocks:
+        values += block.values(place_of(block.layout))
+    return values
 
 
 _RowsByLayout = dict[Layout, list[tuple[int, Sequence[Any]]]]

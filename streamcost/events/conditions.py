@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
+from streamcost.config.expression import Expression
 from streamcost.config.syntax import Probability, Query
 from streamcost.events.batch import BASELINE_ABSENT, BASELINE_UNREADABLE, NO_RULE, Batch
 from streamcost.events.blocks import Block
@@ -37,9 +38,8 @@ class Conditions:
                 first[(first == NO_RULE) & self._evaluator.holds(rule.when, rows)] = index
         return first
 
-    def blocked_elsewhere(self, blocks: Sequence[Block]) -> Mask:
-        rows, condition = Rows.of_blocks(blocks), self._config.event.blocked
-        return self._evaluator.holds(condition, rows) if condition else np.zeros(rows.size, bool)
+    def holds(self, condition: Expression, blocks: Sequence[Block]) -> Mask:
+        return self._evaluator.holds(condition, Rows.of_blocks(blocks))
 
     def baselines(self, blocks: Sequence[Block]) -> NDArray[np.int8]:
         """Each baseline's action for each record, as in `Batch.baselines`."""

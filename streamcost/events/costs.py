@@ -70,13 +70,19 @@ class CostRules:
                 for label, key in enumerate(("if_negative", "if_positive"))
             ]
         self._early = [cost for cost in self._of_tensor if not self._is_late(cost)]
+        self._constants, self._varying = np.full((1, self._actions, 2), math.nan), list[_Cost]()
+        for cost in self._early:
+            if cost.formula and isinstance(cost.formula.root, int | float):
+                self._constants[0, cost.action, cost.label] = cost.formula.root
+            else:
+                self._varying.append(cost)
         self.need_outcome = any(map(self._is_late, self._of_matrix))
 
     def at_scoring(self, blocks: Sequence[Block]) -> tuple[Floats, Faults]:
         """The tensor of the records, block after block. Costs that need an outcome field are NaN."""
         rows, faults = Rows.of_blocks(blocks), Faults()
-        costs = np.full((rows.size, self._actions, 2), math.nan)
-        for cost in self._early:
+        costs = self._constants.repeat(rows.size, axis=0)
+        for cost in self._varying:
             costs[:, cost.action, cost.label] = self._evaluate(cost, rows, faults)
         if not costs.size or not 0 <= costs.min() <= costs.max() <= LARGEST:
             for cost in self._early:

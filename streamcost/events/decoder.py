@@ -114,20 +114,27 @@ class Decoder:
         for row, fault in foreign.items():  # An event's is left to its costs, which a rule can do without.
             if batch.labels[row] != NO_LABEL and not batch.blocks[row].layout.has_features:
                 faults.setdefault(row, fault)
-        batch.labels[list(faults)] = NO_LABEL  # Whatever else could be read of them, these are no labels.
-        batch = batch.with_columns(rules=self._conditions.first_rules(blocks))
-        batch = self._with_costs(batch, blocks, faults, foreign)
-        batch = batch.with_columns(
-            features=self._features(blocks, batch),
-            blocked_elsewhere=self._conditions.blocked_elsewhere(blocks),
-            baselines=self._conditions.baselines(blocks),
-            key_hashes=key_hashes(blocks, self._config.history),
-            history_values=history_values(blocks, self._config.history, self._config.input.decimal),
-        )
+        for row in faults:  # Whatever else could be read of them, these are no labels.
+            batch.labels[row] = NO_LABEL
+        batch = self._with_costs(self._with_conditions(batch, blocks), blocks, faults, foreign)
+        batch = batch.with_features(self._features(blocks, batch))
+        if (history := self._config.history).keys or history.values or history.places:
+            values = history_values(blocks, history, self._config.input.decimal)
+            batch = batch.with_columns(key_hashes=key_hashes(blocks, history), history_values=values)
         if faults:
             letters = {row: self._letter(fault, records[int(order[row])]) for row, fault in faults.items()}
             batch = batch.with_columns(faults=objects(map(letters.get, range(len(batch)))))
         return batch if is_whole else batch.take(rows_by_record)
+
+    def _with_conditions(self, batch: Batch, blocks: list[Block]) -> Batch:
+        config, conditions = self._config, self._conditions
+        return batch.with_columns(
+            rules=conditions.first_rules(blocks) if config.rules else batch.rules,
+            baselines=conditions.baselines(blocks) if config.baselines else batch.baselines,
+            blocked_elsewhere=conditions.holds(config.event.blocked, blocks)
+            if config.event.blocked
+            else batch.blocked_elsewhere,
+        )
 
     def _features(self, blocks: list[Block], batch: Batch) -> Features:
         return extract(blocks, batch.own_times, self._read_time, self._config.input.decimal)
@@ -135,7 +142,7 @@ class Decoder:
     def decode_request(self, records: Sequence[Record]) -> Batch:
         """Decode records that each need an answer. One that a stream would skip gets a dead letter."""
         batch = self.decode(records)
-        for row in np.flatnonzero(batch.skipped).tolist():
+        for row in batch.skipped.nonzero()[0].tolist():
             key = "labels.sources.where" if batch.blocks[row].layout.source else "event.where"
             detail = f"the record does not meet {key}"
             if self._config.event.unlabelled:
@@ -147,9 +154,9 @@ class Decoder:
     def decode_events(self, records: Sequence[Record]) -> Batch:
         """Decode records that must be events, with or without a label. Any other gets a dead letter."""
         batch = self.decode_request(records)
-        for row in np.flatnonzero(~batch.scorable & ~batch.faults.astype(bool)).tolist():
+        for row in (~batch.scorable).nonzero()[0].tolist():
             fault = BadRecord("no_features", "this is a label; only an event can be scored")
-            batch.faults[row] = self._letter(fault, records[row])
+            batch.faults[row] = batch.faults[row] or self._letter(fault, records[row])
         return batch
 
     def _with_origins(self, records: Sequence[Record], blocks: list[Block], order: Indices) -> Batch:
@@ -182,7 +189,7 @@ class Decoder:
         ids = joined_values(blocks, attrgetter("id"))
         keys = objects(_keys(ids, faults))
         has_id = keys.astype(bool)
-        for row in np.flatnonzero(~has_id).tolist():
+        for row in (~has_id).nonzero()[0].tolist():
             if batch.in_kafka[row]:
                 ids[row] = keys[row] = batch.position(row)
             else:  # A file is one sequence, so there an offset is enough.
@@ -209,7 +216,8 @@ class Decoder:
             faults.setdefault(row, BadRecord("bad_time", f"{layout.names[layout.time]!r}: {error}"))
         values, details = zip(*[label or (NO_LABEL, "") for label in labels], strict=True)
         codes = np.array(values, np.int32)
-        codes[np.repeat([b.layout.takes_back for b in blocks], [len(b.rows) for b in blocks])] = TAKEN_BACK
+        if any(takes_back := [block.layout.takes_back for block in blocks]):
+            codes[np.repeat(takes_back, [len(block.rows) for block in blocks])] = TAKEN_BACK
         return batch.with_columns(
             labels=codes, label_details=objects(details), own_times=np.array(times, float)
         )
@@ -260,14 +268,13 @@ class Decoder:
             early_costs, cost_faults = self._costs.at_scoring(of_events)
         cost_faults |= {row: fault for row, fault in foreign.items() if row < len(early_costs)}
         # A rule needs no costs. A blocked card must be declined, whatever currency it pays in.
-        uncosted = np.zeros(len(batch), bool)
-        uncosted[[row for row in cost_faults if batch.rules[row] != NO_RULE]] = True
-        cost_faults = {row: fault for row, fault in cost_faults.items() if not uncosted[row]}
+        costs, (scorable, uncosted) = batch.costs.copy(), np.zeros((2, len(batch)), bool)
+        costs[: len(early_costs)], scorable[: len(early_costs)] = early_costs, True
+        for row in [row for row in cost_faults if batch.rules[row] != NO_RULE]:
+            costs[row], uncosted[row], _ = 0.0, True, cost_faults.pop(row)
         faults |= cost_faults | self._overlong_texts(of_events) | faults
-        costs = batch.costs.copy()
-        costs[: len(early_costs)], costs[uncosted] = early_costs, 0.0
-        scorable = np.arange(len(batch)) < len(early_costs)
-        scorable[list(faults)] = False
+        for row in faults:
+            scorable[row] = False
         batch = batch.with_columns(
             costs=costs, labelled_costs=cost_matrices(costs), uncosted=uncosted, scorable=scorable
         )

@@ -30,7 +30,7 @@ def summary_keys(fields: Keys) -> Keys:
     return mixed(fields[:, None], _SUMMARIES)
 
 
-def list_summaries(events: int, lists: Sequence[tuple[int, int, list[float]]]) -> Bag:
+def list_summaries(events: int, lists: Sequence[tuple[int, int, Sequence[float]]]) -> Bag:
     """The sum, the least and the greatest of each list, which is given with its row and its field's key."""
     rows, fields, numbers = zip(*lists, strict=True)
     table = np.clip([(sum(own), min(own), max(own)) for own in numbers], -LARGEST, LARGEST).astype(np.float32)

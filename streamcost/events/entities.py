@@ -22,8 +22,9 @@ def key_hash(value: object) -> int:
 
 
 def key_hashes(blocks: Sequence[Block], settings: HistorySettings) -> Hashes:
-    hashes = np.empty((sum(len(block.rows) for block in blocks), len(settings.key_fields)), np.uint64)
-    for column, field in enumerate(settings.key_fields):
+    fields = settings.key_fields
+    hashes = np.empty((sum(len(block.rows) for block in blocks), len(fields)), np.uint64)
+    for column, field in enumerate(fields):
         hashes[:, column] = np.fromiter(hashed_values(_values(blocks, field)), np.uint64)
     return hashes
 

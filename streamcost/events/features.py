@@ -141,6 +141,10 @@ class Bag:
             return None
         return self.keys[:width].copy()
 
+    @functools.cached_property
+    def _fills_every_row(self) -> bool:
+        return bool(np.count_nonzero(self.sizes) == len(self))
+
     def key_counts(self) -> dict[int, int]:
         if self.common_keys is not None:
             return {key: count * len(self) for key, count in Counter(self.common_keys.tolist()).items()}
@@ -188,7 +192,7 @@ class Bag:
 
     def sums(self, terms: NDArray[Any]) -> Floats:
         """Sum `terms`, which has one for each entry, by event."""
-        if len(terms) and np.count_nonzero(self.sizes) == len(self):
+        if len(terms) and self._fills_every_row:
             return cast(Floats, np.add.reduceat(terms, self.offsets[:-1], dtype=np.float64))
         sums = np.zeros(len(self))
         if len(terms):

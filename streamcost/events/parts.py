@@ -7,9 +7,8 @@ card or account is stored a few digits at a time. How strings are cut is part of
 import bisect
 import functools
 import re
-import struct
 import unicodedata
-from itertools import starmap
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamcost.events.features import key_of
@@ -30,7 +29,7 @@ _LENGTHS = (0, 4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128, 192)
 _DIGIT_COUNTS = (*range(13), 16, 20, 32)
 _FEWEST_LETTERS, _FEW_VOWELS = 6, 0.25
 """Among so many letters, a smaller share of vowels suggests that they are random."""
-_CACHED_STRINGS, _CACHED_PARTS = 65_536, 4_096
+_CACHED = 4_096
 
 _WORD = re.compile(r"[^\W_]++(?:[._-][^\W_]++)++")
 _RUN = re.compile(r"[^\W_]+")
@@ -56,12 +55,8 @@ class Part(NamedTuple):
     relation: str
     """How the string relates to it, in words such as "starting with"."""
     text: str
-    is_shape: bool = False
-
-    @property
-    def value(self) -> int:
-        """Its value in `Features.parts`."""
-        return _value_of(*self)
+    value: int = 0
+    """Its value in `Features.parts`."""
 
 
 class _Classes(dict[int, str]):
@@ -90,7 +85,7 @@ def parts_of(text: str, hint: Hint = Hint.NONE) -> list[Part]:
     return [Part(*part) for part in _parts_of(_typed(text), hint)]
 
 
-def _parts_of(typed: str, hint: Hint) -> list[tuple[str, str]]:
+def _parts_of(typed: str, hint: Hint) -> list[tuple[str, str, int]]:
     # Masked before it is cut, since half a card number is not recognised.
     visible = str(masked_value(typed, hint))[:_READ_CHARACTERS].casefold()
     runs = list(_RUN.finditer(visible))
@@ -104,10 +99,15 @@ def _parts_of(typed: str, hint: Hint) -> list[tuple[str, str]]:
             pieces += segments
     if STARS in visible:
         pieces += _LETTERS.findall(typed.casefold())
-    parts = [(_CONTAINING, piece) for piece in dict.fromkeys(pieces) if piece != visible][:_MOST_PIECES]
-    parts += [(_ENDING, visible[run.start() :]) for run in runs[1:][-_MOST_ENDS:]]
+    pieces = [piece for piece in dict.fromkeys(pieces) if piece != visible][:_MOST_PIECES]
+    parts = [(_CONTAINING, piece, _value_of(_CONTAINING, piece)) for piece in pieces]
+    # The gaps in a start or an end are all alike.
+    for first in range(max(1, len(runs) - _MOST_ENDS), len(runs)):
+        parts.append((_ENDING, visible[runs[first].start() :], _value_of(_ENDING, " ".join(words[first:]))))
     if not visible.startswith("*"):
-        parts += [(_STARTING, start) for start in _starts(visible, runs)]
+        parts += [
+            (_STARTING, text, _value_of(_STARTING, name)) for text, name in _starts(visible, runs, words)
+        ]
     return parts
 
 
@@ -123,12 +123,12 @@ def shapes_of(text: str) -> list[Part]:
 def _shapes_of(typed: str) -> tuple[Part, ...]:
     typed = typed[:_READ_CHARACTERS]
     first = run[0].lower() if (run := _RUN.search(typed)) else ""
-    letters = len(_LATIN.findall(first))
+    letters = len(_LATIN.findall(first)) if len(first) >= _FEWEST_LETTERS else 0
     has_few_vowels = letters >= _FEWEST_LETTERS and len(_VOWEL.findall(first)) < _FEW_VOWELS * letters
     return _shapes_like(typed.translate(_CLASSES), has_few_vowels)
 
 
-@functools.lru_cache(_CACHED_PARTS)
+@functools.lru_cache(_CACHED)
 def _shapes_like(exact: str, has_few_vowels: bool) -> tuple[Part, ...]:
     shapes = [("shaped like", _REPEATS.sub("", exact))]
     if len(exact) <= _LONGEST_EXACT_SHAPE:
@@ -137,12 +137,14 @@ def _shapes_like(exact: str, has_few_vowels: bool) -> tuple[Part, ...]:
     shapes.append((WITH, f"{_range_of(len(exact), _LENGTHS)} characters"))
     if has_few_vowels:
         shapes.append((WITH, "few vowels"))
-    return tuple(Part(*shape, is_shape=True) for shape in shapes)
+    return tuple(Part(*shape, _value_of(*shape) | SHAPE_BIT) for shape in shapes)
 
 
-def packed_parts(text: str, hint: Hint) -> bytes:
-    """A string's values in `Features.parts`, as unsigned numbers of four bytes."""
-    return _packed_parts(text[: 2 * _READ_CHARACTERS], hint)
+def part_values(text: str, hint: Hint) -> Sequence[int]:
+    """A string's values in `Features.parts`."""
+    if len(text) < _SHORTEST_SPLIT_WORD and text.isalpha():
+        return ()
+    return _part_values(text[: 2 * _READ_CHARACTERS], hint)
 
 
 def is_bare(text: str) -> bool:
@@ -150,22 +152,16 @@ def is_bare(text: str) -> bool:
     return _BARE.fullmatch(text) is not None
 
 
-@functools.lru_cache(_CACHED_STRINGS)
-def _packed_parts(text: str, hint: Hint) -> bytes:
-    if len(text) < _SHORTEST_SPLIT_WORD and text.isalpha():
-        return b""
+@functools.lru_cache(_CACHED)
+def _part_values(text: str, hint: Hint) -> tuple[int, ...]:
     if _SERIAL.fullmatch(text):
-        return struct.pack("I", Part(_CONTAINING, text[0].casefold()).value)
+        return (_value_of(_CONTAINING, text[0].casefold()),)
     typed = _typed(text)
-    values = dict.fromkeys(starmap(_value_of, (*_parts_of(typed, hint), *_shapes_of(typed))))
-    return struct.pack(f"{len(values)}I", *values)
+    return tuple({value: None for _, _, value in (*_parts_of(typed, hint), *_shapes_of(typed))})
 
 
-@functools.lru_cache(_CACHED_PARTS)
-def _value_of(relation: str, text: str, is_shape: bool = False) -> int:
-    """The gaps in a start or an end are all alike."""
-    name = " ".join(_RUN.findall(text)) if relation in (_STARTING, _ENDING) else text
-    return key_of(f"{relation}\0{name}") & ~SHAPE_BIT | is_shape
+def _value_of(relation: str, name: str) -> int:
+    return key_of(f"{relation}\0{name}") & ~SHAPE_BIT
 
 
 def _range_of(count: int, starts: tuple[int, ...]) -> str:
@@ -181,13 +177,14 @@ def _typed(text: str) -> str:
     return unicodedata.normalize("NFKC", text[:most])[:most].strip()
 
 
-def _starts(text: str, runs: list[re.Match[str]]) -> list[str]:
-    starts = [text[: run.end()] for run in runs[:_MOST_STARTS]] if len(runs) > 1 else []
-    joined = ""
-    for run in runs:
+def _starts(text: str, runs: list[re.Match[str]], words: list[str]) -> Iterable[tuple[str, str]]:
+    """The distinct starts, as written and with plain gaps."""
+    ends = range(1, 1 + min(len(runs), _MOST_STARTS)) if len(runs) > 1 else ()
+    starts, joined = {text[: runs[end - 1].end()]: " ".join(words[:end]) for end in ends}, ""
+    for word in words:
         if len(joined) >= _NEAR_THE_START:
             break
-        joined += run[0]
-        if len(run[0]) >= _LONG_RUN:
-            starts += [joined[:length] for length in _PREFIXES if length < len(joined)]
-    return list(dict.fromkeys(starts))
+        joined += word
+        if len(word) >= _LONG_RUN:
+            starts |= {joined[:length]: joined[:length] for length in _PREFIXES if length < len(joined)}
+    return starts.items()

@@ -69,7 +69,8 @@ def _json_values(column: Any) -> list[Any]:
         return [value if value is not None and math.isfinite(value) else None for value in values]
     if pa.types.is_decimal(kind):
         return [None if value is None else _number(value) if kind.scale else int(value) for value in values]
-    if pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
+    strings = (pa.string(), pa.large_string(), pa.string_view())
+    if pa.types.is_primitive(kind) or kind in strings or getattr(kind, "value_type", None) in strings:
         return values
     if pa.types.is_map(kind):
         values = [None if pairs is None else dict(pairs) for pairs in values]

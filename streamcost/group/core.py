@@ -5,6 +5,7 @@ from typing import Self, cast
 
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.decide.answers import Answer
+from streamcost.engine.learn.training import MOST_BACKLOG
 from streamcost.events.batch import Batch
 from streamcost.events.records import Record
 from streamcost.group.ahead import AheadScorer
@@ -211,10 +212,9 @@ class WorkerCore:
         return outputs
 
     def _teach(self, lessons: Lessons) -> None:
-        """Hand lessons to the trainer. A worker's timing is the log's, so no result waits for its lag."""
-        task, records = self.engine.task, self.engine.counters.records
-        task.training.teach(lessons, records, max(1, task.pace(records).lag))  # Only a record has to wait.
-        task.training.keep_pace()
+        """Hand lessons to the trainer. A worker's timing is the log's, so a result counts once ready."""
+        self.engine.task.training.teach(lessons, self.engine.counters.records, lag=MOST_BACKLOG)
+        self.engine.task.training.keep_pace()
 
     def _take_in(self, answers: list[Answer], sightings: list[Sightings]) -> None:
         """Apply the answers and sightings gathered from several messages, and empty both lists."""

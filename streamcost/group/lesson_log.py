@@ -23,7 +23,7 @@ from streamcost.model.saved import Snapshot
 
 WINDOW = 32_768
 """How many of a partition's latest lessons are recognised. A crash repeats only those since a commit."""
-_LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 256
+LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP = 64, 256
 """A step of learning takes one lesson for every 64 before it. All workers have to agree on these."""
 
 
@@ -123,7 +123,7 @@ class LessonLog:
         self._seen[str(entry.partition)] = np.concatenate([seen, ids[new]])[-WINDOW:]
         if len(new):
             self._step.append(lessons if len(new) == len(ids) else lessons.take(new))
-        if self.pending < min(1 + taught // _LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP):
+        if self.pending < min(1 + taught // LEARNING_STEP_DIVISOR, _LONGEST_LEARNING_STEP):
             return None
         step, self._step = Lessons.concatenate(self._step), []
         return step

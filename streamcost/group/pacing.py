@@ -4,7 +4,9 @@ import math
 import time
 from collections import deque
 
+from streamcost.engine.learn.training import MOST_BACKLOG
 from streamcost.group.core import WorkerCore
+from streamcost.group.lesson_log import LEARNING_STEP_DIVISOR
 from streamcost.kafka.backlog import MOST_RELEASED
 
 LESSONS_PATIENCE = 0.5
@@ -41,9 +43,14 @@ class Pacing:
         A young model on a backlog would score days of events while its first lessons are on their way.
         """
         has_backlog = time.monotonic() - self._fetched_in_full < LESSONS_PATIENCE
-        return (
-            has_backlog and core.log.on_their_way > core.engine.task.training.taught // _FETCHES_IN_THE_PAST
-        )
+        taught = core.engine.task.training.taught
+        return has_backlog and core.log.on_their_way > taught // _FETCHES_IN_THE_PAST
+
+    def most_for_the_trainer(self, core: WorkerCore) -> int:
+        """How many lessons the trainer may be behind. Only on a backlog does the worker wait for it soon."""
+        if self._fetched_in_full == -math.inf:
+            return MOST_BACKLOG
+        return min(core.engine.task.training.taught // LEARNING_STEP_DIVISOR, MOST_BACKLOG)
 
 
 def largest_fetch(core: WorkerCore) -> int:

@@ -194,7 +194,7 @@ class Worker(GroupConnection):
                 outputs = self._core.read_log(messages[first : first + MESSAGES_AT_ONCE])
             self._send_own(outputs)
         with self._stored.reading() as engine:
-            engine.task.training.keep_pace()
+            engine.task.training.keep_pace(self._pacing.most_for_the_trainer(self._core))
         self.checkpoint_due |= self._core.commands.needs_checkpoint
 
     def _join(self) -> None:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamcost.config.names import canonical
@@ -53,7 +54,7 @@ class Feature(NamedTuple):
         return key_of(f"{self.kind.key}\0{self.name}\0{self.half_life:g}\0{canonical(self.value)}")
 
 
-class _Column(NamedTuple):
+class _Column(msgspec.Struct):
     """One feature, for every kind of entity at once."""
 
     numbers: Sums | Floats
@@ -77,7 +78,7 @@ class FeatureMaker:
     """Turns what is known of an event's entities, and its places, into the model's history features."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan, self._half_lives = plan, plan.half_lives.tolist()
         keys = (kind.fields[0] for kind in plan.kinds if kind.role is Role.KEY)
         self._roles = {roles[0]: roles for roles in map(plan.roles_of, keys) if len(roles) > 1}
         """For the kind of each key in `history.same`: the kinds for its value in every role."""
@@ -94,7 +95,7 @@ class FeatureMaker:
             if kind.role in column.roles and (k in self._roles or not column.needs_roles)
         ]
         self._wanted = np.array(wanted, np.int64).reshape(-1, 2).T
-        self.features = [Feature(plan.kinds[kind], *columns[column][1:5]) for column, kind in wanted]
+        self.features = [Feature(plan.kinds[k], *msgspec.structs.astuple(columns[c])[1:5]) for c, k in wanted]
         """The features, in the order of each event's entries."""
         pairs = list(itertools.combinations(range(len(plan.places)), 2))
         self._place_pairs = np.array(pairs, np.int64).reshape(-1, 2).T
@@ -119,14 +120,14 @@ class FeatureMaker:
     def _columns(self, past: Past, values: Floats) -> Iterator[_Column]:
         plan, sums = self._plan, past.found["sums"].transpose(2, 0, 1).copy()  # By sum, event and kind.
         events = sums[plan.columns("events", "one")]
-        for half_life, count in zip(plan.half_lives, events, strict=True):
+        for half_life, count in zip(self._half_lives, events, strict=True):
             roles = _EVERY_ROLE if half_life == FOREVER else (Role.KEY, Role.PAIR, Role.PARTNERS, Role.OTHER)
             yield _Column(count, FeatureGroup.PACE, "events", half_life, roles=roles)
         yield _Column(past.since_last, FeatureGroup.PACE, "since last", roles=_TIMED)
         yield _Column(past.since_first, FeatureGroup.PACE, "since first")
         # Once every report has been taken out again, rounding must leave nothing behind.
         is_reported = sums[plan.columns("positives", "one")][-1] > 0
-        sums[plan.is_over_positives] = np.where(is_reported, sums[plan.is_over_positives], np.float32(0))
+        np.copyto(sums, 0, where=plan.is_over_positives[:, None, None] & ~is_reported)
         yield from self._reports(sums, events)
         if self._roles:
             yield from self._reports_in_any_role(sums, events)
@@ -149,8 +150,8 @@ class FeatureMaker:
             )
 
     def _reports(self, sums: Sums, events: Sums) -> Iterator[_Column]:
-        half_lives = self._plan.half_lives
-        positives = sums[self._plan.columns("positives", "one")].clip(0)
+        half_lives = self._half_lives
+        positives = np.maximum(sums[self._plan.columns("positives", "one")], 0)
         shares = _SHARE_SCALE * positives / (events + 1)
         for half_life, reported, share in zip(half_lives, positives, shares, strict=True):
             roles = (*_REPORTED, Role.REVERSE) if half_life == FOREVER else _REPORTED
@@ -159,7 +160,7 @@ class FeatureMaker:
         # How much more a sum has decayed than the next tells the age of its positives: a short half-life
         # that of the newest, and a long one the mean. Unlike a stored time, it can be taken out again.
         for span in range(min(1, len(half_lives) - 2), len(half_lives) - 1):
-            halvings = np.log2(positives[span + 1] / positives[span]).clip(0)
+            halvings = np.maximum(np.log2(positives[span + 1] / positives[span]), 0)
             age = halvings / (1 / half_lives[span] - 1 / half_lives[span + 1])
             yield _Column(age / _DAY, FeatureGroup.REPORTS, "age", half_lives[span])
 
@@ -183,7 +184,7 @@ class FeatureMaker:
         count = counts[-1] - bad_count
         count = np.where(count > _ROUNDING * counts[-1], count, np.nan)
         usual = (totals[-1] - bad_total) / count
-        variance = ((squares[-1] - bad_squares) / count - usual**2).clip(0)
+        variance = np.maximum((squares[-1] - bad_squares) / count - usual * usual, 0)
         deviation = np.sqrt((count * variance + _PRIOR_VARIANCE) / (count + 1))
         log_ratio, reported = log - usual, bad_total / bad_count
         yield _Column(log_ratio, FeatureGroup.VALUE, "log ratio", value=value)

@@ -64,13 +64,12 @@ class History:
 
         The watermark `now` stands in for a time that is missing, or further ahead than `tolerance`.
         """
-        counted = (self.events + is_new.cumsum() - is_new) * SECONDS_PER_EVENT
-        if self.plan.counts_events:
-            times = counted
-        elif now is None:
-            times = np.where(np.isnan(events.times), counted, events.times)
+        times = events.times
+        if self.plan.counts_events or now is None:
+            counted = (self.events + is_new.cumsum() - is_new) * SECONDS_PER_EVENT
+            times = np.where(np.isnan(times) | self.plan.counts_events, counted, times)
         else:
-            times = np.where(events.times <= now + max(tolerance, _LEAST_TOLERANCE), events.times, now)
+            times = np.where(times <= now + max(tolerance, _LEAST_TOLERANCE), times, now)
         what = np.where(is_new, EVENT, LOOK).astype(np.int8)
         keys, values = self._keys_and_values(events)
         entities = self.plan.entities(keys)
@@ -173,7 +172,8 @@ class History:
         """Pull dates far in the future back to `now`, or such an entity would never decay."""
         if now is not None and not self.plan.counts_events:
             ahead = rows["last"] > now + max(self.plan.spans[-1], _LEAST_TOLERANCE)
-            rows["last"][ahead], rows["first"][ahead] = now, rows["first"][ahead].clip(max=now)
+            if np.count_nonzero(ahead):
+                rows["last"][ahead], rows["first"][ahead] = now, rows["first"][ahead].clip(max=now)
 
 
 def _dtype_of(layout: Snapshot, *, has_pairs: bool) -> np.dtype[Any]:

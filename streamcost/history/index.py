@@ -31,7 +31,7 @@ class HashIndex:
         """The row of each hash, or UNKNOWN."""
         places, strides = self._first_places(hashes)
         found = self._cells[places].astype(np.int64)
-        pending = np.flatnonzero(found != UNKNOWN)
+        (pending,) = (found != UNKNOWN).nonzero()
         while len(pending := pending[column[found[pending]] != hashes[pending]]):
             places[pending] = further = (places[pending] + strides[pending]) & len(self._cells) - 1
             found[pending] = rows = self._cells[further]

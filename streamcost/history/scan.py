@@ -40,20 +40,25 @@ class Visits:
     @classmethod
     def of(cls, sightings: Sightings, only_read: int) -> "Visits":
         hashes = sightings.entities.ravel()
-        order = np.flatnonzero(hashes)
-        order = order[np.argsort(hashes[order], kind="stable")]
-        hashes, is_first = hashes[order], np.ones(len(order), bool)
-        is_first[1:] = hashes[1:] != hashes[:-1]
-        entities, starts = is_first.cumsum() - 1, np.flatnonzero(is_first)
+        order = hashes.argsort(kind="stable")[len(hashes) - np.count_nonzero(hashes) :]
+        hashes, is_first = hashes[order], np.empty(len(order), bool)
+        is_first[:1], is_first[1:] = True, hashes[1:] != hashes[:-1]
+        entities, (starts,) = is_first.cumsum() - 1, is_first.nonzero()
         rows, kinds = np.divmod(order, sightings.entities.shape[1])
         what, turns = sightings.what[rows], np.arange(len(order)) - starts[entities]
-        what[kinds < only_read] = LOOK
+        if only_read:
+            what[kinds < only_read] = LOOK
         return cls(rows, kinds, what, entities, turns, starts, hashes[starts])
+
+    @property
+    def are_distinct(self) -> bool:
+        """Whether no entity is visited twice, as with a single event."""
+        return len(self.starts) == len(self.rows)
 
     @cached_property
     def ends(self) -> Indices:
         """For each distinct entity, its last visit."""
-        return np.asarray(np.append(self.starts, len(self.rows))[1:] - 1)
+        return self.starts if self.are_distinct else np.append(self.starts[1:], len(self.rows)) - 1
 
     @cached_property
     def _strides(self) -> list[tuple[int, Indices]]:
@@ -66,6 +71,8 @@ class Visits:
 
     def running(self, pick: np.ufunc, initial: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
         """Each entity's running minimum or maximum, before and after each visit."""
+        if self.are_distinct:
+            return initial.copy(), pick(initial, values)
         after = pick(initial[self.entities], values)
         for shift, later in self._strides:
             after[later] = pick(after[later], after[later - shift])
@@ -75,7 +82,9 @@ class Visits:
 
     def spread(self, values: Numbers, sightings: Sightings) -> Numbers:
         """Arrange the visits' values by sighting and kind, with NaN where there is no entity."""
-        spread = np.full((*sightings.entities.shape, *values.shape[1:]), np.nan, values.dtype)
+        spread = np.empty((*sightings.entities.shape, *values.shape[1:]), values.dtype)
+        if len(values) < sightings.entities.size:
+            spread.fill(np.nan)
         spread[self.rows, self.kinds] = values
         return spread
 

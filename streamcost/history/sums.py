@@ -38,6 +38,10 @@ class DecayingSums:
             return np.asarray(decays * rows["sums"][visits.entities])
         additions = self._additions(sightings, visits, clock)
         kept = np.where((visits.what == EVENT)[:, None], decays, np.float32(1))
+        if visits.are_distinct:
+            before = rows["sums"].copy()
+            rows["sums"] = before * kept + additions
+            return np.asarray(decays * before)
         # Each entity's first visits are taken together, then its second ones, and so on.
         by_turn = np.argsort(visits.turns, kind="stable")
         entities, kept, additions = (

@@ -59,7 +59,7 @@ class EntityTable:
         """The places of distinct entities, and copies of their rows. An unknown one gets a blank row."""
         places = self._index.find(entities, self.rows["entity"])
         rows = self.rows.take(places) if len(self.rows) else np.zeros(len(entities), self.rows.dtype)
-        rows.put(np.flatnonzero(places == UNKNOWN), self._blank)
+        rows.put((places == UNKNOWN).nonzero()[0], self._blank)
         rows["entity"] = entities
         return places, rows
 

@@ -44,8 +44,8 @@ class Balance(Saved):
     @property
     def log_odds(self) -> float:
         """The recent base rate of positives, as log-odds."""
-        negatives, positives = self.recent_events + _PSEUDO_COUNT
-        return math.log(positives / negatives)
+        negatives, positives = self.recent_events.tolist()
+        return math.log((positives + _PSEUDO_COUNT) / (negatives + _PSEUDO_COUNT))
 
     @property
     def base_rate(self) -> float:

@@ -65,7 +65,7 @@ class Categories(Saved):
     def risks_and_frequencies(self, categories: Bag) -> tuple[Floats, Floats]:
         events, totals = self.counts_of(categories), self.totals + 1.0
         # Both classes are scaled to the size of the rarer one, so that the smoothing pulls to the base rate.
-        negatives, positives = (events * (min(totals) / totals) + SMOOTHING).T
+        negatives, positives = (events * (min(totals.tolist()) / totals) + SMOOTHING).T
         return np.log(positives / negatives), _FREQUENCY_SCALE * self._shares(events)
 
     def counts_of(self, categories: Bag) -> Floats:

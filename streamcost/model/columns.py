@@ -89,13 +89,20 @@ class Columns(Saved):
         table = np.empty((len(bags[0]), len(self) + 1), np.float32)
         table.fill(np.nan)
         filled = [bag for bag in bags if len(bag.keys)]
+        if len(table) == 1 and filled:
+            keys, values = (
+                np.concatenate([b.keys for b in filled]),
+                np.concatenate([b.values for b in filled]),
+            )
+            table.put(self.find(keys), values)
+            return table[:, :-1]
         # Bags whose events all have the same keys go in together, and without an index for each entry.
         for is_regular, run in groupby(filled, lambda bag: bag.common_keys is not None):
             if is_regular:
-                keys, values = zip(
+                own, parts = zip(
                     *[(b.keys[: b.width], b.values.reshape(len(table), -1)) for b in run], strict=True
                 )
-                table[:, self.find(np.concatenate(keys))] = np.concatenate(values, axis=1)
+                table[:, self.find(np.concatenate(own))] = np.concatenate(parts, axis=1)
             else:
                 for bag in run:
                     table.put(bag.rows * table.shape[1] + self.find(bag.keys), bag.values)

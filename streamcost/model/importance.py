@@ -60,6 +60,6 @@ class ImportanceEstimate(Saved):
 
 def fill_in_importances(view: View, estimates: Sequence[ImportanceEstimate]) -> None:
     """Replace the view's unknown importances with the expected ones. There is an estimate for each label."""
-    if (unknown := np.isnan(view.class_importances)).any():
+    if np.count_nonzero(unknown := np.isnan(view.class_importances)):
         expected = np.column_stack([estimate.expected(view) for estimate in estimates])
         view.class_importances = np.where(unknown, expected, view.class_importances)

@@ -60,18 +60,15 @@ class Salience(Saved):
         usual = dict(zip((commonest >> 32).tolist(), commonest.astype(np.uint32).tolist(), strict=True))
         return np.array([usual.get(field, 0) for field in fields.tolist()], np.uint32)
 
-    def of_numbers(self, keys: Keys, values: NDArray[np.float32]) -> tuple[Floats, NDArray[np.float32]]:
-        """Each number's salience, and the negatives' median that would replace it.
-
-        Salience is the distance from that median, scaled up in fields where the classes' medians differ.
-        """
+    def of_numbers(self, keys: Keys, values: NDArray[np.float32]) -> Floats:
+        """Each number's distance from the negatives' median, scaled up where the classes' medians differ."""
         columns = self._columns
         negative, positive = self._medians(0), self._medians(1)
         where, deviation = columns.find(keys), np.append(columns.deviation, 1.0)
         gap = np.fmax(np.abs(np.arcsinh(positive) - np.arcsinh(negative)) / deviation, 0)
         distance = np.abs(np.arcsinh(values) - np.arcsinh(negative[where])) / deviation[where]
         unusual = np.where(where < len(columns), np.nan_to_num(distance, nan=1.0), 0.0)
-        return unusual * (_BASE_SEPARATION + gap[where]), negative[where]
+        return np.asarray(unusual * (_BASE_SEPARATION + gap[where]))
 
     def typical(self, keys: Keys) -> NDArray[np.float32]:
         """The negatives' median in each of these columns."""

@@ -64,7 +64,7 @@ def summarize(status: Status, run_remarks: RunRemarks) -> Summary:
         "label_coverage": {name: seen / of if of else None for name, (seen, of) in status.coverage.items()},
         **status.tally,
         "labels_waiting": status.labels_waiting,
-        "lessons": sum(status.lessons),
+        "lessons": sum(status.lessons) + status.pending_lessons,
         "drifts": status.drifts,
         "out_of_order": status.out_of_order,
         "dead_letters": status.dead_letters,

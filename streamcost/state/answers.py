@@ -36,7 +36,8 @@ class AnswerBook:
     """The stored predictions that callers and rebuilds look up by event id. Any thread may use it."""
 
     def __init__(self, database: sqlite3.Connection, descriptor: int | None, *, sync_each: bool) -> None:
-        """Without `sync_each`, as where Kafka has them too, only `save` waits for the disk."""
+        """Without `sync_each`, as where Kafka has them too, they last only once `save` has followed."""
+        self._syncs_each = sync_each
         self._database, self._descriptor, self._added = database, descriptor, threading.Condition()
         database.executescript(f"{_SCHEMA} PRAGMA synchronous = {'FULL' if sync_each else 'NORMAL'};")
 
@@ -48,7 +49,8 @@ class AnswerBook:
             rows.append(place | {"since": now, "body": body, "checksum": zlib.crc32(body)})
         with self._added:
             self._database.executemany(_INSERT, rows)
-            self._database.commit()
+            if self._syncs_each:
+                self._database.commit()
             self._added.notify_all()
 
     def between(self, source: str, first: int, last: int) -> list[Answer]:

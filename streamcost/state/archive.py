@@ -1,11 +1,15 @@
 """What is kept so that `undo` can teach the model again: snapshots of it, and the lessons since."""
 
 import heapq
+import pickle
 import sqlite3
+import tempfile
+import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
+from typing import IO, Any, cast
 
 import msgspec
 import numpy as np
@@ -91,6 +95,40 @@ class ArchiveTables:
         query = f"SELECT step, body, crc FROM {table} WHERE {condition} ORDER BY step LIMIT {_STEPS_AT_ONCE}"
         rows = self._database.execute(query, (step,)).fetchall()
         return [(number, checked(body, crc, _WHAT[table])) for number, body, crc in rows]
+
+
+class ScratchArchive(ArchiveTables):
+    """The archive of a run that keeps no state. Its bases go into nameless files, at a fifth of the cost."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        super().__init__(database)
+        self._files: dict[IO[bytes], int] = {}
+        """The step of each file's base. The file of one that has been dropped is quicker to write again."""
+        self._first_step = 0
+        weakref.finalize(self, _close, self._files)
+
+    def put_base(self, step: int, model: Snapshot) -> None:
+        own = (file for file, held in self._files.items() if held == step)
+        spare = (file for file, held in self._files.items() if held < self._first_step)
+        file = next(chain(own, spare), None) or tempfile.TemporaryFile()  # noqa: SIM115
+        self._files[file] = step
+        file.seek(0)
+        pickle.dump(model, file, 5)
+        file.truncate()
+
+    def base(self, step: int) -> Snapshot:
+        (file,) = (file for file, held in self._files.items() if held == step)
+        file.seek(0)
+        return cast(Snapshot, pickle.load(file))
+
+    def drop_before(self, step: int) -> None:
+        super().drop_before(step)
+        self._first_step = step
+
+
+def _close(files: Iterable[IO[bytes]]) -> None:
+    for file in files:
+        file.close()
 
 
 class ArchiveDraft(ArchiveTables):

@@ -64,6 +64,7 @@ def _from_format_2(checkpoint: Snapshot) -> Snapshot:
         "sources": sources | {"pooled_delays": _delays(model["delays"])},
         "budgets": budgets,
         "steps": {
+            "thin_until": 0,
             "start": engine.pop("step_start"),
             "end": engine.pop("step_end"),
             "events_before": counters["events"],

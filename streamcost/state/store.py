@@ -17,7 +17,7 @@ from typing import Any, cast
 from streamcost.engine.assignment import EngineKind
 from streamcost.errors import StateError, StateInUse
 from streamcost.state import answers, codec
-from streamcost.state.archive import ArchiveTables
+from streamcost.state.archive import ArchiveTables, ScratchArchive
 from streamcost.state.days import DayTables
 from streamcost.state.decisions import DecisionTable
 from streamcost.state.entities import EntityLog
@@ -148,7 +148,7 @@ class Store:
         return TrackTable(self._database)
 
     def archive(self) -> ArchiveTables:
-        tables = ArchiveTables(self._database)
+        tables = (ArchiveTables if self.is_durable else ScratchArchive)(self._database)
         tables.create()
         return tables
 

@@ -2,14 +2,14 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 from xxhash import xxh32_intdigest
 
 from streamcost.config.codes import plain_code
-from streamcost.engine.labels.scored import NO_COHORT, SCORED, STUB
+from streamcost.engine.labels.scored import NO_COHORT, STUB
 from streamcost.engine.labels.waiting import NO_EVENTS, Body, EncodedEvent, Label, WaitingEvents
 from streamcost.errors import StateError
 from streamcost.state.queries import change_schema, select_by_key
@@ -37,8 +37,6 @@ _ROWS_IN_AN_INSERT = (100, 10, 1)
 """Many rows to a statement take half the time. A few fixed sizes let SQLite reuse the statements."""
 _ROWS_AT_ONCE = 256
 """A scan gives so many rows at a time, since scoring waits for the work on them."""
-_QUEUE_BYTE, _ROOM_BYTE = (cast("Mapping[str, Any]", SCORED.fields)[name][1] for name in ("queue", "room"))
-_NO_COHORT_BYTE = NO_COHORT % 256
 _COLUMNS = "count, key, since, body, crc"
 
 
@@ -70,21 +68,18 @@ class WaitingTables:
         return {key for (key,) in select_by_key(self._database, query, keys)}
 
     def add(self, events: WaitingEvents) -> None:
-        cells: list[object] = []
-        number = self._formats.current
-        for count, key, since, body in events.encode():
-            if body[_ROOM_BYTE] == STUB:
-                cells += count, key, since, *self._stored(body)
-            else:  # The same as `_stored`, whose call would be 3% of the time that an event takes.
-                cells += count, key, since, body, xxh32_intdigest(body), body[_QUEUE_BYTE], number
-        self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {_NO_COHORT_BYTE}), ?)", cells)
+        columns = events.counts, events.keys, events.began.tolist(), *self._stored(events)
+        cells: list[object] = [None] * (len(columns) * len(events))
+        for place, column in enumerate(columns):
+            cells[place :: len(columns)] = column
+        self._insert(self._events, f"(?, ?, ?, ?, ?, nullif(?, {NO_COHORT}), ?)", cells)
 
     def get(self, keys: Sequence[str]) -> WaitingEvents:
         return self._as_events(select_by_key(self._database, self._select_events, keys))
 
     def replace(self, events: WaitingEvents) -> None:
-        changes = [(*self._stored(body), count) for count, _, _, body in events.encode()]
-        columns = f"body = ?, crc = ?, cohort = nullif(?, {_NO_COHORT_BYTE}), row_format = ?"
+        changes = zip(*self._stored(events), events.counts, strict=True)
+        columns = f"body = ?, crc = ?, cohort = nullif(?, {NO_COHORT}), row_format = ?"
         self._database.executemany(f"UPDATE {self._events} SET {columns} WHERE count = ?", changes)
 
     def after(self, count: int, limit: int) -> WaitingEvents:
@@ -125,6 +120,9 @@ class WaitingTables:
         values = (now, counts.start, counts.stop)
         for table in (self._events, self._labels):
             self._database.execute(update.format(table, "IS NULL"), values)
+        latest = f"SELECT 1 FROM {self._events} WHERE since > ? LIMIT 1"  # The index rules most calls out.
+        if not self._database.execute(latest, (later_than,)).fetchall():
+            return 0
         return self._database.execute(update.format(self._events, "> ?"), (*values, later_than)).rowcount
 
     def keep_labels(self, labels: Iterable[Label]) -> None:
@@ -174,11 +172,12 @@ class WaitingTables:
         for table in (self._events, self._labels):
             self._database.execute(f"DELETE FROM {table}")
 
-    def _stored(self, body: Body) -> tuple[Body, int, int, int]:
-        """The values of the columns `body`, `crc`, `cohort` and `row_format`."""
-        number = self._formats.current
-        stored, number = (deflate(body), -number) if body[_ROOM_BYTE] == STUB else (body, number)
-        return stored, xxh32_intdigest(stored), body[_QUEUE_BYTE], number
+    def _stored(self, events: WaitingEvents) -> tuple[list[Body], list[int], list[int], list[int]]:
+        """The columns `body`, `crc`, `cohort` and `row_format`."""
+        bodies, numbers = list(events.fresh_bodies()), [self._formats.current] * len(events)
+        for row in (events.rows["room"] == STUB).nonzero()[0].tolist():
+            bodies[row], numbers[row] = deflate(bodies[row]), -numbers[row]
+        return bodies, list(map(xxh32_intdigest, bodies)), events.rows["queue"].tolist(), numbers
 
     def _insert(self, table: str, row: str, cells: list[object]) -> None:
         done, width = 0, row.count("?")

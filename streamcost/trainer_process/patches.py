@@ -21,7 +21,7 @@ _LEAST_TABLE_BYTES = 2**16
 _MOST_PATCHED_SHARE = 1 / 4
 """Once more of a table has changed, it is sent whole."""
 
-Words = NDArray[np.uint32]
+Words = NDArray[np.uint64]
 TableName = tuple[int, int]
 """A table's length in words, and how many of that length come before it. Any match will do, if less well."""
 
@@ -40,7 +40,7 @@ class _Tables:
         self._tables: dict[TableName, Words] = {}
 
     def _table(self, name: TableName) -> Words:
-        return self._tables[name] if name in self._tables else np.zeros(name[0], np.uint32)
+        return self._tables[name] if name in self._tables else np.zeros(name[0], np.uint64)
 
     def _apply(self, patch: Patch) -> None:
         self._tables = {name: self._table(name) for name, _, _ in patch.tables}
@@ -55,9 +55,9 @@ class PatchSender(_Tables):
         tables, lengths = list[tuple[TableName, NDArray[np.intp] | slice, Words]](), Counter[int]()
 
         def is_small(buffer: pickle.PickleBuffer) -> bool:
-            if len(raw := buffer.raw()) < _LEAST_TABLE_BYTES or len(raw) % 4:
+            if len(raw := buffer.raw()) < _LEAST_TABLE_BYTES or len(raw) % 8:
                 return True
-            words = np.frombuffer(raw, np.uint32)
+            words = np.frombuffer(raw, np.uint64)
             name, lengths[len(words)] = (len(words), lengths[len(words)]), lengths[len(words)] + 1
             changed = np.flatnonzero(words != self._table(name))
             places = changed if len(changed) <= _MOST_PATCHED_SHARE * len(words) else slice(None)

@@ -6,8 +6,8 @@ import pytest
 from streamcost.config import parse_config
 from streamcost.engine.undo.amendments import Undo, event_hashes
 from streamcost.events.entities import key_hash
-from streamcost.events.extract import category_key
 from streamcost.events.features import key_of
+from streamcost.events.readings import category_key
 from streamcost.history.plan import Plan
 from tests.support.changes import A_DAY, HISTORY, ask, card_payments
 from tests.support.daemon import as_toml, write_config

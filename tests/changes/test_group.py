@@ -99,7 +99,7 @@ def test_an_undo_holds_in_a_group_though_a_worker_dies_before_it_and_a_partition
     first, second = ([p.probability for p in worker.score(probes)] for worker in group.workers)
     assert first == pytest.approx(second, abs=1e-4)
     savings = [saved_by(EVENTS[AFTER], pair.send(EVENTS[AFTER])) for pair in (clean, group)]
-    assert savings[1] == pytest.approx(savings[0], abs=0.02)
+    assert savings[1] == pytest.approx(savings[0], abs=0.01)
 
     group.send([label_of(bad)])
     assert group.workers[1].core.commands.carry_out(Explain(bad["id"])).explanation["label"] == bad["label"]

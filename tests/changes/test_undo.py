@@ -76,7 +76,7 @@ def test_after_an_undo_it_is_as_though_the_flipped_day_had_never_come(config, co
         assert (ours.never, ours.always) == pytest.approx((booked.never, booked.always))
         assert next_past(driver, AFTER[0]) == pytest.approx(past, abs=0.02, nan_ok=True)
         assert (driver.status.events, driver.status.dissent) == (len(BEFORE), {})
-        assert savings_after(driver) == pytest.approx(savings, abs=0.02)
+        assert savings_after(driver) == pytest.approx(savings, abs=0.01)
     assert "No label arrived" in command("undo", config, *SPAN)
 
 
@@ -206,6 +206,16 @@ def test_what_is_kept_levels_off_and_an_undo_beyond_it_is_refused(tmp_path, comm
     assert all(max(column[5:]) <= 1.1 * max(column[2:5]) for column in zip(*sizes, strict=True))
     printed = command("undo", write_config(tmp_path, **settings), *SPAN, status=1)
     assert "reaches back only to 2026-01-09T" in printed
+
+
+def test_a_run_without_a_state_undoes_alike_after_its_oldest_snapshots_have_gone(tmp_path):
+    config, answers = as_toml({"costs": COSTS, "state": {"undo": "1d"}}), []
+    for directory in (tmp_path, None):
+        with QuickDriver(config, directory) as driver:
+            driver.send(EVENTS[: 3 * A_DAY])
+            assert ask(driver, Undo(since=START + 2.5 * DAY)).removal.lessons > 300
+            answers.append(driver.score(AFTER[:50]))
+    assert_same(*answers)
 
 
 @pytest.mark.parametrize("flooded", [False, True])

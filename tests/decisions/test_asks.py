@@ -39,7 +39,8 @@ def test_it_asks_about_close_calls_within_its_rate_and_claims_no_money_from_them
     assert (asks.cumsum() <= rate * np.arange(1, COUNT + 1) + 1e-6).all()
     assert asks.mean() > 0.85 * rate
     later = np.arange(COUNT) >= COUNT // 2
-    assert np.median(chances[asks & later]) == pytest.approx(0.1, abs=0.03)
+    chosen = asks & (asks.cumsum() % 4 > 0)  # Every fourth ask goes to whichever event comes next.
+    assert np.median(chances[chosen & later]) == pytest.approx(0.1, abs=0.03)
     assert (flags * (10 * labels - 1))[later].sum() > 0.5 * 9 * labels[later].sum()
     assert (summary["saved"], summary["unknown_because"], summary["findings"]) == (None, "only_asks", [])
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamcost.model.voters.forest import Forest
+from streamcost.model.voters.forest import Forest, trees_of
 from streamcost.model.voters.trees import PARAMETERS
 
 
@@ -32,7 +32,7 @@ def test_it_scores_as_lightgbm_does(missing_in_the_fit, fewest_in_a_leaf):
     edges = np.concatenate([edges, *(np.nextafter(edges, np.float32(end)) for end in (-np.inf, np.inf))])
     events = np.vstack([events, np.tile(edges[:, None], 3)])
 
-    forest = Forest(booster.model_to_string())
+    forest = Forest(trees_of(booster.model_to_string()))
     scores = forest.scores(events)
     assert_allclose(scores, booster.predict(events, raw_score=True), rtol=0, atol=1e-10)
     assert [forest.scores(event[None])[0] for event in events[:20]] == scores[:20].tolist()

@@ -1,12 +1,13 @@
 """A stream of payments with cards, in which one day's labels can be flipped."""
 
+import math
 import random
 
 from streamcost.control.service import serve
 from streamcost.engine.undo.amendments import Undo
 from tests.support.reports import DAY, MINUTE, START, payments_of
 
-EVERY = 2 * MINUTE
+EVERY, RATE = 2 * MINUTE, 0.05
 A_DAY = DAY // EVERY
 BAD_DAY = 5
 UNDO = Undo(since=START + BAD_DAY * DAY, until=START + (BAD_DAY + 1) * DAY)
@@ -18,7 +19,7 @@ def card_payments(days, seed=0):
     generator = random.Random(seed)
     return [
         event | {"card": f"card-{generator.randrange(150)}", "device": f"device-{generator.randrange(40)}"}
-        for event in payments_of(days, EVERY, seed, rate=0.05)
+        for event in payments_of(days, EVERY, seed, RATE)
     ]
 
 
@@ -34,12 +35,17 @@ def never_labelled(events):
     return [{name: value for name, value in e.items() if name != "label" or not is_bad(e)} for e in events]
 
 
+def true_chance(event):
+    """Of fraud, given what the generator has drawn for the event."""
+    odds = RATE / (1 - RATE) * math.exp(2.5 * (event["risk"] - 1.25))
+    odds *= 3 if event["country"] == "XX" else 3 / 4
+    return odds / (1 + odds)
+
+
 def saved_by(events, flags):
-    never = sum(event["amount"] * event["label"] for event in events)
-    return (
-        1
-        - sum(5 if flag else e["amount"] * e["label"] for e, flag in zip(events, flags, strict=True)) / never
-    )
+    """The expected savings. In the actual ones, the luck of a single large fraud would make 0.03."""
+    losses = [event["amount"] * true_chance(event) for event in events]
+    return 1 - sum(5 if flag else loss for loss, flag in zip(losses, flags, strict=True)) / sum(losses)
 
 
 def ask(driver, request):

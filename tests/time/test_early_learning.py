@@ -87,10 +87,12 @@ def test_reports_that_go_on_after_the_last_event_do_not_skew_the_model():
 def test_a_verdict_of_0_is_learned_once_and_no_sooner_than_silence():
     events = payments_of(days=2)
     stream = records(reported(events, lambda _: 6 * HOUR))
-    verdicts = []
+    verdicts, unreadable = [], []  # Equally many records, so that both end at the same place in a step.
     for record in stream:
-        verdicts += [record, {"id": record["id"], "label": 0}] if record.get("risk", 0) < -1 else [record]
-    plain, judged = quick_run(stream, WEEK).status, quick_run(verdicts, WEEK).status
+        is_judged = record.get("risk", 0) < -1
+        verdicts += [record] + is_judged * [{"id": record["id"], "label": 0}]
+        unreadable += [record] + is_judged * [b"{"]
+    plain, judged = quick_run(unreadable, WEEK).status, quick_run(verdicts, WEEK).status
     assert judged.tally["labels"] > plain.tally["labels"] + 300
     assert judged.lessons == pytest.approx(plain.lessons, rel=0.03)
 

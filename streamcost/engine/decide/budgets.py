@@ -21,6 +21,9 @@ class Budgets:
         """The budgets, by the name of their action or tag."""
         self.asks = AskBudget(config.decision.ask_rate) if config.decision.ask_rate else None
 
+    def __bool__(self) -> bool:
+        return bool(self.by_name or self.asks)
+
     def by_action(self, tag: str) -> dict[int, Budget]:
         """The budgets of one tag, or with "" those of the actions, by the number of the action."""
         names = enumerate([tag] if tag else self._actions[1:], 1)

@@ -13,11 +13,12 @@ from streamcost.config.settings import DEFAULT_COST_FIELDS
 from streamcost.engine.decide.tallies import telling_tally
 from streamcost.events.batch import Batch
 from streamcost.events.derived import DAY_OF_WEEK, HOUR_OF_DAY, hour_and_weekday
-from streamcost.events.extract import as_text, numbers_in
+from streamcost.events.extract import as_text
 from streamcost.events.features import key_of
 from streamcost.events.layout import ABSENT
 from streamcost.events.lists import scalars_in, unquoted
 from streamcost.events.mail import plain_text
+from streamcost.events.readings import numbers_in
 from streamcost.events.records import Cause
 from streamcost.events.text import words_in
 from streamcost.events.times import shown_time

@@ -122,6 +122,7 @@ class Decider:
     def __init__(self, config: Config) -> None:
         self._seed, self._settings = config.seed, config.decision
         self._let_through = np.array([0.0, *(each.let_through for each in config.handlings.values())])
+        self._lets_through = self._let_through.any()
         # NO_RULE is -1, and so finds the last entry of these.
         self._rule_actions = np.array([*(config.action_names.index(r.action) for r in config.rules), OPEN])
         self._rule_lets_through = np.array([*(rule.let_through for rule in config.rules), True])
@@ -142,7 +143,7 @@ class Decider:
             wanted[:], method = (probabilities >= threshold)[:, None], "recall"
         elif policy == "bmpm":
             wanted[:], method = (alternatives(scores, gains, model)[policy] > 0)[:, None], "hyperplane"
-        choice = _best(savings, wanted.any(axis=1))
+        choice = _best(savings, np.logical_or.reduce(wanted, axis=1))
         return Decisions(
             scores=scores,
             probabilities=probabilities,
@@ -155,7 +156,7 @@ class Decider:
             rules=events.rules,
             fixed=self._rule_actions[events.rules],
             let_through_rates=self._rule_lets_through[events.rules, None] * self._let_through,
-            let_through_draws=_draws(events, self._seed, _LET_THROUGH_DRAW, needed=self._let_through.any()),
+            let_through_draws=_draws(events, self._seed, _LET_THROUGH_DRAW, needed=self._lets_through),
             drawn_for_audit=drawn_for_audit(events, self._seed, self._settings.audit_rate),
             asks=np.zeros(len(events), bool),
             threshold=math.nan if threshold is None else threshold,
@@ -190,8 +191,10 @@ def _gains(events: Batch, scores: Scores) -> Floats:
 
     It goes by way of the leading action, whose importances the model estimates if they come with the label.
     """
-    leading = cost_matrices(events.costs)[:, 1:]
-    return np.asarray(scores.importances[:, None] * _SIGNS + or_zero(leading - events.costs[:, 1:]))
+    gains: Floats = scores.importances[:, None] * _SIGNS + 0.0  # The 0 turns -0 into it.
+    if events.costs.shape[1] == 2:
+        return gains
+    return gains + or_zero(cost_matrices(events.costs)[:, 1:] - events.costs[:, 1:])
 
 
 def _savings(probabilities: Floats, gains: Floats) -> Floats:

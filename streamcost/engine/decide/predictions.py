@@ -21,6 +21,8 @@ from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.frozen import FrozenModel
 
+_DECIDERS = objects(DECIDERS)
+
 
 class Recorder:
     """Writes decisions down, as predictions and as rows for the ledger.
@@ -45,8 +47,7 @@ class Recorder:
     def predictions(self, events: Batch, decisions: Decisions, model: FrozenModel) -> list[Prediction]:
         """The predictions, still without reasons."""
         config, ready = self._config, ~np.isnan(decisions.probabilities)
-        times = events.times.astype(object)
-        times[np.isnan(events.times)] = None
+        times = [None if time != time else time for time in events.times.tolist()]
         predictions = list(
             map(
                 Prediction,
@@ -55,19 +56,19 @@ class Recorder:
                 _or_base_rate(decisions.probabilities, model).tolist(),
                 np.where(ready, decisions.expected_savings, 0.0).tolist(),
                 ready.tolist(),
-                objects(DECIDERS)[decisions.decided_by].tolist(),
+                _DECIDERS[decisions.decided_by].tolist(),
                 itertools.repeat(model.version),
                 # Where only audited events get labels, one that is let through needs its label too.
                 (decisions.audits | (decisions.let_through & bool(config.decision.audit_rate))).tolist(),
                 itertools.repeat(config.name),
                 itertools.repeat(()),
                 objects(self._actions)[decisions.actions].tolist(),
-                times.tolist(),
+                times,
                 itertools.repeat(self.digest),
                 decisions.asks.tolist(),
             )
         )
-        for row in np.flatnonzero(decisions.rules != NO_RULE).tolist():
+        for row in np.flatnonzero(decisions.rules != NO_RULE).tolist() if config.rules else ():
             predictions[row].rule = config.rules[decisions.rules[row]].name
         return with_copied_fields(predictions, events, config)
 

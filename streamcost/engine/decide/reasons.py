@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from streamcost.engine.decide.causes import EFFECT_DIGITS, SHOWN_CHARACTERS, Des
 from streamcost.engine.decide.decision import Decider, Decisions
 from streamcost.events.batch import NO_RULE, Batch
 from streamcost.events.extract import texts_of
-from streamcost.events.features import Bag, Features, Floats, Indices
+from streamcost.events.features import Bag, Features, Floats, Indices, Keys
 from streamcost.events.records import Cause
 from streamcost.events.text import tokenize
 from streamcost.model.frozen import FrozenModel
@@ -48,7 +47,7 @@ class Explainer:
 
     def explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
         """The strongest causes of each flag, by its row."""
-        found = self._explain(events, decisions) if self._count else {}
+        found = self._explain(events, decisions) if self._count and np.count_nonzero(decisions.flags) else {}
         return {row: tuple(map(self._describer.discreet, causes)) for row, causes in found.items()}
 
     def _explain(self, events: Batch, decisions: Decisions) -> dict[int, tuple[Cause, ...]]:
@@ -71,16 +70,18 @@ class Explainer:
         if len(events) > 1 and sum(len(bag.keys) for bag in features) > _ENTRIES_AT_ONCE:
             halves = np.array_split(np.arange(len(events)), 2)
             return [causes for rows in halves for causes in self._causes(events.take(rows), log_odds[rows])]
+        # Parts are many, and are read only for the statistics of categories, which the other trials keep.
+        lean = features._replace(parts=Bag.empty(len(events), np.uint32))
         kinds = (
-            self._numbers(features),
+            self._numbers(lean),
             self._categories(features),
-            self._words(events),
-            self._vectors(features),
+            self._words(events, lean),
+            self._vectors(lean),
         )
         if not (tried := [trials for trials in kinds if trials and len(trials.rows)]):
             return [()] * len(events)
         rows = np.concatenate([trials.rows for trials in tried])
-        copies = self._model.encoder.with_category_stats(Features.concatenate([t.features for t in tried]))
+        copies = Features.concatenate([trials.features for trials in tried])
         effects = log_odds[rows] - self._decider.log_odds(self._model.score(copies, events.importances[rows]))
 
         each = [(trials, trial) for trials in tried for trial in range(len(trials.rows))]
@@ -114,23 +115,26 @@ class Explainer:
 
         The history's features of one group are replaced together, or each would stand in for the others.
         """
-        history = features.history
-        topics = np.resize(self._describer.history_subjects, len(history.keys))
-        numbers = Bag.side_by_side(features.numbers, features.derived, history)
-        subjects = Bag.side_by_side(features.numbers, features.derived, replace(history, keys=topics)).keys
-        if not len(numbers.keys):
+        bags, subjects = zip(*self._with_subjects(features), strict=True)
+        if not len(keys := np.concatenate([bag.keys for bag in bags])):
             return None
-        promise, typical = self._salience.of_numbers(numbers.keys, numbers.values)
-        pairs, which = np.unique(numbers.rows << 32 | subjects, return_inverse=True)
+        promise = self._salience.of_numbers(keys, np.concatenate([bag.values for bag in bags]))
+        owners = np.concatenate([bag.rows for bag in bags])
+        pairs, which = np.unique(owners << 32 | np.concatenate(subjects), return_inverse=True)
         pairs = pairs[best_of_rows(pairs >> 32, np.bincount(which, promise).astype(float), _NUMBERS)]
         rows, tried = pairs >> 32, pairs.astype(np.uint32)
 
-        entries = numbers.with_values(np.arange(len(numbers.keys))).take(rows)
-        is_replaced = subjects[entries.values] == tried[entries.rows]
-        values = np.where(is_replaced, typical[entries.values], numbers.values[entries.values])
-        none = Bag.empty(len(features.numbers))
-        copies = features._replace(numbers=none, derived=none, history=none).take(rows)
-        return _Trials(rows, tried.tolist(), copies._replace(numbers=entries.with_values(values)))
+        copies = features.take(rows)
+        for bag, own in self._with_subjects(copies):
+            (replaced,) = (own == bag.spread(tried)).nonzero()
+            bag.values[replaced] = self._salience.typical(bag.keys[replaced])
+        return _Trials(rows, tried.tolist(), copies)
+
+    def _with_subjects(self, features: Features) -> list[tuple[Bag, Keys]]:
+        """The bags of the numbers that can be reasons, each with its entries' subjects."""
+        topics, history = self._describer.history_subjects, features.history
+        of_history = np.tile(topics, len(history)) if len(history.keys) else history.keys
+        return [(bag, bag.keys) for bag in (features.numbers, features.derived)] + [(history, of_history)]
 
     def _categories(self, features: Features) -> _Trials | None:
         """Trials that replace a field's value by the usual one, and its parts by what is typical of those."""
@@ -140,19 +144,16 @@ class Explainer:
         pairs = np.unique(categories.rows << 32 | categories.keys)
         pairs = pairs[best_of_rows(pairs >> 32, self._promise(features, pairs), _CATEGORIES)]
         rows, fields = pairs >> 32, pairs.astype(np.uint32)
-        copies = features.take(rows)
+        copies = features._replace(parts=Bag.empty(len(categories), np.uint32)).take(rows)
         own = copies.categories
         replaced = own.keys == fields[own.rows]
         own.values[replaced] = self._salience.usual_categories(fields)[own.rows[replaced]]
+        stats = [encoder.categories.statistics(own)]
         if len(encoder.parts.varied):
-            columns = part_columns(fields)
+            of_parts, columns = encoder.parts.statistics(features.parts).take(rows), part_columns(fields)
             sizes, keys = np.full(len(rows), columns.shape[1]), columns.ravel()
-            copies = copies._replace(
-                parts=copies.parts.where(copies.parts.keys != fields[copies.parts.rows]),
-                derived=Bag.side_by_side(
-                    copies.derived, Bag.of_sizes(sizes, keys, self._salience.typical(keys))
-                ),
-            )
+            stats += of_parts, Bag.of_sizes(sizes, keys, self._salience.typical(keys))  # The last one counts.
+        copies = copies._replace(category_stats=Bag.side_by_side(*stats))
         return _Trials(rows, fields.tolist(), copies, are_categories=True)
 
     def _promise(self, features: Features, pairs: Indices) -> Floats:
@@ -178,8 +179,7 @@ class Explainer:
         others = copies.vectors.where(copies.vectors.keys != fields[copies.vectors.rows])
         return _Trials(rows, fields.tolist(), copies._replace(vectors=others), are_vectors=True)
 
-    def _words(self, events: Batch) -> _Trials | None:
-        features = events.features
+    def _words(self, events: Batch, features: Features) -> _Trials | None:
         if not len(features.words.keys):
             return None
         texts = list(texts_of(events))

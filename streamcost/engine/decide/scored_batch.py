@@ -47,11 +47,11 @@ class ScoredBatch(abc.ABC):
 
     def paid_from(self, budgets: Budgets, now: float | None, is_new: Mask) -> Self:
         """A copy with what the budgets grant. The new events are charged to them."""
-        return self._granted(Spending(budgets, self.events.times, now, is_new))
+        return self._granted(Spending(budgets, self.events.times, now, is_new)) if budgets else self
 
     def as_if_next(self, budgets: Budgets, now: float | None) -> Self:
         """A copy with what the budgets would grant each event if it came next, uncharged."""
-        return self._granted(Spending(budgets, self.events.times, now, None))
+        return self._granted(Spending(budgets, self.events.times, now, None)) if budgets else self
 
     @cached_property
     def entries(self) -> Entries:

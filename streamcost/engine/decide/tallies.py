@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamcost.events.extract import category_key, category_texts
 from streamcost.events.features import Bag
 from streamcost.events.layout import FeatureField
 from streamcost.events.lists import unquoted
 from streamcost.events.parts import WITH, Part, parts_of, shapes_of
+from streamcost.events.readings import category_key, category_texts
 from streamcost.masking.text import STARS
 from streamcost.model.categories import Categories
 from streamcost.model.view import Encoder

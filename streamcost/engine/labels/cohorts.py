@@ -66,6 +66,11 @@ class Cohorts(Saved):
         """True once any cohort has been taught, which takes a first report."""
         return bool(self.taught_before.max() > BEFORE_ALL_TIME)
 
+    @property
+    def are_behind(self) -> bool:
+        """True while reports are queued, or more events are due than a step could teach."""
+        return bool(self.report_queues or (self.taught_before < self.due_before).any())
+
     def have_passed(self, events: WaitingEvents) -> Mask:
         """True where the event's cohort has been taught up to a later time than the event's."""
         cohorts = events.rows["cohort"]

@@ -79,9 +79,10 @@ class Teaching:
         In a cohort, a report takes its event's place. Reports that all came last would look like a burst.
         """
         rows = self.events.rows
-        return np.where(rows["cohort"] == NO_COHORT, rows["latest_record"], self.events.counts).astype(
-            np.int64
-        )
+        order = rows["latest_record"].astype(np.int64)
+        if np.count_nonzero(in_cohort := rows["cohort"] != NO_COHORT):
+            order[in_cohort] = np.array(self.events.counts)[in_cohort]
+        return order
 
     def contents(self, keep: Mask) -> tuple[Features, Sequence[Body]]:
         """Unpack the features and traces of the kept events only, since most never become lessons."""

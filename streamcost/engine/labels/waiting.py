@@ -80,11 +80,14 @@ class WaitingEvents:
         return cls.decode(list(chain.from_iterable(part.encode() for part in parts)))
 
     def encode(self) -> Iterator[EncodedEvent]:
-        bodies = self.bodies
-        if self.bodies_are_stale:
-            pairs = zip(_packed(self.rows), bodies, strict=True)
-            bodies = [head + body[SCORED.itemsize :] for head, body in pairs]
-        return zip(self.counts, self.keys, self.began.tolist(), bodies, strict=True)
+        return zip(self.counts, self.keys, self.began.tolist(), self.fresh_bodies(), strict=True)
+
+    def fresh_bodies(self) -> Sequence[Body]:
+        if not self.bodies_are_stale:
+            return self.bodies
+        return [
+            head + body[SCORED.itemsize :] for head, body in zip(_packed(self.rows), self.bodies, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -281,7 +284,9 @@ def _packed_bodies(
     if grounds:
         encoded = {key: msgspec.json.encode(each) for key, each in grounds.items()}
         texts = list(map(encoded.get, events.keys.tolist(), texts))
-    rows["sizes"] = np.column_stack([bag.sizes * ENTRY_BYTES for bag in features])
+    sizes = rows["sizes"]
+    for column, bag in enumerate(features):
+        sizes[:, column] = bag.sizes * ENTRY_BYTES if len(bag.keys) else 0
     rows["trace_size"], rows["reasons_size"] = list(map(len, traces)), list(map(len, texts))
     rows["tags"] = len(tags)
 
@@ -291,9 +296,10 @@ def _packed_bodies(
     bodies = _side_by_side(np.column_stack([rows, *tags]) if tags else rows, bags if is_table else [])
     tails = [bag.pack() for bag in bags if not is_table]
     tails += [traces, _packed(options) if options.size else [], texts, events.cost_inputs.tolist()]
-    for tail in filter(any, tails):
-        for body, part in compress(zip(bodies, tail, strict=True), tail):
-            body.extend(part)
+    if tails := list(filter(any, tails)):
+        joined = list(map(b"".join, zip(*tails, strict=True))) if len(tails) > 1 else tails[0]
+        for body, tail in compress(zip(bodies, joined, strict=True), joined):
+            body.extend(tail)
     return bodies
 
 

@@ -95,6 +95,8 @@ class Training:
                 lessons = lessons.where(~(unaware & amendment.strikes(lessons)))
         if len(lessons):
             self._expire_amendments(lessons.heard_at)
+            if not lag:
+                self.hurry(records)
             self._submit(_Job(self._learnable(lessons), records + lag, has_lag=lag > 0))
 
     def catch_up(self, records: float, *, wait: bool = True) -> None:
@@ -102,9 +104,9 @@ class Training:
         while self._jobs and self._jobs[0].due <= records and (wait or self.runner.has_result):
             self._take()
 
-    def keep_pace(self) -> None:
-        """Bring all results into force that are ready, due or not, and wait while the backlog is too long."""
-        while self._jobs and (self.runner.has_result or self.backlog > MOST_BACKLOG):
+    def keep_pace(self, most_backlog: int = MOST_BACKLOG) -> None:
+        """Bring all results into force that are ready, due or not, and wait while the backlog is longer."""
+        while self._jobs and (self.runner.has_result or self.backlog > most_backlog):
             self._take()
 
     def hurry(self, records: int) -> None:

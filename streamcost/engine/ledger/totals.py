@@ -13,6 +13,7 @@ from streamcost.model.saved import Saved
 
 MAX_POLICIES = 64
 """Each policy has one bit of a waiting event's 64-bit masks. Part of the state format."""
+_BY_LABEL = np.eye(2)
 
 
 class Totals(Saved):
@@ -38,7 +39,7 @@ class Totals(Saved):
         scored, positive = entries.scored, entries.scored["label"] == 1
         bits = np.uint64(1) << np.arange(policies, dtype=np.uint64)[:, None]
         weights, flagged = (scored["policies"] & bits != 0) * entries.weights, scored["flags"] & bits != 0
-        by_label = np.column_stack([~positive, positive]).astype(float)
+        by_label = _BY_LABEL.take(positive, axis=0)
         self.counts[:policies, 0] += (weights * ~flagged) @ by_label
         self.counts[:policies, 1] += (weights * flagged) @ by_label
 
@@ -49,9 +50,7 @@ class Totals(Saved):
         for action, row in enumerate(self.always):
             row[:policies] += (weights * entries.cost_of(action)).sum(axis=1)
 
-        ours = np.column_stack(
-            [np.ones(len(entries)), positive, spent[0], entries.cost_of_passing - spent[0]]
-        )
+        ours = np.array([np.ones(len(entries)), positive, spent[0], entries.cost_of_passing - spent[0]]).T
         ours *= entries.weights[:, None]
         self.by_action = _added(self.by_action, scored["action"] * is_flagged(scored), ours)
         if (ruled := scored["rule"] > 0).any():

@@ -15,12 +15,13 @@ from streamcost.engine.learn.gate import gate_of_flags
 from streamcost.engine.ledger.elsewhere import with_bounds
 from streamcost.engine.ledger.entries import Entries
 from streamcost.engine.ledger.ledger import OURS
-from streamcost.engine.pace import Pace, pace_of
+from streamcost.engine.pace import Pace, least_lag, pace_of
 from streamcost.engine.tasks.task import Task
 from streamcost.events.batch import NO_LABEL, Batch
 from streamcost.events.features import Floats
 from streamcost.events.records import Prediction
 from streamcost.model.frozen import FrozenModel
+from streamcost.model.lessons import Lessons
 from streamcost.model.regression import sigmoid
 
 
@@ -37,7 +38,10 @@ class FlagTask(Task):
         return self.model if self.config.event.text and not self._hides_blocked else None
 
     def pace(self, records: int) -> Pace:
-        return pace_of(records, self.model, is_watched=self.watched_model is not None)
+        return pace_of(records, self.training.taught, self.model, is_watched=self.watched_model is not None)
+
+    def least_lag(self, lessons: Lessons) -> int:
+        return least_lag(lessons, self.model)
 
     def as_decided(self, events: WaitingEvents) -> list[Prediction]:
         return self._scorer.recorder.as_decided(events, self.model)

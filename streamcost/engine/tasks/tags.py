@@ -29,7 +29,8 @@ class TagTask(Task):
         return cast(FrozenTags, self.training.trained.model)
 
     def pace(self, records: int) -> Pace:
-        return min(pace_of(records, self.model[tag]) for tag in self._scorer.keys.values())
+        models = (self.model[tag] for tag in self._scorer.keys.values())
+        return min(pace_of(records, model.version, model) for model in models)
 
     def as_decided(self, events: WaitingEvents) -> list[Prediction]:
         return self._scorer.as_decided(events, self.model)

@@ -90,6 +90,10 @@ class Task(abc.ABC):
     def pace(self, records: int) -> Pace:
         """The length and the lag of the step that begins after so many records."""
 
+    def least_lag(self, lessons: Lessons) -> int:
+        """For how many records these lessons can wait, whatever the pace."""
+        return 0
+
     def score(self, events: Batch) -> ScoredBatch:
         """Score and decide the events, before budgets. Changes nothing."""
         embedder = self._context.embedder

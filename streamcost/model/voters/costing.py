@@ -43,9 +43,11 @@ class CostingVoter(Voter):
         ratios = self._scale.ratios(lessons.importances)
         dense, tokens, example = _inputs(view)
         self.ensemble.retire_due()
-        keep_rates = np.array(
-            [member.keep_rates(dense, tokens, lessons.labels) for member in self.ensemble.members]
-        )
+        # Texts are all kept: AdaGrad's first step on a new word is a full one, however small the error.
+        keep_rates = np.ones((len(self.ensemble.members), len(lessons)))
+        if (wordless := view.words.sizes == 0).any():
+            for rates, member in zip(keep_rates, self.ensemble.members, strict=True):
+                np.copyto(rates, member.keep_rates(dense, tokens, lessons.labels), where=wordless)
         self.ensemble.offer(
             lessons.rows["id"], lessons.labels, ratios, example, 1 / lessons.weights, keep_rates
         )

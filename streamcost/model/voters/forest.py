@@ -4,7 +4,7 @@ Every split is tested on every event at once. One that sends an event right rule
 and the event's leaf is the leftmost that remains: the QuickScorer of Lucchese and others (2015).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +35,19 @@ class _Split(NamedTuple):
     """A bit mask of the leaves in the left subtree, numbered from the left of the tree."""
 
 
-class Forest:
-    """The trees of a LightGBM model as arrays, read from the model's text form."""
+Tree = tuple[list[_Split], list[float]]
+"""A tree's splits, and its leaf values from left to right, both padded to the largest tree size."""
 
-    def __init__(self, model: str, count: int | None = None) -> None:
-        """Read the first `count` trees, or all."""
-        trees = [_read_tree(text) for text in model.split("\nTree=")[1:][:count]]
+
+def trees_of(model: str, count: int | None = None) -> list[Tree]:
+    """The first `count` trees of a model's text form, or all."""
+    return [_read_tree(text) for text in model.split("\nTree=")[1:][:count]]
+
+
+class Forest:
+    """The trees of LightGBM models as arrays."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
         splits = np.array([splits for splits, _ in trees], np.float64).T[..., None]
         self._used, columns = np.unique(splits[0].astype(np.intp), return_inverse=True)
         # Each column is read twice, with its missing values at either end. Many splits make the same test.
@@ -77,8 +84,7 @@ class Forest:
         return np.asarray(self._values.take(leftmost_open + self._first_leaves))
 
 
-def _read_tree(text: str) -> tuple[list[_Split], list[float]]:
-    """A tree's splits, and its leaf values from left to right, both padded to the largest tree size."""
+def _read_tree(text: str) -> Tree:
     lines = (line.partition("=") for line in text.partition("\n\n")[0].splitlines())
     tree = {name: cells.split() for name, _, cells in lines}
     splits: list[_Split] = []

@@ -80,13 +80,10 @@ class LinearMember(Member):
     def keep_rates(self, dense: Floats, tokens: Bag, labels: Mask) -> Floats:
         """The probability of keeping each example: lower for those that it already classifies well.
 
-        Those would hardly move it, so a few, reweighted, can stand for many. Examples with tokens are all
-        kept, because AdaGrad's first step on a new token is a full one, however small the error.
+        Those would hardly move it, so a few, reweighted, can stand for many.
         """
-        if tokens.sizes.all():
-            return np.ones(len(labels))
         errors = np.abs(labels - sigmoid(_linear_scores(self._mirror, self._model.intercept, dense, tokens)))
-        return np.where(tokens.sizes, 1.0, (errors / SUBSAMPLE_BELOW_ERROR).clip(MIN_KEEP_RATE, 1.0))
+        return np.asarray((errors / SUBSAMPLE_BELOW_ERROR).clip(MIN_KEEP_RATE, 1.0))
 
     def frozen(self) -> MemberVote:
         return partial(_linear_scores, self._mirror, self._model.intercept)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from streamcost.model.lessons import Lessons
 from streamcost.model.saved import Snapshot
 from streamcost.model.view import View
 from streamcost.model.voters.base import FrozenVoter, Voter, VoterContext
-from streamcost.model.voters.forest import MAX_LEAVES, Forest
+from streamcost.model.voters.forest import MAX_LEAVES, Forest, Tree, trees_of
 from streamcost.model.voters.neighbours import Neighbours, neighbours_worth_having
 from streamcost.model.voters.window import DETECTION_DELAY, Rows, Window
 
@@ -39,12 +40,15 @@ PARAMETERS: dict[str, Any] = {
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
+    "enable_bundle": False,
     "verbosity": -1,
 }
 
 GROWTH = 0.3
 """A refit starts once the scarcer class has grown by this share, or the other by twice that."""
 
+_PLENTY, _MOST_PATIENCE = 1_000, 2
+"""Beyond so many of the scarcer class, a fit costs more and adds less, so that share grows to twofold."""
 _MAX_INTERVAL = 5_000
 """The most lessons of the scarcer class between two refits."""
 _MIN_COMMON_INTERVAL = 200
@@ -73,8 +77,10 @@ class TreeVoter(Voter):
         self._balance, self._executor, self._seed = context.balance, context.executor, context.config.seed
         if not context.config.event.text:
             load_lightgbm()  # The import is slow, and would otherwise delay the first events.
-        self._forests: list[Forest] = []
-        self._result: Future[tuple[Snapshot, Forest]] | None = None
+        self._trees: list[list[Tree]] = []
+        self._forest: Forest | None = None
+        """The voting trees of all `models`."""
+        self._result: Future[tuple[Snapshot, list[Tree]]] | None = None
         self.window = Window(self._seed)
         self.models: list[Snapshot] = []
         self.seen = np.zeros(2, np.int64)
@@ -90,19 +96,18 @@ class TreeVoter(Voter):
         self.seen = self.seen + np.bincount(lessons.labels, minlength=2)
 
         if self.job and self._result and self._balance.lessons.sum() >= self.job["due"]:
-            model, forest = self._result.result()
+            model, trees = self._result.result()
             self.models = [*self.models, model][-MODELS:]
-            self._forests = [*self._forests, forest][-MODELS:]
+            self._plant([*self._trees, trees][-MODELS:])
             self.job = self._result = None
         if self.job is None and self._refit_is_due():
             self._start_refit()
 
     def frozen(self) -> FrozenVoter | None:
-        return (
-            FrozenVoter(partial(_vote, self._forests, [m | {"trees": None} for m in self.models]))
-            if self.models
-            else None
-        )
+        if self._forest is None:
+            return None
+        offsets, neighbours = [model["offset"] for model in self.models], self.models[-1].get("neighbours")
+        return FrozenVoter(partial(_vote, self._forest, offsets, neighbours and Neighbours(**neighbours)))
 
     def on_drift(self) -> None:
         """Down-weight the older lessons, and refit as often as at the start of a stream."""
@@ -128,13 +133,17 @@ class TreeVoter(Voter):
 
     def restore(self, state: Snapshot) -> None:
         super().restore(state)
-        self._forests = [Forest(model["trees"], model.get("voting")) for model in self.models]
+        self._plant([trees_of(model["trees"], model.get("voting")) for model in self.models])
         if self.job:
             self._result = self._executor.submit(_fit, self.job)
 
+    def _plant(self, trees: list[list[Tree]]) -> None:
+        self._trees, self._forest = trees, Forest(list(chain.from_iterable(trees))) if trees else None
+
     def _refit_is_due(self) -> bool:
         new = self.seen - self.started_at
-        interval = (GROWTH * self.started_at).clip(_MIN_LESSONS, _MAX_INTERVAL)
+        growth = GROWTH * min(max(self.started_at.min() / _PLENTY, 1), _MOST_PATIENCE)
+        interval = (growth * self.started_at).clip(_MIN_LESSONS, _MAX_INTERVAL)
         scarcer = int(self.seen.argmin())
         return bool(
             new[scarcer] >= interval[scarcer]
@@ -159,15 +168,9 @@ class TreeVoter(Voter):
         self._result = self._executor.submit(_fit, self.job)
 
 
-def _vote(forests: list[Forest], models: list[Snapshot], view: View) -> Floats:
-    votes = np.zeros(len(view))
-    for forest, model in zip(forests, models, strict=True):
-        votes += forest.scores(view.raw) + model["offset"]
-    votes /= len(forests)
-    if neighbours := models[-1].get("neighbours"):
-        offset = models[-1]["offset"]
-        votes = Neighbours(**neighbours).refine(votes - offset, view.raw) + offset
-    return votes
+def _vote(forest: Forest, offsets: list[float], neighbours: Neighbours | None, view: View) -> Floats:
+    votes = (forest.scores(view.raw) + sum(offsets)) / len(offsets)
+    return neighbours.refine(votes - offsets[-1], view.raw) + offsets[-1] if neighbours else votes
 
 
 def load_lightgbm() -> Any:
@@ -186,7 +189,7 @@ def _varies(table: Rows) -> bool:
     return not np.array_equal(table[1:], table[:-1], equal_nan=True)
 
 
-def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
+def _fit(job: Snapshot) -> tuple[Snapshot, list[Tree]]:
     lightgbm = load_lightgbm()
     classes = job["classes"]
     weights = [rows[:, 0] / rows[:, 0].mean() for rows in classes]
@@ -201,7 +204,7 @@ def _fit(job: Snapshot) -> tuple[Snapshot, Forest]:
     rounds = min(int(SPARE_TREES * voting), MOST_TREES)
     trees = lightgbm.train(parameters, data, rounds, keep_training_booster=True).model_to_string()
     model = {"trees": trees, "voting": voting, "offset": _offset(classes), "lessons": job.get("lessons", 0)}
-    return model | {"neighbours": neighbours and neighbours._asdict()}, Forest(trees, voting)
+    return model | {"neighbours": neighbours and neighbours._asdict()}, trees_of(trees, voting)
 
 
 def _offset(classes: list[Rows]) -> float:
@@ -217,8 +220,8 @@ def _judge_last_fit(job: Snapshot) -> tuple[int, Neighbours | None]:
     """
     if not (last := job.get("last")) or "voting" not in last:
         return FIRST_TREES, None
-    forest, shift, losses = Forest(last["trees"]), last["offset"] - _offset(job["classes"]), np.zeros(1)
-    votes = []
+    forest, shift = Forest(trees_of(last["trees"])), last["offset"] - _offset(job["classes"])
+    losses, votes = np.zeros(1), []
     for sign, rows, unseen in zip((1, -1), job["classes"], job["unseen"], strict=True):
         staged = forest.staged_scores(rows[-unseen:, 1:]) + shift if unseen else np.zeros((1, 0))
         losses = losses + np.logaddexp(0, sign * staged) @ (rows[len(rows) - unseen :, 0] / rows[:, 0].mean())
