@@ -62,5 +62,6 @@ def test_a_worker_that_was_away_for_longer_than_the_lessons_are_kept(broker, tmp
     a = group.start("a")
     a.until(a.partitions)
     joining = group.start("joining")
+    # A scrape has neither while the worker wipes what it has erased.
     joining.until(lambda: joining.metric("history_entities") == 19)
-    assert joining.metric("model_version") == version < 150
+    assert joining.until(lambda: joining.metric("model_version")) == version < 150

@@ -50,6 +50,7 @@ def test_from_one_worker_to_three_and_back_with_a_kill_and_a_lost_disk(broker, c
         return [json.loads(worker.request("/score", probe)[1]) for worker in (a, b, c)]
 
     a.until(lambda: all(group.lessons_taken_by(name) == 1_600 for name in "abc"))
+    a.until(lambda: not any(worker.metric("trainer_backlog_lessons") for worker in (a, b, c)))
     assert answers() == [answers()[0]] * 3
     assert answers()[0]["ready"]
 
