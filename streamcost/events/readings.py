@@ -27,7 +27,6 @@ _CATEGORY_CHARACTERS = 1_000
 _CACHED_CHARACTERS, _CACHED_READINGS = 100, 200_000
 _NO_QUANTITY = re.compile(r"[+0][0-9]{7,}")
 """Digits that are written like this are a category too, since their start may tell more than their size."""
-_ENTRY = struct.Struct("<II")
 
 
 class Extra(NamedTuple):
@@ -126,7 +125,7 @@ def category_texts(value: object) -> list[str]:
 
 def category_entries(text: str, field: FeatureField) -> tuple[bytes, bytes]:
     """The entry of one category, and those of its parts."""
-    return _ENTRY.pack(field.key, category_key(text)), _entries(field, _parts(text, field))
+    return _entries(field, [category_key(text)]), _entries(field, _parts(text, field))
 
 
 def numbers_in(items: Iterable[object], hint: Hint, decimal: str | None) -> list[float]:

@@ -3,13 +3,9 @@
 import numpy as np
 
 from tests.support.reports import DAY, MINUTE, payments_of, records, reported
-from tests.support.streams import PAYMENT_COSTS, QuickDriver, payments, quick_run
+from tests.support.streams import PAYMENT_COSTS, QuickDriver, in_quick_succession, payments, quick_run
 
 LINEAR = 'model.voters = ["linear"]\n' + PAYMENT_COSTS
-
-
-def a_second_apart(events):
-    return [event | {"time": number} for number, event in enumerate(events, 1_767_225_600)]
 
 
 def versions_of(stream, config=LINEAR):
@@ -17,7 +13,7 @@ def versions_of(stream, config=LINEAR):
 
 
 def test_lessons_of_the_only_class_wait_but_the_first_of_the_other_does_not():
-    events = a_second_apart(payments(400, rate=0))
+    events = in_quick_succession(payments(400, rate=0))
     events[300]["label"] = 1
     lacking = np.arange(400) - versions_of(events)
     assert lacking[200:300].min() >= 128

@@ -12,7 +12,15 @@ from streamcost.trainer_process.process import TrainerProcess
 from tests.support.changes import UNDO, ask, card_payments, flipped
 from tests.support.mixed import LATE_COSTS, TEXT, mixed_events
 from tests.support.payments import label_of
-from tests.support.streams import PAYMENT_COSTS, Driver, QuickDriver, payments, quick_run, run
+from tests.support.streams import (
+    PAYMENT_COSTS,
+    Driver,
+    QuickDriver,
+    in_quick_succession,
+    payments,
+    quick_run,
+    run,
+)
 
 pytestmark = pytest.mark.slow
 LINEAR = 'model.voters = ["linear"]\n'
@@ -45,10 +53,6 @@ def with_classes(events):
 
 def with_tags(events):
     return [event | {"label": ["fraud"] * event["label"] + [event["shop"]]} for event in events]
-
-
-def in_quick_succession(events):
-    return [event | {"time": number} for number, event in enumerate(events, 1_767_225_600)]
 
 
 def corrected(events):

@@ -48,6 +48,10 @@ def payments(count, seed=0, rate=0.1, shift=2.5, start=0):
     return events
 
 
+def in_quick_succession(events):
+    return [event | {"time": number} for number, event in enumerate(events, 1_767_225_600)]
+
+
 def unlabelled(event):
     return {name: value for name, value in event.items() if name != "label"}
 
