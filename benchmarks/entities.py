@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.processes import PAYMENT_COSTS, STREAMCOST, usage
-from streamcost.api import open_engine
 from streamcost.config import load_config
 from streamcost.events.decoder import Decoder
 from streamcost.events.table import Table, TableRecords
+from streamcost.opening import open_engine
 
 CONFIG = PAYMENT_COSTS + '[history]\nkeys = ["card"]\nvalues = ["amount"]\n[labels]\nmax_waiting = 100_000\n'
 EVENTS_A_CHECKPOINT, CHECKPOINTS = 10_000, 400

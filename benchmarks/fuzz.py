@@ -32,7 +32,7 @@ with atheris.instrument_imports(include=["streamcost"]):
     from streamcost.schemas.protobuf import ProtobufReader
     from streamcost.serve.bodies import Refusal, answer_body
 
-from streamcost.api import open_engine  # The model is too slow to instrument.
+from streamcost.opening import open_engine  # The model is too slow to instrument.
 from streamcost.state.packing import pack
 
 CONFIG = parse_config("""

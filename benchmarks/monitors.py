@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.streams import data_file
-from streamcost.api import open_engine
 from streamcost.config import Config, load_config, parse_config
 from streamcost.config.names import canonical
 from streamcost.engine.ledger.coverage import Coverage
@@ -36,6 +35,7 @@ from streamcost.monitor.scores import ScoreCheck
 from streamcost.monitor.units import UnitCheck
 from streamcost.monitor.values import ValueCheck
 from streamcost.monitor.windows import PERIOD, WINDOW, WindowSampler
+from streamcost.opening import open_engine
 from streamcost.replay.run import replay
 
 WATCHED = (ValueCheck, UnitCheck, ConstantCheck, ScoreCheck)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 
-from streamcost.api import open_copy, refuse_workers_state
 from streamcost.config import Config, load_config
 from streamcost.config.daemon import FileSettings
 from streamcost.desk.settings import check_config
@@ -37,6 +36,7 @@ from streamcost.kafka.positions import saved_position
 from streamcost.kafka.requirements import check_partitions, check_retention, check_rights, with_retries
 from streamcost.kafka.survey import OffsetRange, Survey, survey_of
 from streamcost.kafka.unreadable import gap_of
+from streamcost.opening import open_copy, refuse_workers_state
 from streamcost.schemas.formats import NAMES, make_reader
 from streamcost.schemas.registry import NotRegistered, Registry
 from streamcost.state.amendments import AmendmentRecord

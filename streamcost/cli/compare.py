@@ -5,13 +5,13 @@ from functools import partial
 
 from rich.console import Console
 
-from streamcost.api import open_engine
 from streamcost.cli.options import STANDARD, as_json, open_outputs, time_window
 from streamcost.cli.progress import progress_bar
 from streamcost.config import Config, load_config
 from streamcost.engine import Engine, Outputs
 from streamcost.engine.compatibility import QUESTION, binding_settings
 from streamcost.errors import ConfigError, InputError
+from streamcost.opening import open_engine
 from streamcost.replay.compare import Comparison
 from streamcost.replay.decisions import DecisionLog
 from streamcost.replay.run import replay

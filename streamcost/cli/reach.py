@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from streamcost.api import open_at_rest
 from streamcost.cli.amendment_note import update_run_note
 from streamcost.config import Config
 from streamcost.control import mailbox
@@ -15,6 +14,7 @@ from streamcost.engine.undo.amendments import Amendment, Erasure, Removal
 from streamcost.errors import ConfigError, StateInUse
 from streamcost.group.asking import GroupClient, connect_to_group
 from streamcost.group.core import WorkerCore
+from streamcost.opening import open_at_rest
 from streamcost.state.store import FILE_NAME
 from streamcost.state.stored_engine import StoredEngine
 

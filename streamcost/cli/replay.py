@@ -6,11 +6,11 @@ import contextlib
 import msgspec
 from rich.console import Console
 
-from streamcost.api import open_engine
 from streamcost.cli.options import STANDARD, as_json, file_name, open_outputs, time_window
 from streamcost.cli.progress import progress_bar
 from streamcost.config import load_config
 from streamcost.engine import Engine, Outputs
+from streamcost.opening import open_engine
 from streamcost.replay.run import replay
 from streamcost.report.scope import Period, Split, before, bounds_of, groups_of, splits_of
 from streamcost.report.summary import summarize

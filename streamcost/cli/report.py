@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 from rich.console import Console
 
-from streamcost.api import open_copy
 from streamcost.cli.options import STANDARD, as_json, open_outputs, time_window
 from streamcost.config import Config, load_config
 from streamcost.config.names import canonical, suggestion
@@ -20,6 +19,7 @@ from streamcost.errors import ConfigError, StateError
 from streamcost.events.times import shown_time
 from streamcost.group.asking import connect_to_group
 from streamcost.group.messages import MAX_ITEM_BYTES
+from streamcost.opening import open_copy
 from streamcost.report import period_wording
 from streamcost.report.period_figures import PeriodFigures, cheapest_fixed
 from streamcost.report.summary import Summary

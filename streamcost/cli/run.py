@@ -6,13 +6,13 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from streamcost.api import open_engine, open_worker
 from streamcost.cli import process
 from streamcost.config import Config, load_config
 from streamcost.errors import ConfigError
 from streamcost.files.transport import FileTransport
 from streamcost.group.worker import Worker
 from streamcost.kafka.transport import KafkaTransport
+from streamcost.opening import open_engine, open_worker
 from streamcost.serve.http import serve_http
 from streamcost.serve.loop import Loop
 from streamcost.serve.reload import Reloader

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.live import Live
 
-from streamcost.api import open_engine
 from streamcost.config import Config, parse_config
 from streamcost.demo.scenarios import Scenario, is_event
 from streamcost.demo.simulator import Fields
@@ -26,6 +25,7 @@ from streamcost.desk.application import open_desk
 from streamcost.desk.settings import desk_settings
 from streamcost.errors import StreamcostError
 from streamcost.monitor.status import Status
+from streamcost.opening import open_engine
 from streamcost.report.summary import RunRemarks, Summary, summarize
 from streamcost.report.terminal import show
 from streamcost.serve.http import serve_http

@@ -240,14 +240,12 @@ class Engine(Saved):
         return pace.attentive() if is_behind else pace
 
     def _hand_over_lessons(self, ending: Ending) -> None:
-        training, records = self.task.training, self.counters.records
-        if ending == "slow" or self.config.event.text:  # No lag outlasts such a step.
+        training, records, lessons = self.task.training, self.counters.records, self.route.take_due()
+        lag = self.steps.close(self._pace, ending, self.task.least_lag(lessons) if lessons else 0)
+        if lag.ends_earlier_ones:
             training.hurry(records)
-        lag = self.steps.close(self._pace, ending)
-        if lessons := self.route.take_due():
-            if ending == "full":
-                lag = max(lag, self.task.least_lag(lessons))
-            training.teach(lessons, records, lag)
+        if lessons:
+            training.teach(lessons, records, lag.records)
         training.catch_up(records)
 
     def score(self, batch: Batch) -> list[Prediction | DeadLetter]:

@@ -11,7 +11,7 @@ records. They then hold the same events whether labels come inline or as records
 import math
 import statistics
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,14 @@ _RECENT_TIMES = 16
 
 Ending = Literal["full", "slow", "surprised"]
 """Why a step ends: it has all its records, the next is past its deadline, or a label surprises the model."""
+
+
+class Lag(NamedTuple):
+    """After how many more records a step's lessons come into force."""
+
+    records: int
+    ends_earlier_ones: bool
+    """Whether the lessons of the steps before it come into force now, whatever their lag was."""
 
 
 class Steps(Saved):
@@ -85,15 +93,17 @@ class Steps(Saved):
         if self._has_text:
             self.events_left -= int(np.count_nonzero(batch.scorable))
 
-    def close(self, pace_after: Callable[[int], Pace], ending: Ending) -> int:
-        """Close the open step, and return the lag of its lessons."""
+    def close(self, pace_after: Callable[[int], Pace], ending: Ending, least_lag: int) -> Lag:
+        """Close the open step, and return the lag of its lessons. A full one's is at least `least_lag`."""
         records = self._counters.records
         self.surprises += ending == "surprised"
         if ending == "slow" and records <= self.thin_until:
-            return 0  # Even a short one would last for hours.
-        if self._has_text:  # Its lag is 0 or the whole next step, however many records that has.
-            return 0 if self._is_young else 2 * LONGEST_STEP
-        return pace_after(records).lag
+            lag = 0  # Even a short one would last for hours.
+        elif self._has_text:  # Its lag is 0 or the whole next step, however many records that has.
+            lag = 0 if self._is_young else 2 * LONGEST_STEP
+        else:
+            lag = pace_after(records).lag
+        return Lag(max(lag, least_lag) if ending == "full" else lag, ending == "slow" or self._has_text)
 
     def begin_next(self, pace_after: Callable[[int], Pace]) -> None:
         self.start = self._counters.records

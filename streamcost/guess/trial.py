@@ -116,7 +116,7 @@ def _flags_pay_blindly(events: Batch, positives: float) -> bool:
 
 def _flagged_share(config: Config, events: Batch) -> float:
     """The share that the engine flags in the later half of some events."""
-    from streamcost.api import open_engine  # The model is slow to load, and seldom needed.
+    from streamcost.opening import open_engine  # The model is slow to load, and seldom needed.
 
     # Shuffled, untimed and labelled at once, a few events teach as much as they can.
     events = events.take(np.random.default_rng(0).permutation(len(events))[:_EVENTS_SCORED])

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamcost.api import open_engine
 from streamcost.config.load import config_of
 from streamcost.config.privacy import Privacy
 from streamcost.desk.erasing import desk_erasure
 from streamcost.desk.messages import forget_record
+from streamcost.opening import open_engine
 from tests.support.desk import SHOP, payment, prediction
 
 PERSONAL = {

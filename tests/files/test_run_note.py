@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.cli import main
 from streamcost.config import load_config
 from streamcost.consent import CONSENT
 from streamcost.errors import GapError
 from streamcost.files.transport import FileTransport
+from streamcost.opening import open_engine
 from streamcost.serve.loop import Loop
 from tests.support.daemon import write_config
 from tests.support.payments import COSTS, START, payments, read_lines, write_lines

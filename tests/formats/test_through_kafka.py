@@ -8,10 +8,10 @@ from decimal import Decimal
 import pytest
 from confluent_kafka.schema_registry.common.protobuf import decimal_to_protobuf
 
-from streamcost.api import open_engine
 from streamcost.cli import main
 from streamcost.errors import TransportError
 from streamcost.kafka.transport import KafkaTransport
+from streamcost.opening import open_engine
 from streamcost.serve.loop import Loop
 from tests.support.daemon import write_config
 from tests.support.payments import COSTS, payments

@@ -5,11 +5,11 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from streamcost.api import open_engine
 from streamcost.control.requests import Explain
 from streamcost.engine.ledger.excerpt import LedgerQuery
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
+from streamcost.opening import open_engine
 from streamcost.report.period_figures import PeriodFigures
 from tests.group.test_statements import checkpoint, records, serve
 from tests.support.payments import payments

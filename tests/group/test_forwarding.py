@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.engine.learn import gate
 from streamcost.events.decoder import Decoder
 from streamcost.group.handover import Handover
 from streamcost.group.messages import decode_entry
+from streamcost.opening import open_engine
 from tests.support.payments import label_of, payments, unlabelled
 from tests.support.peer import assert_each_taught_once, booked, in_order, positions_after, taught
 from tests.support.streams import NOTHING_READ, assert_same, unruly_stream

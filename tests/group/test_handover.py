@@ -6,12 +6,12 @@ from functools import partial
 import msgspec
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.engine.labels.cohorts import COHORTS
 from streamcost.errors import ConfigError, StateError
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.group.handover import MAX_NOTE_BYTES, Handover
+from streamcost.opening import open_engine
 from streamcost.run_note import RunNote
 from tests.support.payments import label_of, payments, unlabelled
 from tests.support.peer import STARTS, assert_each_taught_once, booked, in_order, positions_after

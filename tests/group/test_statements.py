@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.engine.undo.amendments import Undo
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.group.messages import News, encode_whole
+from streamcost.opening import open_engine
 from tests.support.payments import START, payments
 
 QUICK = {"model": {"learn": False}, "labels": {"wait": "1h"}}

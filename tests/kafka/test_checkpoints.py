@@ -3,9 +3,9 @@
 import threading
 import time
 
-from streamcost.api import open_engine
 from streamcost.config import load_config
 from streamcost.events.batch import EMPTY
+from streamcost.opening import open_engine
 from streamcost.serve.loop import Loop
 from streamcost.transport import Transport
 from tests.support.daemon import write_config

@@ -7,12 +7,12 @@ from itertools import groupby
 
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.config import load_config
 from streamcost.errors import ConfigError, TransportError
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.files.transport import FileTransport
+from streamcost.opening import open_engine
 from streamcost.serve import loop, vitals
 from streamcost.serve.loop import Loop
 from streamcost.serve.vitals import Histogram

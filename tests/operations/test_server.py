@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
-from streamcost.api import open_engine
 from streamcost.config import parse_config
 from streamcost.errors import ConfigError, StreamcostError, TransportError
 from streamcost.inlet import Inlet
+from streamcost.opening import open_engine
 from streamcost.serve import http
 from streamcost.serve.routes import MAX_SCORERS
 from streamcost.serve.vitals import STUCK_AFTER, Vitals

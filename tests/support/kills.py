@@ -4,9 +4,9 @@ import random
 import time
 from collections import Counter
 
-from streamcost.api import open_copy
 from streamcost.config import load_config
 from streamcost.monitor.status import status_of
+from streamcost.opening import open_copy
 from streamcost.state.store import Store
 from tests.support.daemon import RunningDaemon
 

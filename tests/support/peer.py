@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack
 
-from streamcost.api import open_worker
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.group.handover import Handover
 from streamcost.group.messages import decode_entry
+from streamcost.opening import open_worker
 from tests.support.payments import payments, unlabelled
 
 STARTS = {"events": 0, "labels": 0}

@@ -11,12 +11,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from streamcost.api import open_engine
 from streamcost.config import parse_config
 from streamcost.engine.partition import CAUGHT_UP, LabelProgress
 from streamcost.events.decoder import Decoder
 from streamcost.events.records import Record
 from streamcost.monitor.status import status_of
+from streamcost.opening import open_engine
 from tests.support.payments import unlike_fields
 
 NOTHING_READ = LabelProgress(-math.inf, -math.inf)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from streamcost.api import open_copy
 from streamcost.config import load_config
 from streamcost.engine.labels.scored import is_booked
 from streamcost.engine.labels.waiting import WaitingEvents
 from streamcost.group.messages import decode_entry
 from streamcost.monitor.status import status_of
+from streamcost.opening import open_copy
 from streamcost.state.store import Store
 from tests.support.daemon import RunningDaemon, streamcost, write_config
 from tests.support.payments import COSTS, read_lines, write_lines
