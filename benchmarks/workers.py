@@ -1,6 +1,8 @@
 """Groups of 1, 2 and 4 workers on four partitions: savings, CPU per event, and the shared cost of lessons.
 
-python -m benchmarks.workers DATA/credit.toml DATA/credit.parquet
+python -m benchmarks.workers DATA/credit.toml DATA/credit.parquet [--earlier DIR]
+
+With the checkout of an earlier release in DIR, it only compares the ceilings of the two.
 """
 
 import argparse
@@ -15,6 +17,8 @@ import numpy as np
 import pyarrow.parquet
 from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import importing
+from benchmarks.speed import in_turns
 from streamcost.config import config_of
 from streamcost.events.costs import costs_under
 from streamcost.events.decoder import Decoder
@@ -38,22 +42,41 @@ def savings(config, events, predictions):
     return 1 - spent / min(to_pass.sum(), to_flag.sum())
 
 
-def run_group(broker, settings, events, size):
-    """The predictions, each worker's CPU seconds per event of its own, trainer included, and the log."""
-    kafka = broker.kafka_section(PARTITIONS, client="confluent", lessons=broker.topic("lessons"))
-    kafka["options"]["session_timeout_ms"] = 8_000  # The mock cluster's rebalances take about as long.
+def run_group(settings, laps, size, checkout=None):
+    """The predictions, the log, and by lap a worker's CPU seconds per event of its own, trainer included."""
     with ExitStack() as stack:
+        broker = stack.enter_context(faulty_broker())
+        kafka = broker.kafka_section(PARTITIONS, client="confluent", lessons=broker.topic("lessons"))
+        kafka["options"]["session_timeout_ms"] = 8_000  # The mock cluster's rebalances take about as long.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         configs = [write_config(folder / str(n), **settings, kafka=kafka, state={}) for n in range(size)]
-        workers = [stack.enter_context(RunningDaemon(config)) for config in configs]
+        workers = [stack.enter_context(RunningDaemon(config, importing(checkout))) for config in configs]
         eventually(lambda: all(worker.partitions() == PARTITIONS // size for worker in workers), timeout=200)
-        before = [worker.cpu_seconds() for worker in workers]
-        predictions, log = broker.stream(kafka, events)
-        costs = [
-            (worker.cpu_seconds() - start) / worker.metric("events_total")
-            for worker, start in zip(workers, before, strict=True)
-        ]
-    return list(map(json.loads, predictions)), costs, log
+        used = []
+
+        def read_the_clocks():
+            used.append(sum(worker.cpu_seconds() for worker in workers))
+
+        read_the_clocks()
+        predictions, log = broker.stream(kafka, laps, read_the_clocks)
+    return list(map(json.loads, predictions)), log, np.diff(used) / list(map(len, laps))
+
+
+def compare_ceilings(settings, events, earlier, turns):
+    """From a cold start, and in a second lap of the same events under new ids, when the model is mature."""
+    laps = [events, [event | {"id": f"{event['id']} again"} for event in events]]
+    names = {None: "this one", earlier: "the earlier one"}
+    groups = [(checkout, size) for size in (1, 4) for checkout in names]
+    costs = in_turns(lambda group: run_group(settings, laps, group[1], group[0])[2], groups, turns)
+    print(
+        "| Release | Lap | 1 worker | 4 workers | Each further one adds | Ceiling |",
+        "|---" * 6 + "|",
+        sep="\n",
+    )
+    for checkout, name in names.items():
+        for lap, (one, four) in enumerate(zip(costs[checkout, 1], costs[checkout, 4], strict=True), 1):
+            shown = " | ".join(f"{1e6 * cost:.0f} µs" for cost in (one, four, (four - one) / 3))
+            print(f"| {name} | {lap} | {shown} | {3 / (four - one):,.0f} |")
 
 
 def new_worker(stack, config, log):
@@ -106,23 +129,30 @@ def main():
     parser.add_argument("config", type=Path)
     parser.add_argument("stream", type=Path, help="a Parquet file with the fields id and label")
     parser.add_argument("--learn-from", type=float, default=1.0, metavar="SHARE")
+    parser.add_argument("--earlier", type=Path, metavar="DIR")
+    parser.add_argument(
+        "--turns", type=int, default=3, help="of each group that is compared; the median counts"
+    )
     arguments = parser.parse_args()
     settings = tomllib.loads(arguments.config.read_text()) | {"model": {"learn_from": arguments.learn_from}}
     config = config_of(settings)
     events = pyarrow.parquet.read_table(arguments.stream).to_pylist()
+    if arguments.earlier:
+        compare_ceilings(settings, events, arguments.earlier, arguments.turns)
+        return
     judged = events[len(events) // 4 :]
 
-    print("| | Savings, last three quarters | CPU per event, for each worker |\n|---|---|---|")
+    print("| | Savings, last three quarters | CPU per event, for a worker |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         alone = replayed(write_config(Path(folder), **settings), arguments.stream)
     print(f"| replay | {savings(config, judged, alone):.3f} | |", flush=True)
     means = {}
     for size in (1, 2, 4):
-        with faulty_broker() as broker:
-            predictions, costs, log = run_group(broker, settings, events, size)
-        each = ", ".join(f"{1e6 * cost:.0f}" for cost in costs)
-        print(f"| {size} | {savings(config, judged, predictions):.3f} | {each} µs |", flush=True)
-        means[size] = np.mean(costs)
+        predictions, log, [means[size]] = run_group(settings, [events], size)
+        print(
+            f"| {size} | {savings(config, judged, predictions):.3f} | {1e6 * means[size]:.0f} µs |",
+            flush=True,
+        )
     added = (means[4] - means[1]) / 3
     print(f"\nEach further worker adds {1e6 * added:.0f} µs an event: a ceiling of {1 / added:,.0f} a second")
     with threadpool_limits(1):

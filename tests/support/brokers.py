@@ -101,8 +101,8 @@ class Broker:
         assert producer.flush(120) == 0
         assert not failures
 
-    def stream(self, kafka, events, lead=2_000):
-        """Keep a short backlog until all are scored, since the mock cluster keeps little.
+    def stream(self, kafka, laps, after_a_lap, lead=2_000):
+        """Send lists of events and have all scored. The backlog is short, as the mock cluster keeps little.
 
         Gives what came out, as the values in the topics of predictions and lessons.
         """
@@ -117,12 +117,15 @@ class Broker:
                     outputs[message.topic()].append(message.value())
                 return len(outputs[kafka["predictions"]]) >= count
 
-            for start in range(0, len(events), lead):
-                for event in events[start : start + lead]:
-                    producer.produce(kafka["events"], json.dumps(event), str(event["id"]))
-                producer.flush()
-                eventually(partial(scored, start), timeout=120, every=0)
-            eventually(partial(scored, len(events)), timeout=120, every=0)
+            for number, events in enumerate(laps):
+                before = sum(map(len, laps[:number]))
+                for start in range(0, len(events), lead):
+                    for event in events[start : start + lead]:
+                        producer.produce(kafka["events"], json.dumps(event), str(event["id"]))
+                    producer.flush()
+                    eventually(partial(scored, before + start), timeout=120, every=0)
+                eventually(partial(scored, before + len(events)), timeout=120, every=0)
+                after_a_lap()
         return list(outputs.values())
 
     def messages(self, topic):
