@@ -24,13 +24,15 @@ class Duration(float):
         return cls(math.fsum(float(count) * _SECONDS[unit] for count, unit in _PART.findall(text)))
 
     @classmethod
-    def rounded_up(cls, seconds: float) -> "Duration":
-        """To whole units, of which it has at least two.
+    def rounded_up(cls, seconds: float, fewest: int = 2) -> "Duration":
+        """To whole units, of which it has at least `fewest`.
 
         >>> [str(Duration.rounded_up(seconds)) for seconds in (0, 100, 5_000, 100_000, 200_000)]
         ['0s', '100s', '84m', '28h', '3d']
+        >>> str(Duration.rounded_up(200_000, fewest=5))
+        '56h'
         """
-        unit = next((_SECONDS[unit] for unit in "dhm" if seconds >= 2 * _SECONDS[unit]), 1.0)
+        unit = next((_SECONDS[unit] for unit in "dhm" if seconds >= fewest * _SECONDS[unit]), 1.0)
         return cls(math.ceil(seconds / unit) * unit)
 
     def __str__(self) -> str:

@@ -103,7 +103,7 @@ def distinct_voters(summary: Summary) -> Summary:
 def report_delays(summary: Summary) -> str | None:
     if not (delays := summary["report_delays"]) or not delays["p99"]:
         return None
-    median, p90, p99 = (Duration.rounded_up(delays[key]) for key in ("median", "p90", "p99"))
+    median, p90, p99 = (Duration.rounded_up(delays[key], fewest=5) for key in ("median", "p90", "p99"))
     return (
         f"Half of the reports came within {median}, 90% within {p90} and 99% within {p99}; "
         f"the wait is too short for {percent(delays['late_share'])}."
