@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.events.features import Bag, Keys, Mask
+from streamcost.events.features import Keys, Mask
 from streamcost.events.labels import tag_key
 from streamcost.model.classes.model import ClassModel
 from streamcost.model.lessons import Lessons
@@ -31,9 +31,6 @@ class Learner(Protocol):
     def status(self) -> ModelStatus: ...
 
     def learn(self, lessons: Lessons) -> None: ...
-
-    def category_stats(self, lessons: Lessons) -> Bag:
-        """The statistics that the lessons' categories would be scored with now."""
 
     def blank(self) -> Self:
         """A new model with the same settings, which has learned nothing."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -150,9 +151,6 @@ class Model(Saved):
             self._apply(some, ages=(version - some.rows["version"].astype(float)).clip(0))
             start = end
 
-    def category_stats(self, lessons: Lessons) -> Bag:
-        return self.encoder.with_category_stats(lessons.features).category_stats
-
     def blank(self) -> "Model":
         """A new model with the same settings, which has learned nothing."""
         return Model(self._config, self._executor, self._timer)
@@ -176,6 +174,7 @@ class Model(Saved):
 
     def _apply(self, lessons: Lessons, ages: Floats) -> None:
         """Learn one batch. `ages` count the lessons that the model has learned since it scored each."""
+        lessons = self._with_category_stats(lessons)
         votes = self._out_of_sample_votes(lessons, ages)
         self._frozen = None
         if self._drifted(votes, lessons):
@@ -204,6 +203,19 @@ class Model(Saved):
             voter.learn(view, lessons)
             if voter.applies and name not in self.blend.voters:
                 self.blend.add_voter(name)
+
+    def _with_category_stats(self, lessons: Lessons) -> Lessons:
+        """Give the present statistics to the lessons whose events were scored before there was a model.
+
+        Where labels are late, those are days of events. With an empty table's statistics they would all be
+        alike, and every later event an outlier.
+        """
+        if not (lacks := lessons.rows["version"] == 0).any():
+            return lessons
+        old = lessons.features.category_stats
+        new = self.encoder.with_category_stats(lessons.features).category_stats
+        stats = Bag.side_by_side(old.where(~old.spread(lacks)), new.where(new.spread(lacks)))
+        return replace(lessons, features=lessons.features._replace(category_stats=stats))
 
     def _out_of_sample_votes(self, lessons: Lessons, ages: Floats) -> Floats:
         """The votes cast at scoring time. Stale ones are cast again, before these labels are learned.

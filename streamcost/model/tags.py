@@ -73,9 +73,6 @@ class TagModels:
         for tag, rows in _by_tag(lessons):
             self[tag].learn(lessons.take(rows))
 
-    def category_stats(self, lessons: Lessons) -> Bag:
-        return self.frozen().category_stats(lessons)
-
     def blank(self) -> "TagModels":
         return TagModels(self._new_model)
 

@@ -40,6 +40,18 @@ def test_the_first_two_texts_make_no_voter_sure(texts):
     assert 0.5 < predictions[-1].probability < 0.99
 
 
+@pytest.mark.parametrize(("field", "values", "bad_every"), [("terminal", 400, 5), ("seller", 300, 3)])
+def test_labels_of_events_from_before_the_first_model_teach_their_categories(field, values, bad_every):
+    """Each value is too rare for a token of its own, so only its statistics can tell."""
+    rng = random.Random(0)
+    numbers = [rng.randrange(values) for _ in range(3_300)]
+    events = [{"id": index, field: f"v{number}"} for index, number in enumerate(numbers)]
+    are_bad = [number % bad_every == 0 for number in numbers]
+    labels = [{"id": index, "label": int(is_bad)} for index, is_bad in enumerate(are_bad[:3_000])]
+    predictions = quick_run([*events[:3_000], *labels, *events[3_000:]], EVEN).predictions
+    assert np.mean([p.flag == is_bad for p, is_bad in zip(predictions, are_bad, strict=True)][3_000:]) > 0.95
+
+
 def test_learning_from_a_share_takes_fewer_lessons_and_stays_calibrated_and_the_ledger_whole():
     events = payments(10_000)
     thin = quick_run(events, PAYMENT_COSTS + "[model]\nlearn_from = 0.2")

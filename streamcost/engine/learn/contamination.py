@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.events.features import Keys
-from streamcost.model.learner import Learner
 from streamcost.model.lessons import Lessons
 
 _MISLEADING_SHARE = 0.1
@@ -39,21 +38,13 @@ def contamination_of(wrong: NDArray[Any], right: NDArray[Any], now: float) -> Co
     return Contamination(float(np.fmin.reduce(wrong["heard"], initial=now)), latest, bool(swamped))
 
 
-def mended(lessons: Lessons, span: Contamination, model: Learner, report_features: Keys) -> Lessons:
+def mended(lessons: Lessons, span: Contamination, report_features: Keys) -> Lessons:
     """The lessons, without the votes and features that the span has made unreliable."""
     began = lessons.rows["began"]
     if not (within := (span.since <= began) & (began <= span.until)).any():
         return lessons
     rows, features = lessons.rows.copy(), lessons.features
-    rows["version"][within] = rows["surge"][within] = 0  # The model casts such old votes again.
-
-    old, new = features.category_stats, model.category_stats(lessons)
-    if np.array_equal(old.offsets, new.offsets):
-        is_new = within[new.rows]
-        stats = replace(
-            new, keys=np.where(is_new, new.keys, old.keys), values=np.where(is_new, new.values, old.values)
-        )
-        features = features._replace(category_stats=stats)
+    rows["version"][within] = rows["surge"][within] = 0  # As if scored by no model, so that it is done again.
     if span.has_false_reports:
         history = features.history
         blank = within[history.rows] & np.isin(history.keys, report_features)

@@ -234,7 +234,7 @@ class Trainer:
 
     def _teach(self, lessons: Lessons) -> None:
         for span in self._state.contaminations:
-            lessons = mended(lessons, span, self.model, self._report_features)
+            lessons = mended(lessons, span, self._report_features)
         if len(lessons):
             self.model.learn(lessons)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcost.config import Config
-from streamcost.events.features import Bag, Features, Floats, Keys, Mask
+from streamcost.events.features import Features, Floats, Keys, Mask
 from streamcost.model.categories import PART_OF_A_VALUE
 from streamcost.model.classes.blend import ClassBlend
 from streamcost.model.classes.census import Census
@@ -97,10 +97,6 @@ class ClassModel(Saved):
             end = min(len(lessons), start + min(1 + self.version // _BATCH_DIVISOR, MATURE_STEP))
             self._apply(lessons if end - start == len(lessons) else lessons.take(np.arange(start, end)))
             start = end
-
-    def category_stats(self, lessons: Lessons) -> Bag:
-        """Those that the lessons have, which is none: this model reads the categories themselves."""
-        return lessons.features.category_stats
 
     def blank(self) -> "ClassModel":
         """A new model with the same settings, which has learned nothing."""
