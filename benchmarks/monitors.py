@@ -185,7 +185,9 @@ def score_faults(path: Path, results: dict[str, list[int | None]], cache: Path |
         watch, coverage, delays = Watch(FLAT_COSTS), Coverage(None), []
         for at in range(0, len(probabilities) - WINDOW + 1, WINDOW):
             coverage.labelled[0] = steps[max(0, steps[:, 0].searchsorted(at, "right") - 1), 1:]
-            watch.monitors[-1].observe(Review(Progress(None, at, {}, coverage, 0, [], [], False), WINDOW, 0))
+            watch.monitors[-1].observe(
+                Review(Progress(None, at, {}, coverage, 0, [], [], False, True), WINDOW, 0)
+            )
             found = watch.send(EventsScored(events, events.importances, probabilities[at : at + WINDOW]))
             delays += [given - start for given, _ in found if given > start]
         results[f"odds times {factor}"].append(min(delays, default=None))

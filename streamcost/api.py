@@ -23,6 +23,7 @@ from streamcost.files.traits import ChunkDecoders
 from streamcost.monitor.findings import log_findings
 from streamcost.monitor.status import status_of
 from streamcost.opening import open_engine
+from streamcost.replay.absent_source import AbsentSource
 from streamcost.replay.delays import LabelDelays, described_delay
 from streamcost.report.summary import RunRemarks, summarize
 
@@ -61,6 +62,7 @@ class Stream:
         is_backtest = backtest is None or backtest
         timing = config if is_backtest else _without_label_delays(config)
         self._decoders, self._delays = ChunkDecoders(config, is_backtest=is_backtest), LabelDelays(timing)
+        self._absent_source = AbsentSource(config, config.sources_among_events)
         self._resources = ExitStack()
         self._stored = self._resources.enter_context(
             open_engine(config, None if state is None else Path(state), is_backtest=backtest)
@@ -135,7 +137,7 @@ class Stream:
 
     def _process(self, batches: Iterable[Batch]) -> list[dict[str, Any]]:
         answers = []
-        for batch in batches:
+        for batch in map(self._absent_source.credited, batches):
             with self._stored.changing() as engine:
                 outputs = engine.process(batch)
             self._run_remarks.add(outputs)

@@ -315,7 +315,9 @@ class Engine(Saved):
         blocking = [task.ledger.policies.names[number] for number in task.books.blockers.blocking()]
         base_rate = task.training.trained.status.base_rate
         figures = counters.events, dict(counters.tally), task.coverage.copy(), base_rate
-        return Progress(self.now, *figures, self.sources.dried_up(), blocking, is_final)
+        return Progress(
+            self.now, *figures, self.sources.dried_up(), blocking, is_final, task.training.taught > 0
+        )
 
     def undoing(self, undo: Undo, pause: Pause = no_pause, *, is_preview: bool = False) -> Undoing:
         return Undoing(undo, self.task, self.feed, self.sources, self.counters, pause, is_preview=is_preview)

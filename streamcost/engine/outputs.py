@@ -69,6 +69,7 @@ class Progress(NamedTuple):
     blocking: list[str]
     """The policies whose flags never draw a report, and are taken to block."""
     is_final: bool
+    has_lessons: bool
 
 
 Observation = RecordsRead | EventsScored | LabelsSettled | StraysElsewhere | ReportsTimed | Progress

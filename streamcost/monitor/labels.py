@@ -10,12 +10,14 @@ from streamcost.engine.ledger.ledger import OURS
 from streamcost.engine.outputs import LabelsSettled, Progress
 from streamcost.engine.watermark import DAY
 from streamcost.events.features import Indices
+from streamcost.events.records import DESK
 from streamcost.events.values import ANY_OTHER
 from streamcost.monitor.base import ENOUGH_EVENTS, Monitor, Review, Seen
 from streamcost.monitor.findings import Findings, Problem
 
 _ONLY_NEGATIVES = 20_000
 """So many labels 0, and no 1, are not chance."""
+_MANY_VERDICTS = 30
 _SLOWEST_LABELS = 7 * DAY
 """Until a stream is this old, or a wait, passed events may just get their labels later than flags."""
 _MOST_CHECKPOINTS = 256
@@ -31,13 +33,14 @@ class LabelCheck(Monitor):
     """Judges the counts of labels, and of dropped events, at each review."""
 
     READS = (LabelsSettled, Review)
-    KINDS = ("only_positives", "one_class", "selective_labels", "flags_block", "dropped_events")
+    KINDS = ("only_positives", "one_class", "no_reports", "selective_labels", "flags_block", "dropped_events")
 
     def __init__(self, config: Config, findings: Findings) -> None:
         super().__init__(config, findings)
         self._have_strayed: set[str] = set()
         self._have_met: set[str] = set()
         """The sources of which a label has met its event. One that only strays has a finding of its own."""
+        self._labels = 0
         self._labelled_until = -math.inf
         """The time of the latest event that has a label."""
         self._counts: list[tuple[float, Indices]] = []
@@ -48,6 +51,7 @@ class LabelCheck(Monitor):
             self._have_met |= seen.settlement.origins
             self._have_strayed.update(label.origin for label in seen.settlement.strays)
             for rows in seen.settlement.labelled:
+                self._labels += len(rows)
                 self._labelled_until = float(np.fmax.reduce(rows["time"], initial=self._labelled_until))
         elif isinstance(seen, Review):
             if (now := seen.progress.now) is not None:
@@ -64,6 +68,8 @@ class LabelCheck(Monitor):
         enough = ENOUGH_EVENTS if config.event.negative == ANY_OTHER else _ONLY_NEGATIVES
         if negatives >= enough and not (positives or config.classes) and self._have_strayed <= self._have_met:
             yield Problem("one_class", None, _ONLY_ZEROS)
+        if self._labels >= _MANY_VERDICTS and (unlisted := self._in_place_of_reports(progress)):
+            yield Problem("no_reports", None, _no_reports(unlisted, config.labels.report_names[0]))
         if (
             config.labels.silence != "negative"
             and not config.decision.audit_rate
@@ -79,6 +85,13 @@ class LabelCheck(Monitor):
             )
             yield Problem("dropped_events", None, message)
 
+    def _in_place_of_reports(self, progress: Progress) -> list[str]:
+        """Where labels of no listed source have come from, while the model waits for its first report."""
+        labels = self.config.labels
+        if progress.has_lessons or not (labels.report_names and self.config.model.learn):
+            return []
+        return sorted(self._have_met - {DESK.topic, *map(labels.name_of, labels.sources)})
+
     def _are_selective(self, progress: Progress) -> bool:
         """Judged on the events up to the latest that has a label, since all later ones lack theirs alike."""
         coverage = progress.coverage.copy()
@@ -89,6 +102,13 @@ class LabelCheck(Monitor):
             later = (events for time, events in self._counts if time >= self._labelled_until)
             coverage.events = next(later, coverage.events)
         return coverage.favours_flags and progress.coverage.favours_flags and not coverage.favours_asks
+
+
+def _no_reports(unlisted: list[str], source: str) -> str:
+    return (
+        f"the labels from {', '.join(unlisted)} count as verdicts, and nothing is learned until {source} "
+        f"sends its first report. If they are reports, send them through {source}"
+    )
 
 
 def _blocking(policy: str) -> str:

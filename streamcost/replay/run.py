@@ -19,6 +19,7 @@ from streamcost.events.records import DeadLetter
 from streamcost.files import RecordFile, open_records
 from streamcost.files.source import display_name
 from streamcost.monitor.labels import ONLY_POSITIVES
+from streamcost.replay.absent_source import AbsentSource
 from streamcost.replay.delays import LabelDelays, described_delay, ending_in_events
 from streamcost.replay.label_file import SortedLabels
 from streamcost.replay.label_order import LabelOrder
@@ -131,17 +132,18 @@ class _Files(Transport):
             for batch in self._decoded(file):
                 yield self._sorted_labels.add(self._previewed(batch))
         delays = LabelDelays(self._config, self._sorted_labels, with_label_rows=self._has_label_rows)
+        absent = AbsentSource(self._config, [*self._sources, *self._config.sources_among_events])
         start = _StartCheck(self._config, self._path, self._resumed)
         order = LabelOrder(is_blank_negative=self._config.labels.silence == "negative")
         batches = self._decoded(self._events)
         for batch in ending_in_events(batches) if self._has_label_rows else batches:
             if delays.takes_labels_off or self._has_label_rows:
                 self._previewed(batch)
-            yield from delays.merge(batch)
+            yield from map(absent.credited, delays.merge(batch))
             start.observe(batch)
             order.observe(batch)
         start.finish()
-        yield from delays.remaining()
+        yield from map(absent.credited, delays.remaining())
         self._notes += [note for file in (self._events, *self._labels) for note in file.notes]
         self._notes += sorted(delays.notes | self._sorted_labels.notes)
         self._warnings += delays.warnings() + order.warnings(display_name(self._path))

@@ -76,7 +76,7 @@ class Watcher:
             if not self.events % STEP:
                 now = None if np.isnan(events.times[-1]) else float(events.times[-1])
                 outputs.observations.append(
-                    Progress(now, self.events, _TALLY, self.coverage, 0.1, [], [], False)
+                    Progress(now, self.events, _TALLY, self.coverage, 0.1, [], [], False, True)
                 )
             self.monitors.observe(outputs)
             self.given += [(self.events, finding) for finding in outputs.findings]
