@@ -237,7 +237,7 @@ class Engine(Saved):
             records *= SPEEDUP_OF_A_WORKER
         pace = self.task.pace(records)
         is_behind = any(each.join.cohorts.are_behind for each in self.assignment.partitions.values())
-        return pace.attentive() if is_behind else pace
+        return pace.attentive() if is_behind or self.task.training.trained.is_misled else pace
 
     def _hand_over_lessons(self, ending: Ending) -> None:
         training, records, lessons = self.task.training, self.counters.records, self.route.take_due()

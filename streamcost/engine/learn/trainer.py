@@ -87,6 +87,8 @@ class Trained(NamedTuple):
     """How many lessons are kept for that."""
     to_relearn: int
     """At most how many of them the next piece of work has to learn again first."""
+    is_misled: bool
+    """Whether a wave of corrections has come that it has yet to learn again for."""
 
 
 class LearningFailed(Exception):
@@ -119,11 +121,16 @@ class Trainer:
     def bases(self) -> list[int]:
         return [base.step for base in self._state.bases]
 
+    @property
+    def _has_wave(self) -> bool:
+        enough = max(_FEWEST_CORRECTIONS, self.kept / _LESSONS_FOR_A_CORRECTION)
+        return bool(self._state.bases) and self._state.corrections >= enough
+
     def trained(self) -> Trained:
         state = self._state
         reach = -math.inf if state.is_whole else state.bases[0].time if state.bases else math.inf
         to_relearn = self.kept if state.has_to_correct else 0
-        return Trained(self.model.frozen(), self.model.status(), reach, self.kept, to_relearn)
+        return Trained(self.model.frozen(), self.model.status(), reach, self.kept, to_relearn, self._has_wave)
 
     def do(self, work: Work) -> None:
         """Learn lessons, or apply an amendment."""
@@ -175,8 +182,7 @@ class Trainer:
         retracts = lessons.rows["retracts"]
         self._teach(lessons.where(~retracts))
         state.corrections += (new := int(np.count_nonzero(retracts)))
-        enough = max(_FEWEST_CORRECTIONS, self.kept / _LESSONS_FOR_A_CORRECTION, _SUBSIDED * new)
-        if state.bases and state.corrections >= enough:
+        if self._has_wave and state.corrections >= _SUBSIDED * new:
             state.has_to_correct = True
         elif state.bases and lessons.rows["withdraws"].any() and self._is_quick_to_withdraw():
             self._relearn(None, corrects=False)
