@@ -56,7 +56,8 @@ def test_without_positives_it_says_that_there_was_nothing_to_catch(report):
 @pytest.mark.parametrize(("count", "rate"), [(1, 1), (10, 0.4), (40, 1)])
 def test_a_handful_of_events_is_enough(report, count, rate):
     page, summary = report(payments(count, rate=rate))
-    assert f"Its decisions cost {money(summary['spent'])}." in words(page)
+    ending = "." if count == 1 else ", with each label learned at once"
+    assert f"Its decisions cost {money(summary['spent'])}{ending}" in words(page)
     assert ("With so few positives" in words(page)) == (count < 30)
 
 
@@ -68,7 +69,7 @@ def test_a_loss_is_called_a_loss(report):
     assert summary["saved"] < 0
     text = words(page)
     assert f"This would have lost {money(-summary['saved'])}" in text
-    assert "Flagging everything would have cost 3,000, with each label learned at once" in text
+    assert "Flagging everything would have cost 3,000." in text
 
 
 @pytest.mark.slow
