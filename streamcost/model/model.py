@@ -39,6 +39,8 @@ _BATCH_DIVISOR = 8
 """At most about one lesson is applied at once for this many that the model already has."""
 _STALE_VOTE_GROWTH, _STALE_VOTE_AGE = 4, 500
 """A vote is stale once the model has so many times the lessons that it had then, or so many more."""
+_FEWEST_FOR_STATISTICS = 8
+"""With fewer lessons, the table of categories is as good as empty."""
 _REPORTS_BEFORE_WEEKDAYS = 14 * 86_400.0
 """How long reports must have been coming before the weekday is learned.
 
@@ -205,12 +207,14 @@ class Model(Saved):
                 self.blend.add_voter(name)
 
     def _with_category_stats(self, lessons: Lessons) -> Lessons:
-        """Give the present statistics to the lessons whose events were scored before there was a model.
+        """Give the present statistics to the lessons whose events were scored with hardly a model.
 
         Where labels are late, those are days of events. With an empty table's statistics they would all be
         alike, and every later event an outlier.
         """
-        if not (lacks := lessons.rows["version"] == 0).any():
+        versions = lessons.rows["version"]
+        lacks = (versions < _FEWEST_FOR_STATISTICS) & (versions * _STALE_VOTE_GROWTH <= self.version)
+        if not lacks.any():
             return lessons
         old = lessons.features.category_stats
         new = self.encoder.with_category_stats(lessons.features).category_stats
