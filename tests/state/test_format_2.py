@@ -15,13 +15,13 @@ import pytest
 
 from streamcost.config import parse_config
 from streamcost.engine.undo.amendments import Undo
-from streamcost.events.records import Record
 from streamcost.group.handover import Handover
 from tests.support.changes import ask
 from tests.support.history import CONFIG as WITH_HISTORY
 from tests.support.history import HOUR, START, next_past, payment, raw_payments
 from tests.support.peer import Peer
 from tests.support.reports import records, reported, within
+from tests.support.stored import partition, put
 from tests.support.streams import Driver
 
 CONFIG = f"""{WITH_HISTORY.replace("false_positive = 5", "").replace("true_positive = 5", "")}
@@ -60,18 +60,9 @@ def after():
     return records(arrival for arrival in ARRIVALS if arrival.time >= STOP)
 
 
-def partition(values, first=0):
-    return [Record("events", offset, value) for offset, value in enumerate(values, first)]
-
-
 @pytest.fixture
 def stored():
     return msgspec.msgpack.decode(lzma.decompress(Path(__file__).with_name("format-2.xz").read_bytes()))
-
-
-def put(files, directory):
-    for name, content in files.items():
-        (directory / name).write_bytes(content)
 
 
 @pytest.fixture

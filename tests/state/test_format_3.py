@@ -20,7 +20,6 @@ import pytest
 from streamcost.config import parse_config
 from streamcost.control.requests import Explain
 from streamcost.engine.undo.amendments import Undo
-from streamcost.events.records import Record
 from streamcost.group.handover import Handover
 from tests.support.changes import ask
 from tests.support.daemon import as_toml
@@ -29,6 +28,7 @@ from tests.support.documents import label_of, settings_of, tickets
 from tests.support.history import HOUR, START, raw_payments
 from tests.support.peer import Peer
 from tests.support.reports import records, reported, within
+from tests.support.stored import partition, put
 from tests.support.streams import Driver, unlabelled
 
 STARTS = {"events": 0}
@@ -93,16 +93,6 @@ def probabilities_of(predictions):
 def decisions_in(prediction):
     names, parts = ("action", "flag", "probability", "reasons"), prediction.get("tags", {}).values()
     return [[part.get(name) for name in names] for part in (prediction, *parts)]
-
-
-def partition(values, first=0):
-    return [Record("events", offset, value) for offset, value in enumerate(values, first)]
-
-
-def put(files, directory):
-    for name, content in files.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_bytes(content)
 
 
 @pytest.fixture(scope="module")
