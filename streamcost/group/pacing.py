@@ -11,7 +11,7 @@ from streamcost.kafka.backlog import MOST_RELEASED
 
 LESSONS_PATIENCE = 0.5
 _LINGER_IN_TURNS, _TURNS_COMPARED = 4, 3
-_SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 100, 16
+_SMALLEST_FETCH, _FETCHES_IN_THE_PAST = 16, 16
 """A fetch is at most a 16th of what has been read, and so are the lessons on their way of those learned."""
 
 
@@ -54,5 +54,9 @@ class Pacing:
 
 
 def largest_fetch(core: WorkerCore) -> int:
-    """The most events of one partition to fetch at once. It is small while the model is young."""
-    return min(max(core.engine.counters.records // _FETCHES_IN_THE_PAST, _SMALLEST_FETCH), MOST_RELEASED)
+    """The most events of one partition to fetch at once.
+
+    It is small while the model is young, since a model of a few lessons may flag all that it is shown.
+    """
+    past = max(core.engine.counters.records, core.engine.task.training.taught)
+    return min(max(past // _FETCHES_IN_THE_PAST, _SMALLEST_FETCH), MOST_RELEASED)

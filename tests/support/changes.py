@@ -1,11 +1,11 @@
 """A stream of payments with cards, in which one day's labels can be flipped."""
 
-import math
 import random
 
 from streamcost.control.service import serve
 from streamcost.engine.undo.amendments import Undo
 from tests.support.reports import DAY, MINUTE, START, payments_of
+from tests.support.streams import expected_savings
 
 EVERY, RATE = 2 * MINUTE, 0.05
 A_DAY = DAY // EVERY
@@ -35,17 +35,8 @@ def never_labelled(events):
     return [{name: value for name, value in e.items() if name != "label" or not is_bad(e)} for e in events]
 
 
-def true_chance(event):
-    """Of fraud, given what the generator has drawn for the event."""
-    odds = RATE / (1 - RATE) * math.exp(2.5 * (event["risk"] - 1.25))
-    odds *= 3 if event["country"] == "XX" else 3 / 4
-    return odds / (1 + odds)
-
-
 def saved_by(events, flags):
-    """The expected savings. In the actual ones, the luck of a single large fraud would make 0.03."""
-    losses = [event["amount"] * true_chance(event) for event in events]
-    return 1 - sum(5 if flag else loss for loss, flag in zip(losses, flags, strict=True)) / sum(losses)
+    return expected_savings(events, flags, RATE)
 
 
 def ask(driver, request):

@@ -64,6 +64,18 @@ def savings(events, predictions):
     return 1 - spent / min(never, 5 * len(pairs))
 
 
+def expected_savings(events, flags, rate):
+    """By each payment's true chance of fraud. In actual savings, one large fraud can make 0.03."""
+
+    def chance(event):
+        odds = rate / (1 - rate) * math.exp(2.5 * (event["risk"] - 1.25))
+        odds *= 3 if event["country"] == "XX" else 3 / 4
+        return odds / (1 + odds)
+
+    losses = [event["amount"] * chance(event) for event in events]
+    return 1 - sum(5 if flag else loss for loss, flag in zip(losses, flags, strict=True)) / sum(losses)
+
+
 def real_stream(name):
     """A file among the public streams; the test is skipped without them."""
     if "STREAMCOST_DATA" not in os.environ:

@@ -36,6 +36,9 @@ class Result:
     def total(self, name):
         return sum(status.tally[name] for status in self.statuses)
 
+    def flags(self, events):
+        return [self.predictions[event["id"]]["flag"] for event in events]
+
     @property
     def probabilities(self):
         return {key: prediction["probability"] for key, prediction in self.predictions.items()}

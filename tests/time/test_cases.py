@@ -18,7 +18,7 @@ from tests.support.reports import (
     reported,
     within,
 )
-from tests.support.streams import savings
+from tests.support.streams import expected_savings, savings
 
 NEGATIVE = {"silence": "negative"}
 
@@ -42,9 +42,13 @@ def test_a_cold_start_on_a_backlog_learns_on_the_way(run, replay):
     events = payments_of(days=14)
     arrivals = reported(events, within(20 * HOUR))
     result = run(arrivals, wait="1d", **NEGATIVE)
-    expected = savings_of(events, replay(arrivals, labels_file=True, wait="1d", **NEGATIVE))
-    assert expected > 0.6
-    assert savings_of(events, result) == pytest.approx(expected, abs=0.03)
+    replayed = replay(arrivals, labels_file=True, wait="1d", **NEGATIVE)
+    assert savings_of(events, replayed) > 0.6
+    first_day, early, later = events[:1_440], events[1_440:5_040], events[5_040:]
+    for span, leeway in ((early, 0.04), (later, 0.01)):
+        ours, best = (expected_savings(span, each.flags(span), rate=0.02) for each in (result, replayed))
+        assert ours > best - leeway
+    assert statistics.mean(result.flags(first_day)) < 0.1  # About twice the share of a mature model.
     assert_no_report_is_lost(result, events, before=START + 8 * DAY)
 
 
