@@ -62,6 +62,11 @@ def run_group(settings, laps, size, checkout=None):
     return list(map(json.loads, predictions)), log, np.diff(used) / list(map(len, laps))
 
 
+def added_cost(one, four):
+    """The CPU seconds that each further worker adds to an event. The ceiling is its inverse."""
+    return (four - one) / 3
+
+
 def compare_ceilings(settings, events, earlier, turns):
     """From a cold start, and in a second lap of the same events under new ids, when the model is mature."""
     laps = [events, [event | {"id": f"{event['id']} again"} for event in events]]
@@ -75,8 +80,9 @@ def compare_ceilings(settings, events, earlier, turns):
     )
     for checkout, name in names.items():
         for lap, (one, four) in enumerate(zip(costs[checkout, 1], costs[checkout, 4], strict=True), 1):
-            shown = " | ".join(f"{1e6 * cost:.0f} µs" for cost in (one, four, (four - one) / 3))
-            print(f"| {name} | {lap} | {shown} | {3 / (four - one):,.0f} |")
+            added = added_cost(one, four)
+            shown = " | ".join(f"{1e6 * cost:.0f} µs" for cost in (one, four, added))
+            print(f"| {name} | {lap} | {shown} | {1 / added:,.0f} |")
 
 
 def new_worker(stack, config, log):
@@ -153,7 +159,7 @@ def main():
             f"| {size} | {savings(config, judged, predictions):.3f} | {1e6 * means[size]:.0f} µs |",
             flush=True,
         )
-    added = (means[4] - means[1]) / 3
+    added = added_cost(means[1], means[4])
     print(f"\nEach further worker adds {1e6 * added:.0f} µs an event: a ceiling of {1 / added:,.0f} a second")
     with threadpool_limits(1):
         report_shared_cost(config, log, events)

@@ -311,12 +311,17 @@ class Engine(Saved):
         return self._finished(Outputs(observations=[self.progress(is_final=True)]))
 
     def progress(self, *, is_final: bool = False) -> Progress:
-        counters, task = self.counters, self.task
-        blocking = [task.ledger.policies.names[number] for number in task.books.blockers.blocking()]
-        base_rate = task.training.trained.status.base_rate
-        figures = counters.events, dict(counters.tally), task.coverage.copy(), base_rate
+        task = self.task
         return Progress(
-            self.now, *figures, self.sources.dried_up(), blocking, is_final, task.training.taught > 0
+            now=self.now,
+            events=self.counters.events,
+            tally=dict(self.counters.tally),
+            coverage=task.coverage.copy(),
+            base_rate=task.training.trained.status.base_rate,
+            dried_up=self.sources.dried_up(),
+            blocking=[task.ledger.policies.names[number] for number in task.books.blockers.blocking()],
+            is_final=is_final,
+            has_lessons=task.training.taught > 0,
         )
 
     def undoing(self, undo: Undo, pause: Pause = no_pause, *, is_preview: bool = False) -> Undoing:
