@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,16 +26,25 @@ def importing(checkout: Path | None) -> dict[str, str]:
     return {"PYTHONPATH": str(checkout.resolve()), "PYTHONSAFEPATH": "1"} if checkout else {}
 
 
+def peak_megabytes(process: subprocess.Popen[bytes]) -> float:
+    """Its own and its trainer's, with what they share counted twice.
+
+    Not from rusage, which would count this process's memory at the fork.
+    """
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in (process.pid, *children))
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
+
+
 def usage(*command: object, checkout: Path | None = None) -> Usage:
-    """Of a process of its own, start-up and all threads included. Linux only."""
+    """Of a process of its own, start-up, threads and trainer included. Linux only."""
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"} | importing(checkout)
     started = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
-    # The kernel's own peak would include the size of this process, from which the child was forked.
     peak = 0.0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
-        peak = int(status[0]) / 1024 if status else peak
+        with suppress(FileNotFoundError, ProcessLookupError, IndexError):  # It is just ending.
+            peak = max(peak, peak_megabytes(process))
         time.sleep(0.01)
     process.returncode = os.waitstatus_to_exitcode(ended[1])
     if process.returncode:

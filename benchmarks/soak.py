@@ -17,7 +17,7 @@ import pandas as pd
 
 from benchmarks.blocking import DECLINE, PASSING, REVIEW
 from benchmarks.late_reports import read_payments
-from benchmarks.through_kafka import peak_megabytes
+from benchmarks.processes import peak_megabytes
 from tests.support.brokers import apache_kafka
 from tests.support.daemon import RunningDaemon, write_config
 from tests.support.kills import stored_status

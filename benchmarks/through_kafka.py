@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow.parquet
 from confluent_kafka import TopicPartition
 
+from benchmarks.processes import peak_megabytes
 from tests.support.daemon import COMMAND, ONE_THREAD, write_config
 from tests.support.payments import COSTS
 from tests.support.waiting import eventually
@@ -79,16 +80,6 @@ def running(contender, kafka, **settings):
                 yield process
             finally:
                 process.kill()
-
-
-def peak_megabytes(process):
-    """Its own and its trainer's, with what they share counted twice.
-
-    Not from rusage, which would count this process's memory at the fork.
-    """
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    statuses = (Path(f"/proc/{each}/status").read_text() for each in (process.pid, *children))
-    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
 
 def cpu_seconds_at_exit(process):
