@@ -21,9 +21,6 @@ from streamcost.state.archive import ArchiveChanges, ArchiveDraft
 from streamcost.state.store import follow
 from streamcost.trainer_process.patches import PatchSender
 
-_NICENESS = 10
-"""Where cores are short, scoring comes first. Once it has to wait for the trainer, it leaves its own."""
-
 
 class Copy(NamedTuple):
     """A trainer's state: the two parts of its snapshot, and its changes to the stored archive."""
@@ -58,7 +55,6 @@ def serve(connection: Connection) -> None:
     # A signal to the whole process group is for the daemon, which needs the trainer until it has stopped.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    os.nice(_NICENESS)
     threading.Thread(target=_exit_with_the_daemon, daemon=True).start()
     child = _Child()
     with suppress(EOFError, ConnectionError):

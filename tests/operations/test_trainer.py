@@ -54,6 +54,13 @@ def has_ended(process):
     return not status.exists() or status.read_text().rpartition(") ")[2].startswith("Z")
 
 
+def test_the_trainer_has_the_priority_of_the_stream_that_waits_for_it(shop):
+    own, trainers = (
+        os.getpriority(os.PRIO_PROCESS, each) for each in (shop.daemon.process.pid, shop.daemon.trainer)
+    )
+    assert trainers == own
+
+
 def test_the_predictions_are_those_of_a_replay_whatever_befalls_the_trainer(shop, tmp_path):
     corrections = [label_of(event | {"label": 1 - event["label"]}) for event in EVENTS[:100]]
     shop.send([*EVENTS[:2_400], *corrections])
